@@ -1,0 +1,53 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import tseslint from 'typescript-eslint';
+
+/** What each package may import, besides `types`. Imports only go downward. */
+const base = ['per-thread', 'mem-stats', 'hip-callbacks'];
+const layers = {
+  types: [],
+  'per-thread': [],
+  'mem-stats': ['per-thread'],
+  'hip-callbacks': ['per-thread'],
+  tasking: base,
+  'xnn-fusion': [...base, 'tasking'],
+  profiler: base,
+  onnx: [...base, 'tasking', 'xnn-fusion'],
+};
+
+const throughExports = {
+  regex: `^(@heddle/[^/]+/(src|dist)|(\\.\\./)+((packages|apps)/)?(${Object.keys(layers).join('|')}|cli)/(src|dist))(/|$)`,
+  message: 'Reach another package only through its exports.',
+};
+const peers = {
+  regex: '^(onnxruntime-(node|web)|piscina|tinypool)$',
+  message: 'Peers are for benchmarks and tests.',
+};
+const downward = (name) => ({
+  regex: `^@heddle/(?!(${['types', ...layers[name]].join('|')})(/|$))`,
+  message: `${name} may import only ${['types', ...layers[name]].join(', ')}.`,
+});
+const restrict = (...patterns) => ({ 'no-restricted-imports': ['error', { patterns: [throughExports, ...patterns] }] });
+
+export default defineConfig(
+  { ignores: ['**/dist/', '**/coverage/', '.nx/', '.test-data/'] },
+  js.configs.recommended,
+  tseslint.configs.recommended,
+  {
+    languageOptions: { globals: globals.nodeBuiltin },
+    rules: {
+      ...restrict(),
+      eqeqeq: 'error',
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreUsingDeclarations: true }],
+    },
+  },
+  Object.keys(layers).map((name) => ({ files: [`packages/${name}/src/**`], rules: restrict(downward(name), peers) })),
+  {
+    files: ['packages/xnn-fusion/src/runtime/**'],
+    rules: restrict(downward('xnn-fusion'), peers, {
+      regex: '^\\.\\./(?!runtime/)(graph|interpreter|rewrite|schedule|kernels|ir|targets|compile)',
+      message: 'The runtime takes a program, which is plain data, and imports nothing from the compiler.',
+    }),
+  },
+);

@@ -1,0 +1,23 @@
+// Compiles the workspace in the current folder, then deletes what `dist` still holds of removed sources.
+// Emptying `dist` first would break whatever is running from it meanwhile.
+import { spawnSync } from 'node:child_process';
+import { readdirSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import path from 'node:path';
+
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+const { status, stdout } = spawnSync(process.execPath, [tsc, '--listEmittedFiles'], {
+  encoding: 'utf8',
+  stdio: ['ignore', 'pipe', 'inherit'],
+});
+const emitted = new Set();
+for (const line of stdout.split(/\r?\n/).filter(Boolean)) {
+  if (line.startsWith('TSFILE: ')) emitted.add(path.resolve(line.slice('TSFILE: '.length)));
+  else console.error(line);
+}
+if (status !== 0) process.exit(status ?? 1);
+
+for (const name of readdirSync('dist', { recursive: true })) {
+  const file = path.resolve('dist', name);
+  if (/\.(js|d\.ts)$/.test(file) && !emitted.has(file)) rmSync(file);
+}

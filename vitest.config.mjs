@@ -1,0 +1,14 @@
+import { defineConfig } from 'vitest/config';
+
+// Every workspace runs its tests with this file. Tests import built code, because real Workers bypass vitest's
+// resolver; leaving `dist` to Node gives the test and its Workers the same modules.
+export default defineConfig({
+  oxc: { target: 'es2023' },
+  test: {
+    include: ['test/**/*.test.ts'],
+    pool: 'forks',
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
