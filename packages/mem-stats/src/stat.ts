@@ -1,0 +1,142 @@
+import { inspect } from 'node:util';
+import { onAttach, type ThreadValue } from '@heddle/per-thread';
+import { HeddleError } from '@heddle/types';
+import { declareKind, DEVICES, findKind, type Kind, markUsed, type StatKey, usedKeys } from './catalog.js';
+import { Ledger } from './ledger.js';
+import { NAMESPACE } from './namespace.js';
+
+/** A process-wide amount of memory and its exact peak. Any thread can update and read it. */
+export interface Stat extends StatKey {
+  /** The sum of all threads' updates. */
+  readonly current: number;
+  /** The most that `current` has been since the start, or since `resetPeak()`. */
+  readonly peak: number;
+  /** Adds a whole number of bytes, or subtracts if it is negative. The total is a signed 64-bit integer. */
+  update(delta: number | bigint): void;
+  /** Like `update`, for memory that dies with the calling thread: what is left of it is taken off when that exits. */
+  updateLocal(delta: number | bigint): void;
+  /** `current` and `peak` as bigints, which stay exact past 2^53. */
+  exact(): { current: bigint; peak: bigint };
+  /** Lowers the peak, and each thread's, to the current value. Returns the old peak. */
+  resetPeak(): number;
+  /** The balance of each live thread that has updated it, and that balance's own peak, by thread id. */
+  byThread(): ThreadValue<{ current: number; peak: number }>[];
+}
+
+/** Settings of a kind of stat. Every thread that declares the kind must give the same. */
+export interface StatOptions {
+  /** Take a thread's balance off the total when it exits, as if every update were `updateLocal`. */
+  readonly releaseOnExit?: boolean;
+}
+
+const LIMIT = 2 ** 63;
+
+class SharedStat implements Stat {
+  readonly name: string;
+  readonly device: number | undefined;
+  readonly #releaseOnExit: boolean;
+  #ledger: Ledger;
+
+  constructor(kind: Kind, device: number | undefined) {
+    this.name = kind.name;
+    this.device = device;
+    this.#releaseOnExit = kind.releaseOnExit;
+    const open = (kind: Kind): Ledger =>
+      new Ledger(`${NAMESPACE}:stat:${device ?? 'host'}:${kind.name}`, markUsed(kind, device));
+    this.#ledger = open(kind);
+    onAttach(() => {
+      declareKind(kind.name, kind.releaseOnExit);
+      const before = this.#ledger;
+      this.#ledger = open(findKind(kind.name));
+      before.moveTo(this.#ledger);
+    });
+  }
+
+  get current(): number {
+    return Number(this.#ledger.read().current);
+  }
+
+  get peak(): number {
+    return Number(this.#ledger.read().peak);
+  }
+
+  update(delta: number | bigint): void {
+    this.#ledger.add(this.#toInt64(delta), this.#releaseOnExit);
+  }
+
+  updateLocal(delta: number | bigint): void {
+    this.#ledger.add(this.#toInt64(delta), true);
+  }
+
+  exact(): { current: bigint; peak: bigint } {
+    return this.#ledger.read();
+  }
+
+  resetPeak(): number {
+    return Number(this.#ledger.resetPeak());
+  }
+
+  byThread(): ThreadValue<{ current: number; peak: number }>[] {
+    return this.#ledger.byThread();
+  }
+
+  #toInt64(delta: number | bigint): bigint {
+    // V8 converts a 32-bit integer inline, and any other number in its runtime.
+    if (typeof delta === 'number' && (delta | 0) === delta) return BigInt(delta | 0);
+    return this.#checkLarge(delta);
+  }
+
+  #checkLarge(delta: number | bigint): bigint {
+    const whole = typeof delta === 'bigint' || Number.isInteger(delta);
+    if (whole && delta >= -LIMIT && delta < LIMIT) return BigInt(delta);
+    throw new HeddleError(
+      whole ? 'OUT_OF_RANGE' : 'INVALID_ARGUMENT',
+      `Cannot update the stat "${this.name}" by ${inspect(delta)}. Give a whole number of bytes that fits in 64 bits.`,
+    );
+  }
+}
+
+/** This thread's handles: for each kind, the host's and then the devices'. */
+const handles = new Map<string, (Stat | undefined)[]>();
+
+function lookUp(name: string, device: number | undefined): Stat {
+  const place = (device ?? -1) + 1;
+  const known = handles.get(name) ?? [];
+  if (known[place]) return known[place];
+  const stat = (known[place] = new SharedStat(findKind(name), device));
+  handles.set(name, known);
+  return stat;
+}
+
+/** The host's stat of this kind: `Allocated`, `Reserved`, or a declared one. On a hot path, keep the result. */
+export function hostStat(name: string): Stat {
+  return lookUp(name, undefined);
+}
+
+/** A device's stat of this kind. Devices are numbered 0 to 15. On a hot path, keep the result. */
+export function deviceStat(name: string, device: number): Stat {
+  if (!Number.isInteger(device) || device < 0 || device >= DEVICES) {
+    throw new HeddleError(
+      'OUT_OF_RANGE',
+      `There is no device ${inspect(device)} for the stat ${inspect(name)}. Give an id from 0 to ${DEVICES - 1}.`,
+    );
+  }
+  return lookUp(name, device);
+}
+
+/** Adds a kind of stat, for the host and every device, in all threads. It may be repeated. Returns the host's stat. */
+export function declareStat(name: string, { releaseOnExit = false }: StatOptions = {}): Stat {
+  if (typeof name !== 'string' || name === '') {
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `A stat's name must be a string that is not empty, not ${inspect(name)}.`,
+    );
+  }
+  declareKind(name, Boolean(releaseOnExit));
+  return hostStat(name);
+}
+
+/** The stats that any thread has looked up: kinds in the order declared, and the host before the devices. */
+export function listStats(): Stat[] {
+  return usedKeys().map(({ name, device }) => lookUp(name, device));
+}
