@@ -41,9 +41,8 @@ export class Allocation<Chunk> implements Block<Chunk>, Use {
   }
 
   /** The segment that a block has or had, if it is one of `owner`'s. */
-  static segmentOf<Chunk>(block: Block<Chunk>, owner: Owner<Chunk>): Segment<Chunk> | undefined {
-    const isOwn = typeof block === 'object' && block !== null && #owner in block && block.#owner === owner;
-    return isOwn ? (block as Allocation<Chunk>).#segment : undefined;
+  static segmentOf<Chunk>(block: unknown, owner: Owner<Chunk>): Segment<Chunk> | undefined {
+    return block instanceof Allocation && block.#owner === owner ? block.#segment : undefined;
   }
 
   get freed(): boolean {
