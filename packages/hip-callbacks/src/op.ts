@@ -1,0 +1,84 @@
+import { inspect } from 'node:util';
+import { intern, onAttach } from '@heddle/per-thread';
+import { HeddleError } from '@heddle/types';
+import { Slot } from './slot.js';
+import { EVERYTHING, switches, switchOf } from './switches.js';
+
+/** All that a reader in another thread needs to know of an op. Records refer to it by the id of its JSON. */
+export interface OpDescription {
+  readonly domain: string;
+  readonly domainId: number;
+  readonly op: string;
+  readonly opId: number;
+  readonly attributes: readonly string[];
+}
+
+const entries: OpEntry[] = [];
+let threadRecorded = true;
+
+/** One op's row in this thread's table. */
+export class OpEntry {
+  readonly description: OpDescription;
+  readonly callback = new Slot();
+  readonly activity = new Slot();
+  /** The interned id of the description. */
+  kind = 0;
+  #enabled = true;
+  // The rest is derived by `refresh` and `locate`, so that the test on every call is a few loads and no branch.
+  #words = switches.i32;
+  #domainSwitch = 0;
+  #opSwitch = 0;
+  #recordable = 0;
+  #listened = 0;
+
+  constructor(description: OpDescription) {
+    this.description = description;
+    this.locate();
+    this.refresh();
+    entries.push(this);
+  }
+
+  /** The bits of the recordings that want a call that begins now. A plain read: `Atomics.load` costs ten times more. */
+  recordings(): number {
+    const words = this.#words;
+    return (words[EVERYTHING] | words[this.#domainSwitch] | words[this.#opSwitch]) & this.#recordable;
+  }
+
+  isTraced(): boolean {
+    return (this.recordings() | this.#listened) !== 0;
+  }
+
+  setEnabled(enabled: boolean): void {
+    if (this.#enabled && !enabled) {
+      this.callback.renew();
+      this.activity.renew();
+    }
+    this.#enabled = enabled;
+    this.refresh();
+  }
+
+  /** Call this after changing a slot. */
+  refresh(): void {
+    this.#recordable = this.#enabled && threadRecorded ? -1 : 0;
+    this.#listened = this.#enabled && (this.callback.current || this.activity.current) ? 1 : 0;
+  }
+
+  locate(): void {
+    const { domain, op } = this.description;
+    this.#words = switches.i32;
+    this.#domainSwitch = switchOf(domain);
+    this.#opSwitch = switchOf(domain, op);
+    this.kind = intern(JSON.stringify(this.description));
+  }
+}
+
+onAttach(() => entries.forEach((entry) => entry.locate()));
+
+/** Leaves the calling thread out of every recording, or takes it back in. Its callbacks and hooks still run. */
+export function setThreadRecorded(recorded: boolean): void {
+  if (typeof recorded !== 'boolean') {
+    throw new HeddleError('INVALID_ARGUMENT', `setThreadRecorded() takes true or false, not ${inspect(recorded)}.`);
+  }
+  threadRecorded = recorded;
+  for (const entry of entries) entry.refresh();
+}

@@ -1,0 +1,182 @@
+import { inspect } from 'node:util';
+import { type EventBatch, type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
+import { HeddleError } from '@heddle/types';
+import { checkName, definedOps, unknownOp } from './definition.js';
+import { type Activity, type Field, log, RecordReader } from './records.js';
+import { EVERYTHING, type Hold, reclaimSeats, switchOf, switchOn } from './switches.js';
+
+/** What to record. With neither `domain` nor `ops`, it is everything, including domains that are defined later. */
+export interface RecordingOptions {
+  /** The name of one domain, which need not be defined yet, or on this thread. */
+  readonly domain?: string;
+  /** Only these ops of `domain`. */
+  readonly ops?: readonly string[];
+  /** How many records may wait to be taken. Later ones are counted as dropped. 2,000,000 by default. */
+  readonly limit?: number;
+}
+
+/** What a recording hands over. */
+export interface ActivityBatch {
+  /** Each thread's records are in the order in which the calls ended. */
+  readonly records: Activity[];
+  /** How many records were lost since the last batch, for lack of room. */
+  readonly dropped: number;
+}
+
+/** Collects, from every thread, the calls that begin and end while it is open. */
+export interface ActivityRecording extends Disposable {
+  /** Takes the records since the last batch. */
+  take(): ActivityBatch;
+  /** Closes it and returns the last batch. After that, both methods return empty batches. */
+  stop(): ActivityBatch;
+}
+
+/** A thread's queue of 65,536 rows then overflows only at a rate that no reader could follow anyway. */
+const COLLECT_EVERY_MS = 5;
+/** A thread that is too busy for timers collects as it writes. */
+const COLLECT_EVERY_RECORDS = 512;
+
+const open = new Set<Recording>();
+let written = 0;
+let exitsSeen = 0;
+
+onAttach(() => open.forEach((recording) => recording.abandon()));
+
+/** The upkeep that follows each record that this thread writes. */
+export function afterRecord(): void {
+  if (++written === COLLECT_EVERY_RECORDS) {
+    written = 0;
+    for (const recording of open) recording.collect();
+  }
+  if (threadExits() === exitsSeen) return;
+  exitsSeen = threadExits();
+  try {
+    reclaimSeats();
+  } catch (error) {
+    // A thread that cannot get a slot leaves this to the others.
+    if (!(error instanceof HeddleError) || error.code !== 'RESOURCE_EXHAUSTED') throw error;
+  }
+}
+
+class Recording implements ActivityRecording {
+  readonly #domain: string | undefined;
+  readonly #ops: ReadonlySet<string> | undefined;
+  readonly #limit: number;
+  readonly #listener: EventListener<Field>;
+  readonly #reader: RecordReader;
+  readonly #hold: Hold;
+  readonly #timer: NodeJS.Timeout;
+  #records: Activity[] = [];
+  #dropped = 0;
+  #abandoned = false;
+
+  constructor(options: RecordingOptions, limit: number) {
+    const wanted = switchesFor(options);
+    this.#domain = options.domain;
+    this.#ops = options.ops && new Set(options.ops);
+    this.#limit = limit;
+    // Listen first, so that no call that begins after `since` can write to a log that nobody hears.
+    this.#listener = log.listen();
+    const since = nowNs();
+    try {
+      this.#hold = switchOn(wanted);
+    } catch (error) {
+      this.#listener.stop();
+      throw error;
+    }
+    this.#reader = new RecordReader(this.#hold.bit, since);
+    this.#timer = setInterval(() => this.collect(), COLLECT_EVERY_MS).unref();
+    open.add(this);
+  }
+
+  take(): ActivityBatch {
+    if (this.#abandoned) {
+      throw new HeddleError('FAILED_PRECONDITION', 'This recording was started before attach(). Start another.');
+    }
+    this.collect();
+    const batch = { records: this.#records, dropped: this.#dropped };
+    this.#records = [];
+    this.#dropped = 0;
+    return batch;
+  }
+
+  stop(): ActivityBatch {
+    if (open.has(this)) {
+      const until = nowNs();
+      this.#close();
+      this.#keep(this.#listener.stop(), until);
+    }
+    return this.take();
+  }
+
+  [Symbol.dispose](): void {
+    if (open.has(this)) this.#close();
+    this.#listener[Symbol.dispose]();
+  }
+
+  collect(): void {
+    if (open.has(this)) this.#keep(this.#listener.drain(), Infinity);
+  }
+
+  /** Its log and its clock stayed behind in the registry that this thread has left. */
+  abandon(): void {
+    this[Symbol.dispose]();
+    this.#abandoned = true;
+  }
+
+  #close(): void {
+    open.delete(this);
+    clearInterval(this.#timer);
+    this.#hold.release();
+  }
+
+  #keep({ events, dropped }: EventBatch<Field>, until: number): void {
+    this.#dropped += dropped;
+    for (const event of events) {
+      const record = this.#reader.read(event);
+      if (record === undefined || record.end > until) continue;
+      // A thread can stall between reading the switches and the clock, and so carry the bit of the seat's last holder.
+      if ((this.#domain ?? record.domain) !== record.domain || this.#ops?.has(record.op) === false) continue;
+      if (this.#records.length < this.#limit) this.#records.push(record);
+      else this.#dropped++;
+    }
+  }
+}
+
+function switchesFor({ domain, ops }: RecordingOptions): number[] {
+  if (domain === undefined && ops === undefined) return [EVERYTHING];
+  checkName('The domain to record', domain);
+  if (ops === undefined) return [switchOf(domain)];
+  if (!Array.isArray(ops)) {
+    throw new HeddleError('INVALID_ARGUMENT', `The ops to record must be an array of names, not ${inspect(ops)}.`);
+  }
+  const known = definedOps(domain);
+  return ops.map((op: string) => {
+    checkName('An op to record', op);
+    if (known && !known.some((description) => description.op === op)) throw unknownOp(known, op);
+    return switchOf(domain, op);
+  });
+}
+
+/**
+ * Starts recording activity on all threads at once, busy ones included. Up to 15 recordings may overlap, from any
+ * threads, and each gets only what it asked for. An open recording does not keep the process alive.
+ *
+ * @example
+ * const recording = recordActivity({ domain: 'storage', ops: ['read'] });
+ * await work();
+ * const { records, dropped } = recording.stop();
+ */
+export function recordActivity(options: RecordingOptions = {}): ActivityRecording {
+  if (typeof options !== 'object' || options === null) {
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `recordActivity() takes options, such as { domain: 'storage' }, not ${inspect(options)}.`,
+    );
+  }
+  const { limit = 2_000_000 } = options;
+  if (!(Number.isInteger(limit) || limit === Infinity) || limit < 1) {
+    throw new HeddleError('INVALID_ARGUMENT', `The limit must be a whole number above 0, not ${inspect(limit)}.`);
+  }
+  return new Recording(options, limit);
+}
