@@ -1,0 +1,52 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { TaskGroup } from './group.js';
+import type { Pool } from './pool.js';
+
+/** What a running task knows about itself. */
+export interface TaskContext {
+  /** The pool that runs the task. Nested tasks, groups and loops start here. */
+  readonly pool: Pool;
+  /** Aborted when the submitter's signal is. `aborted` and `throwIfAborted()` are current even in synchronous code. */
+  readonly signal: AbortSignal;
+}
+
+/** A task as its own thread sees it. */
+export interface RunningTask extends TaskContext {
+  /** The owner's number for it. */
+  readonly job?: number;
+  /** Lets the worker take other tasks until `promise` settles. Absent where there is no worker to free. */
+  waitFor?(promise: Promise<unknown>): void;
+}
+
+interface ThreadContext {
+  readonly tasks: AsyncLocalStorage<RunningTask>;
+  /** Stands in for a task inside a loop body that no task on this thread started. */
+  loop: TaskContext | undefined;
+  participant: number;
+  /** On a worker of a default pool: that pool. */
+  inherited: { pool: Pool; group(id: number): TaskGroup } | undefined;
+}
+
+// A worker's entry point and a task's module may hold different copies of this package, so the state is global.
+const globals = globalThis as { [key: symbol]: ThreadContext | undefined };
+
+/** What this thread is doing now. */
+export const context: ThreadContext = (globals[Symbol.for('heddle.tasking.context.1')] ??= {
+  tasks: new AsyncLocalStorage(),
+  loop: undefined,
+  participant: 0,
+  inherited: undefined,
+});
+
+/** The task or loop body that is calling, also after an `await`; `undefined` outside one. */
+export function currentTask(): TaskContext | undefined {
+  return context.tasks.getStore() ?? context.loop;
+}
+
+/**
+ * Inside a loop body: which of the run's threads this is, from 0 (the one that drives) to `threads - 1`. No two threads
+ * in one run have the same index, so it can pick scratch memory. Outside a body it is 0.
+ */
+export function participantIndex(): number {
+  return context.participant;
+}

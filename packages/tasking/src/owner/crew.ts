@@ -1,0 +1,146 @@
+import { HeddleError } from '@heddle/types';
+import type { Board } from '../shared/board.js';
+import { Command, type LoopSource } from '../shared/messages.js';
+import { MAX_WORKERS } from '../size.js';
+import { WorkerLink, type WorkerSettings } from './worker-link.js';
+
+/** Workers that may die in a row, with no task or loop body to blame, before the pool stops replacing them. */
+const MAX_UNEXPLAINED_DEATHS = 3;
+
+/** What a crew tells the scheduler. */
+export interface CrewListener {
+  /** A worker has ended. Returns whether it was running a task. */
+  onGone(worker: WorkerLink, how: string, cause: unknown): boolean;
+  /** The set of workers has changed. */
+  onChange(): void;
+}
+
+/** Keeps a pool's workers at their number, and gives each of them every loop. */
+export class Crew {
+  /** Every worker that has not ended. The array is replaced, never changed, so it is safe to iterate. */
+  workers: readonly WorkerLink[] = [];
+  /** Why workers are missing, once replacing them has been given up. */
+  failure: HeddleError | undefined;
+
+  readonly #board: Board;
+  readonly #settings: WorkerSettings;
+  readonly #listener: CrewListener;
+  readonly #loops = new Map<number, { source: LoopSource; maker: WorkerLink | undefined }>();
+  #unexplainedDeaths = 0;
+
+  constructor(board: Board, settings: WorkerSettings, listener: CrewListener) {
+    this.#board = board;
+    this.#settings = settings;
+    this.#listener = listener;
+  }
+
+  /** Starts or retires workers until `size` are serving. */
+  resize(size: number): void {
+    this.#board.size = size;
+    this.failure = undefined;
+    for (const worker of this.#serving().slice(size)) {
+      worker.state = 'retiring';
+      this.#board.unlist(worker.seat);
+    }
+    this.#fill();
+  }
+
+  /** A task has finished, so workers are viable. */
+  noteSuccess(): void {
+    this.#unexplainedDeaths = 0;
+  }
+
+  /** Tells a worker that holds no jobs to exit. */
+  stop(worker: WorkerLink): void {
+    worker.state = 'stopping';
+    worker.command(Command.Stop);
+  }
+
+  /** Ends every worker now, whatever it is doing. */
+  terminate(): void {
+    this.resize(0);
+    for (const worker of this.workers) void worker.thread.terminate();
+  }
+
+  /** Gives a loop to every worker, present and future. `maker` is the worker whose loop it is, if not the owner's. */
+  addLoop(id: number, source: LoopSource, maker?: WorkerLink): void {
+    // A replacement must get what the first workers got, whatever has happened to the originals since.
+    if (!maker && this.#board.size > 0) source = structuredClone(source);
+    this.#loops.set(id, { source, maker });
+    for (const worker of this.workers) this.#sendLoop(worker, id, source);
+  }
+
+  dropLoop(id: number): void {
+    if (this.#loops.delete(id)) for (const worker of this.workers) worker.command(Command.DropLoop, id);
+  }
+
+  /** Whether a worker has ended, for an owner that is blocked and so gets no events. If so, it is replaced now. */
+  hasDied(seat: number, threadId: number): boolean {
+    const worker = this.workers.find((each) => each.threadId === threadId);
+    if (!worker) return true;
+    const died =
+      this.#board.hasDied(seat, threadId) ||
+      (!this.#board.isWatchedBySystem(seat) && worker.thread.performance.eventLoopUtilization().idle < 0);
+    if (died) this.#bury(worker, 'ended inside a loop', undefined);
+    return died;
+  }
+
+  #serving(): WorkerLink[] {
+    return this.workers.filter((worker) => worker.state === 'serving');
+  }
+
+  #fill(): void {
+    const taken = new Set(this.workers.map((worker) => worker.seat));
+    let missing = this.#board.size - this.#serving().length;
+    for (let seat = 0; seat < MAX_WORKERS && missing > 0 && !this.failure; seat++) {
+      if (taken.has(seat)) continue;
+      missing--;
+      this.#start(seat);
+    }
+  }
+
+  #start(seat: number): void {
+    let worker: WorkerLink;
+    this.#board.reserve(seat);
+    try {
+      worker = new WorkerLink(this.#board, seat, this.#settings);
+    } catch (cause) {
+      this.#board.vacate(seat);
+      this.failure = new HeddleError('UNAVAILABLE', `A worker could not be started: ${String(cause)}`, { cause });
+      return;
+    }
+    let error: unknown;
+    worker.thread.on('error', (thrown) => (error = thrown));
+    worker.thread.on('exit', (code) => {
+      this.#bury(worker, error === undefined ? `exited with code ${code}` : `failed with ${String(error)}`, error);
+    });
+    worker.thread.unref();
+    this.workers = [...this.workers, worker].sort((a, b) => a.seat - b.seat);
+    for (const [id, { source }] of this.#loops) this.#sendLoop(worker, id, source);
+  }
+
+  #sendLoop(worker: WorkerLink, id: number, source: LoopSource): void {
+    try {
+      worker.command(Command.AddLoop, id, source);
+    } catch {
+      // Only a loop that was made while the pool had no workers can fail to clone. Its caller goes on doing it alone.
+    }
+  }
+
+  #bury(worker: WorkerLink, how: string, cause: unknown): void {
+    if (worker.state === 'gone') return;
+    const expected = worker.state !== 'serving';
+    const wasInLoop = this.#board.activity(worker.seat) > 0;
+    worker.state = 'gone';
+    this.#board.vacate(worker.seat);
+    this.workers = this.workers.filter((each) => each !== worker);
+    const wasInTask = this.#listener.onGone(worker, how, cause);
+    for (const [id, { maker }] of this.#loops) if (maker === worker) this.dropLoop(id);
+    if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
+      const message = `The pool's workers keep dying before they run a task. The last one, ${worker.name}, ${how}.`;
+      this.failure = new HeddleError('WORKER_DIED', message, { cause });
+    }
+    this.#fill();
+    this.#listener.onChange();
+  }
+}

@@ -1,0 +1,52 @@
+/*
+ * Which worker gets which job. A job goes to a worker that has nothing to do. Short jobs are also sent ahead, so that
+ * a worker need not wait for the owner between them. That is a bet on an estimate, and whatever has not started is
+ * recalled when the bet turns out wrong.
+ */
+import type { Job, JobQueue } from './job.js';
+import type { WorkerLink } from './worker-link.js';
+
+/** The estimated microseconds of work that a worker may hold: enough to cover one turn of the owner's event loop. */
+const AHEAD_US = 1000;
+/** A worker that has finished nothing for this long is not doing the short work that was expected of it. */
+export const STALL_MS = 5;
+
+/** The best worker with nothing to do: booted, with no suspended task, and the most recently used, for its caches. */
+export function freeWorker(workers: readonly WorkerLink[]): WorkerLink | undefined {
+  let best: WorkerLink | undefined;
+  for (const worker of workers) {
+    if (worker.load > 0 || !worker.takesJobs) continue;
+    const better = best
+      ? Number(worker.ready) - Number(best.ready) ||
+        best.jobs.size - worker.jobs.size ||
+        worker.lastProgress - best.lastProgress
+      : 1;
+    if (better > 0) best = worker;
+  }
+  return best;
+}
+
+/** The least busy worker that `job` may be queued on. */
+export function workerAhead(workers: readonly WorkerLink[], job: Job, now: number): WorkerLink | undefined {
+  if (job.transfer) return undefined;
+  let best: WorkerLink | undefined;
+  for (const worker of workers) {
+    if (worker.backlog + job.definition.cost > AHEAD_US || now - worker.lastProgress > STALL_MS) continue;
+    if (worker.ready && worker.takesJobs && (!best || worker.backlog < best.backlog)) best = worker;
+  }
+  return best;
+}
+
+/** Returns to the queue the jobs that would start sooner elsewhere. */
+export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: number): void {
+  const idle = queue.peek() ? undefined : freeWorker(workers);
+  for (const worker of workers) {
+    if (worker.load === 0) continue;
+    const stalled = now - worker.lastProgress > STALL_MS;
+    let most = 0;
+    if (worker.state !== 'serving' || (stalled && idle?.ready)) most = worker.load;
+    else if (stalled) most = worker.load - 1;
+    else if (idle) most = worker.load >> 1;
+    if (most > 0) worker.recall(most, (job) => queue.unshift(job));
+  }
+}

@@ -1,0 +1,155 @@
+import { performance } from 'node:perf_hooks';
+import { MessageChannel, type ResourceLimits, Worker } from 'node:worker_threads';
+import type { Board } from '../shared/board.js';
+import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
+import { Command, type WorkerSetup } from '../shared/messages.js';
+import type { TaskHandle } from '../task.js';
+import type { Job } from './job.js';
+
+const TASK_SLOTS = 256;
+const COMMAND_SLOTS = 64;
+/** Room for a result for every task, and as much again for what tasks ask for. */
+const REPORT_SLOTS = 2 * TASK_SLOTS;
+
+/** What all the workers of a pool have in common. */
+export interface WorkerSettings {
+  readonly name: string;
+  readonly cpus: number;
+  readonly isDefault: boolean;
+  readonly resourceLimits: ResourceLimits | undefined;
+}
+
+/** The owner's end of one worker: its thread, its channels, and the jobs that it holds. */
+export class WorkerLink {
+  readonly seat: number;
+  readonly name: string;
+  readonly thread: Worker;
+  readonly threadId: number;
+  readonly reports: ChannelReader;
+  readonly jobs = new Map<number, Job>();
+  /** The tasks that the worker has described and the jobs that it has submitted, by its own numbers. */
+  readonly nestedTasks = new Map<number, TaskHandle | Error>();
+  readonly nestedJobs = new Map<number, Job>();
+  /** How many of its jobs are not waiting for others, and their estimated microseconds. */
+  load = 0;
+  backlog = 0;
+  /** When it last finished a job, or got one with nothing to do. */
+  lastProgress = 0;
+  ready = false;
+  printing = false;
+  /** `retiring` takes no more jobs, `stopping` has been told to exit, and `gone` has ended. */
+  state: 'serving' | 'retiring' | 'stopping' | 'gone' = 'serving';
+
+  readonly #board: Board;
+  readonly #tasks: ChannelWriter;
+  readonly #commands: ChannelWriter;
+  readonly #defined = new Set<number>();
+  /** The job in each slot of the task channel. */
+  readonly #offered = new Array<Job | undefined>(TASK_SLOTS).fill(undefined);
+
+  constructor(board: Board, seat: number, { name, cpus, isDefault, resourceLimits }: WorkerSettings) {
+    const taskPorts = new MessageChannel();
+    const ports = new MessageChannel();
+    const [tasks, commands, reports] = [TASK_SLOTS, COMMAND_SLOTS, REPORT_SLOTS].map(channelMemory);
+    this.seat = seat;
+    this.name = `${name}.${seat}`;
+    this.#board = board;
+    this.#tasks = new ChannelWriter({ memory: tasks, port: taskPorts.port1 });
+    this.#commands = new ChannelWriter({ memory: commands, port: ports.port1 });
+    this.reports = new ChannelReader({ memory: reports, port: ports.port1 });
+    const workerData: WorkerSetup = {
+      name: this.name,
+      seat,
+      cpus,
+      isDefault,
+      board: board.memory,
+      tasks: { memory: tasks, port: taskPorts.port2 },
+      commands: { memory: commands, port: ports.port2 },
+      reports: { memory: reports, port: ports.port2 },
+    };
+    const transferList = [taskPorts.port2, ports.port2];
+    this.thread = new Worker(entryPoint(), { name: this.name, workerData, transferList, resourceLimits });
+    this.threadId = this.thread.threadId;
+  }
+
+  get takesJobs(): boolean {
+    return this.state === 'serving' && this.#tasks.hasRoom;
+  }
+
+  /** Whether it may hold a job that it has not started. */
+  get hasOffers(): boolean {
+    return this.load > 0 && this.#tasks.unread > 0;
+  }
+
+  /** Sends a command. If `value` cannot be cloned, it throws and has sent nothing. */
+  command(kind: number, id = 0, value?: unknown): void {
+    if (this.state === 'gone') return;
+    this.#commands.write(kind, id, 0, value);
+    this.#board.ring(this.seat);
+  }
+
+  /** Hands over a job. If its arguments cannot be cloned, it throws and the job stays with the caller. */
+  offer(job: Job): void {
+    const { definition } = job;
+    if (!this.#defined.has(definition.id)) {
+      this.#commands.write(Command.Define, definition.id, 0, job.task.source());
+      this.#defined.add(definition.id);
+    }
+    job.position = this.#tasks.tail;
+    this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, job.transfer);
+    this.#board.ring(this.seat);
+    this.#offered[job.position & (TASK_SLOTS - 1)] = job;
+    this.jobs.set(job.id, job);
+    job.worker = this;
+    job.cost = definition.cost;
+    if (this.load === 0) this.lastProgress = performance.now();
+    this.#count(job, 1);
+  }
+
+  forget(definition: number): void {
+    if (this.#defined.delete(definition)) this.command(Command.Forget, definition);
+  }
+
+  /** Takes a job back, unless the worker has started it. */
+  revoke(job: Job): boolean {
+    if (!this.#tasks.revoke(job.position, job.id)) return false;
+    this.remove(job);
+    return true;
+  }
+
+  /** Takes back up to `most` jobs that have not started, newest first. What was transferred cannot be sent again. */
+  recall(most: number, each: (job: Job) => void): void {
+    for (let back = 1, { unread, tail } = this.#tasks; back <= unread && most > 0; back++) {
+      const job = this.#offered[(tail - back) & (TASK_SLOTS - 1)];
+      if (!job || job.transfer || !this.revoke(job)) continue;
+      most--;
+      each(job);
+    }
+  }
+
+  setWaiting(job: Job, waiting: boolean): void {
+    if (job.waiting !== waiting) this.#count(job, waiting ? -1 : 1);
+    job.waiting = waiting;
+  }
+
+  remove(job: Job): void {
+    const slot = job.position & (TASK_SLOTS - 1);
+    if (this.#offered[slot] === job) this.#offered[slot] = undefined;
+    if (!job.waiting) this.#count(job, -1);
+    this.jobs.delete(job.id);
+    job.worker = undefined;
+  }
+
+  #count(job: Job, sign: number): void {
+    this.load += sign;
+    this.backlog += sign * job.cost;
+  }
+}
+
+function entryPoint(): URL {
+  const file = new URL('../worker/main.js', import.meta.url);
+  // A worker inherits --input-type, under which Node refuses a file as the entry point.
+  const flags = `${process.execArgv.join(' ')} ${process.env.NODE_OPTIONS}`;
+  if (!flags.includes('--input-type')) return file;
+  return new URL(`data:text/javascript,${encodeURIComponent(`import ${JSON.stringify(file.href)}`)}`);
+}

@@ -1,0 +1,90 @@
+/*
+ * What a pool's owner and one worker tell each other, over three channels.
+ *
+ * The owner alone decides which task runs where, nested tasks included, so it always knows what a dead worker held.
+ * Tasks travel apart from commands, because a command must not wait behind a task that cannot start yet. A task's
+ * definition is written before the task, so a worker that has read a task finds the definition among its commands.
+ */
+import type { TaskSource } from '../task.js';
+import type { ChannelEnd } from './channel.js';
+
+/** Owner to worker. The comments give a record's id, detail and value. */
+export const Command = {
+  /** On the task channel: job, definition, arguments. */
+  Run: 0,
+  /** Definition, -, TaskSource. */
+  Define: 1,
+  /** Definition. */
+  Forget: 2,
+  /** Job. */
+  Abort: 3,
+  /** Request, -, result. */
+  Resolve: 4,
+  /** Request, -, Thrown. */
+  Reject: 5,
+  /** Loop, -, LoopSource. */
+  AddLoop: 6,
+  /** Loop. */
+  DropLoop: 7,
+  Stop: 8,
+} as const;
+
+/** Worker to owner. Requests and definitions are numbered by the worker here. */
+export const Report = {
+  /** Job, microseconds taken, result. */
+  Returned: 0,
+  /** Job, microseconds taken, Thrown. */
+  Threw: 1,
+  /** Job, 1 while it waits for other tasks and 0 when it goes on. */
+  Waiting: 2,
+  /** Definition, -, TaskSource. */
+  Define: 3,
+  /** Definition. */
+  Forget: 4,
+  /** Request, definition, Submission. */
+  Submit: 5,
+  /** Request. */
+  Abort: 6,
+  /** Request, -, the id of one of the default pool's groups. */
+  Join: 7,
+  /** Loop, -, LoopSource. */
+  AddLoop: 8,
+  /** Loop. */
+  DropLoop: 9,
+  /** -, 1 while the worker's stdout or stderr holds text that the owner has yet to print, and then 0. */
+  Printing: 10,
+  Ready: 11,
+} as const;
+
+/** A nested task. `transfer` lists what was moved with it, and must be moved on. */
+export type Submission = [parentJob: number, group: number | undefined, transfer: unknown, ...args: unknown[]];
+
+/** What a worker needs in order to help with a loop. The task's bound arguments come before `begin` and `end`. */
+export interface LoopSource {
+  readonly body: TaskSource;
+  readonly args: readonly unknown[];
+  readonly shares: SharedArrayBuffer;
+}
+
+/** The module of the task that drives an asynchronous loop. Workers have it built in. */
+export const DRIVE_LOOP_MODULE = 'heddle:loop';
+
+/** A worker's `workerData`. */
+export interface WorkerSetup {
+  readonly name: string;
+  readonly seat: number;
+  readonly cpus: number;
+  readonly isDefault: boolean;
+  readonly board: SharedArrayBuffer;
+  readonly tasks: ChannelEnd;
+  readonly commands: ChannelEnd;
+  readonly reports: ChannelEnd;
+}
+
+/** The id after `id`. Ids are positive, and small enough for V8 not to box them. */
+export function nextId(id: number): number {
+  return (id % 0x3fffffff) + 1;
+}
+
+/** The most microseconds that a task is reported to have taken, and the estimate for one that has never run. */
+export const MAX_COST = 4000;

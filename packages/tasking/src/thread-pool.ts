@@ -1,0 +1,131 @@
+import { clearTimeout, setTimeout } from 'node:timers';
+import type { ResourceLimits } from 'node:worker_threads';
+import { HeddleError } from '@heddle/types';
+import { invalid } from './errors.js';
+import { Scheduler } from './owner/scheduler.js';
+import { Pool } from './pool.js';
+import { checkSize, chooseSize, usableCpus } from './size.js';
+
+/** How a pool is made. */
+export interface ThreadPoolOptions {
+  /** How many workers. The default is `HEDDLE_THREAD_POOL_SIZE`, else the CPUs that this process may use. */
+  size?: number;
+  /** Workers are called `name.0`, `name.1` and so on. The default is `heddle`. */
+  name?: string;
+  /** Heap and stack limits for each worker. */
+  resourceLimits?: ResourceLimits;
+}
+
+/** How a pool is closed. */
+export interface CloseOptions {
+  /**
+   * Milliseconds for submitted tasks to finish. After that they reject with `DEADLINE_EXCEEDED` and the workers are
+   * terminated. The default is 30,000, and `Infinity` waits for ever.
+   */
+  timeout?: number;
+}
+
+const CLOSE_TIMEOUT_MS = 30_000;
+/** A thread that is inside native code cannot be terminated, and is not waited for beyond this. */
+const TERMINATE_TIMEOUT_MS = 1000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+const defaultPoolOptions = new WeakSet<ThreadPoolOptions>();
+const schedulers = new WeakMap<Pool, Scheduler>();
+
+/** A set of worker threads. They start at once, are replaced if they die, and keep no process alive while idle. */
+export class ThreadPool extends Pool implements AsyncDisposable {
+  readonly #scheduler: Scheduler;
+  #closing: Promise<void> | undefined;
+
+  constructor(options: ThreadPoolOptions = {}) {
+    if (typeof options !== 'object' || options === null) {
+      throw invalid("A pool's options", 'an object, such as { size: 4 }', options);
+    }
+    const { name = 'heddle', resourceLimits } = options;
+    if (typeof name !== 'string') throw invalid("A pool's name", 'a string', name);
+    const cpus = usableCpus();
+    const size = chooseSize(options.size, cpus);
+    super((pool) => {
+      const scheduler = new Scheduler(pool, { name, cpus, resourceLimits, isDefault: defaultPoolOptions.has(options) });
+      schedulers.set(pool, scheduler);
+      return scheduler;
+    });
+    this.#scheduler = schedulerOf(this);
+    this.resize(size);
+  }
+
+  /** Whether `close` has been called. */
+  get closed(): boolean {
+    return this.#scheduler.state !== 'open';
+  }
+
+  /** Changes the number of workers. One that is no longer wanted finishes what it has started, so no task is lost. */
+  resize(size: number): void {
+    checkSize(size);
+    if (this.closed) throw new HeddleError('FAILED_PRECONDITION', 'A closed pool cannot be resized. Make a new one.');
+    this.#scheduler.crew.resize(size);
+    this.#scheduler.onChange();
+  }
+
+  /** Refuses new tasks, lets those already submitted finish, and ends the workers. Calling it again is harmless. */
+  async close(options?: CloseOptions): Promise<void> {
+    const timeout = closeTimeout(options);
+    await (this.#closing ??= this.#close(timeout));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(timeout: number): Promise<void> {
+    const scheduler = this.#scheduler;
+    const { crew } = scheduler;
+    const ended = () => scheduler.until(() => crew.workers.length === 0);
+    const drain = async () => {
+      await scheduler.until(() => scheduler.isIdle);
+      scheduler.state = 'closed';
+      crew.resize(0);
+      await ended();
+    };
+    scheduler.state = 'closing';
+    if (!(await within(timeout, drain()))) {
+      scheduler.state = 'closed';
+      const message = `The pool was closed, and this task had not finished ${timeout} ms later.`;
+      scheduler.rejectAll(new HeddleError('DEADLINE_EXCEEDED', message));
+      crew.terminate();
+      await within(TERMINATE_TIMEOUT_MS, ended());
+    }
+    scheduler.release();
+  }
+}
+
+/** Makes a pool whose workers take it as their default pool too. */
+export function createDefaultPool(options: ThreadPoolOptions = {}): ThreadPool {
+  const marked = typeof options === 'object' && options !== null ? { ...options } : options;
+  if (marked !== options) defaultPoolOptions.add(marked);
+  return new ThreadPool(marked);
+}
+
+/** The inside of a pool, for the default pool's functions. */
+export function schedulerOf(pool: ThreadPool): Scheduler {
+  return schedulers.get(pool) as Scheduler;
+}
+
+/** The checked timeout of a close. */
+export function closeTimeout({ timeout = CLOSE_TIMEOUT_MS }: CloseOptions = {}): number {
+  if (typeof timeout !== 'number' || !(timeout >= 0)) throw invalid('timeout', 'milliseconds, 0 or more', timeout);
+  return timeout;
+}
+
+/** Waits for `promise` for at most `ms`, and says whether it settled. */
+export function within(ms: number, promise: Promise<unknown>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = ms > MAX_TIMER_MS ? undefined : setTimeout(resolve, ms, false);
+    const settled = () => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    promise.then(settled, settled);
+  });
+}

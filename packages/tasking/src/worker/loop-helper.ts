@@ -1,0 +1,133 @@
+import { performance } from 'node:perf_hooks';
+import { threadId } from 'node:worker_threads';
+import { HeddleError } from '@heddle/types';
+import { context, currentTask } from '../context.js';
+import { applyBody, Driver, type Station } from '../driver.js';
+import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
+import type { LoopSource } from '../shared/messages.js';
+import { type Body, Shares } from '../shared/shares.js';
+import { TaskHandle } from '../task.js';
+
+/** How long a helper keeps watching its share after a run: longer than the serial steps between most runs. */
+const LINGER_MS = 0.3;
+
+interface KnownLoop {
+  readonly id: number;
+  readonly shares: Shares;
+  readonly driver: Promise<Driver>;
+  /** Set once the body's module is imported. Until then, invitations are left alone. */
+  body?: Body;
+}
+
+/** A worker's part in the pool's parallel loops. */
+export class LoopHelper {
+  readonly #station: Station;
+  readonly #bell: Doorbell;
+  readonly #loops = new Map<number, KnownLoop>();
+  /** The share that was last found open, which is the likeliest to open again. */
+  #loop: KnownLoop | undefined;
+  #share = 0;
+  #inside = false;
+  /** When watching that share stops being worth it. */
+  #lingerUntil = 0;
+
+  constructor(station: Station, bell: Doorbell) {
+    this.#station = station;
+    this.#bell = bell;
+  }
+
+  /** Learns a loop, and calls `onLoaded` when it can take part. */
+  add(id: number, source: LoopSource, onLoaded: () => void): void {
+    const { name, bound } = source.body;
+    const shares = new Shares(source.shares);
+    const driver = new TaskHandle(source.body).load().then((fn) => {
+      loop.body = applyBody(fn, bound, source.args);
+      onLoaded();
+      return new Driver(this.#station, id, name, shares, loop.body);
+    });
+    const loop: KnownLoop = { id, shares, driver };
+    driver.catch((error: Error) => process.emitWarning(`A worker cannot help with "${name}". ${error.message}`));
+    this.#loops.set(id, loop);
+  }
+
+  drop(id: number): void {
+    if (this.#loop?.id === id) this.#loop = undefined;
+    this.#loops.delete(id);
+  }
+
+  /** The task behind `loop.run()`. */
+  readonly drive = async (id: number, count: number, grain: number, threads: number, stoppable: boolean) => {
+    const driver = await this.#loops.get(id)?.driver;
+    if (!driver) throw new HeddleError('INVALID_ARGUMENT', "The loop's arguments could not be sent to a worker.");
+    driver.run(count, grain, threads, stoppable ? currentTask()?.signal : undefined);
+  };
+
+  /** Whether `help` has anything to do, going by the last share and the board's hint. */
+  isWanted(): boolean {
+    const { board, seat } = this.#station;
+    return (
+      this.#select(this.#loop, this.#share) ||
+      this.#select(this.#loops.get(board.hintedLoop(seat)), board.hintedShare(seat)) ||
+      (this.#loop !== undefined && performance.now() < this.#lingerUntil)
+    );
+  }
+
+  /** Looks at every share of every loop, because one hint can overwrite another. */
+  findInvitation(): boolean {
+    for (const loop of this.#loops.values()) {
+      for (let share = loop.shares.reach - 1; share > 0; share--) if (this.#select(loop, share)) return true;
+    }
+    return false;
+  }
+
+  /**
+   * Works on the selected share. With `linger`, it then watches for further runs until they stop coming, the bell
+   * rings past `seen`, or `deadline` passes. The caller must set the worker's activity again afterwards.
+   */
+  help(seen: number, deadline: number, linger: boolean): void {
+    const { board, seat, bodyContext } = this.#station;
+    const { id, shares, body } = this.#loop as Required<KnownLoop>;
+    const share = this.#share;
+    board.watch(seat, id, share);
+    context.loop = bodyContext;
+    context.participant = share;
+    for (let now = 0; now < deadline;) {
+      let open = false;
+      for (let i = 0; i < SPINS_PER_CLOCK && !open; i++) open = shares.isOpenFor(share, seat);
+      const entered = open && shares.enter(share, seat, threadId);
+      if (entered) this.#work(shares, share, body);
+      if (!linger) break;
+      now = performance.now();
+      if (open) this.#lingerUntil = now + LINGER_MS;
+      if (now >= this.#lingerUntil || this.#bell.count !== seen) break;
+    }
+    if (!linger) this.#lingerUntil = 0;
+    context.loop = undefined;
+    context.participant = 0;
+  }
+
+  /** The worker is exiting. If that is from inside a body, the run has failed, and the others need not finish it. */
+  abandon(): void {
+    if (this.#inside) this.#loop?.shares.cancel();
+  }
+
+  #work(shares: Shares, share: number, body: Body): void {
+    this.#inside = true;
+    try {
+      shares.work(share, body);
+    } catch (error) {
+      shares.fail(error);
+    }
+    this.#inside = false;
+    shares.leave(share);
+  }
+
+  #select(loop: KnownLoop | undefined, share: number): boolean {
+    if (!loop?.body || !loop.shares.isOpenFor(share, this.#station.seat)) return false;
+    this.#loop = loop;
+    this.#share = share;
+    // Even if this run is over before the helper gets in, another is likely to follow.
+    this.#lingerUntil = performance.now() + LINGER_MS;
+    return true;
+  }
+}

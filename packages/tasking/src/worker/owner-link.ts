@@ -1,0 +1,134 @@
+import { HeddleError } from '@heddle/types';
+import { AbortWatch } from '../abort-watch.js';
+import { context, type TaskContext } from '../context.js';
+import { aborted, type Thrown, uncloneable, unpackThrown } from '../errors.js';
+import { foldResults, type TaskGroup } from '../group.js';
+import { TaskInterner } from '../interner.js';
+import type { LoopHost } from '../loop.js';
+import { checkRunOptions, type Pool, type RunOptions } from '../pool.js';
+import { Board, NO_SEAT } from '../shared/board.js';
+import { ChannelWriter, Unreadable } from '../shared/channel.js';
+import { type LoopSource, nextId, Report, type Submission, type WorkerSetup } from '../shared/messages.js';
+import { checkCall, type TaskHandle } from '../task.js';
+
+interface Request {
+  readonly name: string;
+  readonly signal: AbortSignal | undefined;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** A worker's end of its pool: it reports to the owner, and asks it to run nested tasks and pass on loops. */
+export class OwnerLink implements LoopHost {
+  readonly board: Board;
+  readonly seat: number;
+  readonly cpus: number;
+  readonly bodyContext: TaskContext;
+  readonly #reports: ChannelWriter;
+  readonly #requests = new Map<number, Request>();
+  readonly #signals = new AbortWatch<number>((request) => this.report(Report.Abort, request));
+  readonly #definitions = new TaskInterner<number>(
+    (task) => {
+      this.report(Report.Define, (this.#lastId = nextId(this.#lastId)), 0, task.source());
+      return this.#lastId;
+    },
+    (definition) => this.report(Report.Forget, definition),
+  );
+  #lastId = 0;
+
+  constructor(pool: Pool, setup: WorkerSetup) {
+    this.board = new Board(setup.board);
+    this.seat = setup.seat;
+    this.cpus = setup.cpus;
+    this.bodyContext = { pool, signal: new AbortController().signal };
+    this.#reports = new ChannelWriter(setup.reports);
+  }
+
+  /** Tells the owner something. If `value` cannot be cloned, it throws and has sent nothing. */
+  report(kind: number, id = 0, detail = 0, value?: unknown): void {
+    this.#reports.write(kind, id, detail, value);
+    this.board.ring(NO_SEAT);
+  }
+
+  submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined, group?: number): Promise<unknown> {
+    if (options) checkRunOptions(task, options);
+    const parent = context.tasks.getStore();
+    const transfer = options?.transfer?.length ? options.transfer : undefined;
+    const submission: Submission = [parent?.job ?? 0, group, transfer, ...args];
+    try {
+      const definition = this.#definitions.get(task);
+      this.#lastId = nextId(this.#lastId);
+      this.#reports.writeList(Report.Submit, this.#lastId, definition, submission, transfer);
+    } catch (cause) {
+      throw uncloneable(`The arguments of "${task.name}"`, cause);
+    }
+    this.board.ring(NO_SEAT);
+    const outcome = this.#expect(this.#lastId, task.name, options?.signal);
+    if (!parent?.waitFor) return outcome;
+    parent.waitFor(outcome);
+    // `waitFor` has handled that promise, and a failure that the task ignores should not pass in silence.
+    return outcome.then();
+  }
+
+  /** The owner has answered a request. */
+  settle(id: number, ok: boolean, value: unknown): void {
+    const request = this.#requests.get(id);
+    if (!request) return;
+    const { name, signal } = request;
+    this.#requests.delete(id);
+    if (signal) this.#signals.delete(signal, id);
+    if (value instanceof Unreadable) return request.reject(uncloneable(`The result of "${name}"`, value.cause));
+    if (ok) return request.resolve(value);
+    const error = unpackThrown(value as Thrown);
+    const stopped = signal?.aborted && error instanceof HeddleError && error.code === 'ABORTED';
+    request.reject(stopped ? aborted(name, signal.reason) : error);
+  }
+
+  /** One of the default pool's groups. They live on the owner, so that they outlive the workers that add to them. */
+  group(id: number): TaskGroup {
+    // A task that never left this thread is not in the owner's group, so its error is kept here.
+    let unsent: Promise<unknown> | undefined;
+    const run = (task: unknown, args: unknown[], options?: RunOptions) => {
+      let outcome;
+      try {
+        outcome = this.submit(checkCall(task, args), args, options, id);
+      } catch (error) {
+        outcome = Promise.reject(error);
+        unsent ??= outcome;
+      }
+      outcome.catch(() => {});
+      return outcome;
+    };
+    const results = async () => {
+      const failed = unsent;
+      unsent = undefined;
+      this.report(Report.Join, (this.#lastId = nextId(this.#lastId)), 0, id);
+      const list = await this.#expect(this.#lastId, 'join', undefined);
+      await failed;
+      return list as unknown[];
+    };
+    const join = (fold?: (total: unknown, result: unknown) => unknown, initial?: unknown) =>
+      foldResults(results(), fold, initial);
+    return { run, join } as TaskGroup;
+  }
+
+  /** A worker never outlives its pool. */
+  checkOpen(): void {}
+
+  addLoop(id: number, source: LoopSource): void {
+    this.report(Report.AddLoop, id, 0, source);
+  }
+
+  dropLoop(id: number): void {
+    this.report(Report.DropLoop, id);
+  }
+
+  hasDied(seat: number, threadId: number): boolean {
+    return this.board.hasDied(seat, threadId);
+  }
+
+  #expect(id: number, name: string, signal: AbortSignal | undefined): Promise<unknown> {
+    if (signal) this.#signals.add(signal, id);
+    return new Promise((resolve, reject) => this.#requests.set(id, { name, signal, resolve, reject }));
+  }
+}
