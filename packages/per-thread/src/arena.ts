@@ -6,6 +6,7 @@
  * Nothing in this package takes a lock. Each structure is filled in privately and then published by one atomic write,
  * so a thread that is killed on the way wastes a little space and blocks nobody.
  */
+import { HeddleError } from '@heddle/types';
 import { exhausted, type Limits } from './limits.js';
 
 /** Change this with any change to what lies in the arena. Copies with different versions keep apart. */
@@ -26,6 +27,18 @@ const ROOTS = LINE + 1;
 const HEADER_WORDS = 2 * LINE;
 
 const roots = { slots: 0, names: 1, directory: 2, strings: 3 };
+
+function reserve(bytes: number): SharedArrayBuffer {
+  try {
+    return new SharedArrayBuffer(bytes);
+  } catch (cause) {
+    throw new HeddleError(
+      'RESOURCE_EXHAUSTED',
+      `The system refused ${bytes} bytes of address space for the registry. Lower HEDDLE_REGISTRY_BYTES.`,
+      { cause },
+    );
+  }
+}
 
 export class Arena {
   readonly buffer: SharedArrayBuffer;
@@ -52,7 +65,7 @@ export class Arena {
   }
 
   static create(limits: Limits, founder: number): Arena {
-    const buffer = new SharedArrayBuffer(limits.bytes - (limits.bytes % 8));
+    const buffer = reserve(limits.bytes - (limits.bytes % 8));
     const header = new Int32Array(buffer, 0, HEADER_WORDS);
     header[VERSION] = LAYOUT_VERSION;
     header[FOUNDER] = founder;
