@@ -38,8 +38,13 @@ const LOCAL = 2;
 const OWN_PEAK = 3;
 const OWN_RESETS = 4;
 
+/** On x86-64 an atomic add is a full fence, so a plain read after it is as good as an atomic one, and far cheaper. */
+const ADD_IS_A_FENCE = process.arch === 'x64';
+
 export class Ledger {
   readonly #words: BigInt64Array;
+  /** The same memory. `resets` is only a 32-bit count, because comparing bigints for equality is slow. */
+  readonly #halves: Int32Array;
   readonly #id: number;
   /** Where this thread's row starts, or 0 until it has one. */
   #row = 0;
@@ -50,7 +55,9 @@ export class Ledger {
     this.#id = id;
     // The size is in the name because attach() may bring a registry with another limit.
     const slots = registryLimits().threads;
-    this.#words = sharedBlock(`${name}:${slots}`, (slots + 1) * LINE * 8).i64;
+    const block = sharedBlock(`${name}:${slots}`, (slots + 1) * LINE * 8);
+    this.#words = block.i64;
+    this.#halves = block.i32;
   }
 
   /** `local` says that the memory dies with this thread. */
@@ -58,9 +65,10 @@ export class Ledger {
     this.#noticeExits();
     const words = this.#words;
     const row = this.#row || this.#claimRow();
-    if (words[row + OWN_RESETS] !== words[RESETS]) {
+    const resets = this.#halves[2 * RESETS];
+    if (this.#halves[2 * (row + OWN_RESETS)] !== resets) {
       words[row + OWN_PEAK] = words[row + BALANCE];
-      words[row + OWN_RESETS] = words[RESETS];
+      this.#halves[2 * (row + OWN_RESETS)] = resets;
     }
     // `asIntN` lets V8 do the arithmetic in a register.
     const total = BigInt.asIntN(64, Atomics.add(words, CURRENT, delta) + delta);
@@ -69,7 +77,7 @@ export class Ledger {
     words[row + BALANCE] = balance;
     if (delta > 0n) {
       if (balance > words[row + OWN_PEAK]) words[row + OWN_PEAK] = balance;
-      this.#raisePeak(total);
+      if (!ADD_IS_A_FENCE || total > words[PEAK]) this.#raisePeak(total);
     }
     if (changeLog.listening) this.#log(delta, total);
   }
@@ -85,7 +93,7 @@ export class Ledger {
   resetPeak(): bigint {
     const { current } = this.read();
     const old = Atomics.exchange(this.#words, PEAK, current);
-    Atomics.add(this.#words, RESETS, 1n);
+    Atomics.add(this.#halves, 2 * RESETS, 1);
     this.#raisePeak(Atomics.load(this.#words, CURRENT));
     return old > current ? old : current;
   }
@@ -97,7 +105,7 @@ export class Ledger {
       const isOwner = (): boolean => Atomics.load(words, row + OWNER) === BigInt(thread.id + 1);
       if (!isOwner()) return [];
       const current = Number(Atomics.load(words, row + BALANCE));
-      const fresh = Atomics.load(words, row + OWN_RESETS) === Atomics.load(words, RESETS);
+      const fresh = Atomics.load(this.#halves, 2 * (row + OWN_RESETS)) === Atomics.load(this.#halves, 2 * RESETS);
       const peak = fresh ? Math.max(current, Number(Atomics.load(words, row + OWN_PEAK))) : current;
       return isOwner() ? [{ thread, value: { current, peak } }] : [];
     });

@@ -1,0 +1,49 @@
+import { declareStat, deviceStat, listenToChanges } from '@heddle/mem-stats';
+import { nowNs } from '@heddle/per-thread';
+import { expect, test } from 'vitest';
+import { spawn } from './fixtures/threads.js';
+
+const totals = ({ changes }) => changes.map(({ current }) => current);
+
+test('a listener hears every thread in order of time, also a killed one and the release of its memory', async () => {
+  const stat = declareStat('Heard', { releaseOnExit: true });
+  stat.update(1);
+  const start = nowNs();
+  const listener = listenToChanges();
+  const thread = spawn();
+  await thread.run(({ hostStat }) => hostStat('Heard').update(10));
+  deviceStat('Reserved', 2).update(500);
+  await thread.run(({ hostStat }) => hostStat('Heard').update(-3));
+  await thread.kill();
+  const { changes, dropped } = listener.stop();
+  expect(listener.initial).toMatchObject([{ name: 'Heard', device: undefined, current: 1 }]);
+  expect(changes).toMatchObject([
+    { name: 'Heard', device: undefined, delta: 10, current: 11, thread: { id: thread.id, alive: false } },
+    { name: 'Reserved', device: 2, delta: 500, current: 500, thread: { id: 0 } },
+    { name: 'Heard', delta: -3, current: 8 },
+    { name: 'Heard', delta: -7, current: 1 },
+  ]);
+  expect([dropped, start < changes[0].time, changes[3].time < nowNs()]).toEqual([0, true, true]);
+});
+
+test('overlapping listeners each hear what happened while they were open', () => {
+  const stat = declareStat('Overlap');
+  stat.update(1);
+  const first = listenToChanges();
+  stat.update(1);
+  const second = listenToChanges();
+  stat.update(1);
+  expect(totals(first.stop())).toEqual([2, 3]);
+  stat.update(1);
+  expect(totals(second.drain())).toEqual([3, 4]);
+  stat.update(1);
+  expect([totals(second.stop()), totals(first.stop())]).toEqual([[5], []]);
+});
+
+test('a full log counts its drops, and the stat stays right', () => {
+  const stat = declareStat('Flood');
+  using listener = listenToChanges();
+  for (let i = 0; i < 70_000; i++) stat.update(1);
+  const { changes, dropped } = listener.drain();
+  expect([changes.length, dropped, stat.current]).toEqual([65_536, 4464, 70_000]);
+});
