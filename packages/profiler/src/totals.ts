@@ -1,0 +1,70 @@
+import type { Activity } from '@heddle/hip-callbacks';
+
+/** What the events of one domain, op and label add up to. */
+export interface Total {
+  readonly domain: string;
+  readonly op: string;
+  readonly label: string | undefined;
+  /** The events' distinct details, in the order in which they first began. */
+  readonly details: readonly string[];
+  /** How many events there were. Work that was split over threads counts once for each part. */
+  readonly count: number;
+  /** How many threads they ran on. */
+  readonly threads: number;
+  /** How long at least one of them was open, on any thread: what the work cost whoever waited for it. */
+  readonly wallNs: number;
+  /** The sum of their durations. */
+  readonly threadNs: number;
+  /** The sum of each attribute. */
+  readonly attributes: Readonly<Record<string, number>>;
+}
+
+/** Which events to add up. What is left out matches everything. */
+export interface TotalsFilter {
+  readonly domain?: string;
+  readonly op?: string;
+}
+
+/** Groups events, which must be in order of `begin`. The longest wall time comes first. */
+export function totalsOf(events: readonly Activity[], { domain, op }: TotalsFilter): Total[] {
+  const groups = new Map<string, Activity[]>();
+  for (const event of events) {
+    if ((domain ?? event.domain) !== event.domain || (op ?? event.op) !== event.op) continue;
+    const key = JSON.stringify([event.domain, event.op, event.label]);
+    const group = groups.get(key);
+    if (group) group.push(event);
+    else groups.set(key, [event]);
+  }
+  return Array.from(groups.values(), addUp).sort((a, b) => b.wallNs - a.wallNs);
+}
+
+function addUp(events: readonly Activity[]): Total {
+  const details = new Set<string>();
+  const threads = new Set<number>();
+  const sums = new Map<string, number>();
+  let wallNs = 0;
+  let threadNs = 0;
+  let coveredUntil = -Infinity;
+  for (const { begin, end, detail, thread, attributes } of events) {
+    threadNs += end - begin;
+    if (end > coveredUntil) {
+      wallNs += end - Math.max(begin, coveredUntil);
+      coveredUntil = end;
+    }
+    threads.add(thread.id);
+    if (detail !== undefined) details.add(detail);
+    for (const [name, value] of Object.entries(attributes)) sums.set(name, (sums.get(name) ?? 0) + value);
+  }
+  const { domain, op, label } = events[0];
+  return {
+    domain,
+    op,
+    label,
+    details: [...details],
+    count: events.length,
+    threads: threads.size,
+    wallNs,
+    threadNs,
+    attributes: Object.fromEntries(sums),
+  };
+}

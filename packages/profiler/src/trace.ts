@@ -1,0 +1,42 @@
+import type { Activity } from '@heddle/hip-callbacks';
+import { chromeJson } from './chrome-json.js';
+import type { MemoryTrack } from './memory.js';
+import { type Total, type TotalsFilter, totalsOf } from './totals.js';
+import { writeWhole } from './write-file.js';
+
+/** What a profile heard. All times are nanoseconds on the clock of `nowNs()` from `@heddle/per-thread`. */
+export interface Trace {
+  readonly begin: number;
+  readonly end: number;
+  /** The calls and spans that began and ended within it, by `begin`. Spans are in the domain `span`. */
+  readonly events: readonly Activity[];
+  /** The threads that have an event, by id. */
+  readonly threads: readonly Activity['thread'][];
+  /** The stats that held anything or changed. */
+  readonly memory: readonly MemoryTrack[];
+  /** What was lost for lack of room. Unless both are 0, totals and peaks may be too low. */
+  readonly dropped: { readonly events: number; readonly memoryChanges: number };
+
+  /** Adds up the events by domain, op and label. The longest wall time comes first. */
+  totals(filter?: TotalsFilter): Total[];
+
+  /** Writes Chrome trace JSON, for Perfetto. The file appears whole or not at all. */
+  writeJson(file: string | URL): Promise<void>;
+}
+
+/** The part of a trace that is plain data. */
+export type TraceData = Omit<Trace, 'totals' | 'writeJson'>;
+
+/** Puts the events in order, in place, and gives the data its methods. */
+export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity[] }): Trace {
+  // Of two that begin together the outer comes first: it is the longer, or failing that, has the earlier id.
+  heard.events.sort((a, b) => a.begin - b.begin || b.end - a.end || a.correlationId - b.correlationId);
+  const threads = new Map<number, Activity['thread']>();
+  for (const { thread } of heard.events) threads.set(thread.id, thread);
+  const data: TraceData = { ...heard, threads: [...threads.values()].sort((a, b) => a.id - b.id) };
+  return {
+    ...data,
+    totals: (filter = {}) => totalsOf(data.events, filter),
+    writeJson: (file) => writeWhole(file, chromeJson(data)),
+  };
+}
