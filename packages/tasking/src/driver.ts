@@ -5,6 +5,7 @@ import type { Board } from './shared/board.js';
 import { type Body, MAX_TILES, type Shares } from './shared/shares.js';
 import { MAX_WORKERS } from './size.js';
 import type { Callable } from './task.js';
+import { taskingDomain } from './tracing.js';
 
 /** Loads that a driver spends on a helper before it sleeps: about 200 µs, more than the last piece of most runs. */
 const JOIN_SPINS = 20_000;
@@ -34,6 +35,18 @@ export function applyBody(fn: Callable, bound: readonly unknown[], args: readonl
   return (begin, end) => fn(begin, end);
 }
 
+/** Ends a run whose driver has died, and resolves when the last helper has left the body. */
+export async function abandonRun(shares: Shares, pool: Pick<Station, 'hasDied'>): Promise<void> {
+  shares.cancel();
+  for (let share = 1; share < shares.reach; share++) {
+    for (let inside; (inside = shares.tryClose(share)) !== 0;) {
+      await delay(1);
+      if (pool.hasDied(shares.seat(share), inside)) shares.leave(share);
+    }
+  }
+  shares.takeFailure();
+}
+
 /** Runs one loop from the calling thread: forks, works and joins. */
 export class Driver {
   readonly #station: Station;
@@ -59,6 +72,9 @@ export class Driver {
     const tile = grains > MAX_TILES ? grain * Math.ceil(grains / MAX_TILES) : grain;
     const helpers = board.pickHelpers(this.#id, seat, Math.min(threads, Math.ceil(count / tile)) - 1, picked);
     const { loop: outerLoop, participant: outerParticipant } = context;
+    const scope = taskingDomain.isTraced('loop')
+      ? taskingDomain.scope('loop', { label: this.#name, attributes: [count, helpers + 1] })
+      : undefined;
     context.loop = bodyContext;
     context.participant = 0;
     try {
@@ -77,23 +93,14 @@ export class Driver {
       }
       const failure = this.#join(helpers);
       if (failure) throw failure.error;
+    } catch (error) {
+      scope?.fail(error);
+      throw error;
     } finally {
+      scope?.end();
       context.loop = outerLoop;
       context.participant = outerParticipant;
     }
-  }
-
-  /** Ends a run whose driver died, without blocking. Its helpers may still be in the body. */
-  async recover(): Promise<void> {
-    const shares = this.#shares;
-    shares.cancel();
-    for (let share = 1; share < shares.reach; share++) {
-      for (let inside; (inside = shares.tryClose(share)) !== 0;) {
-        if (this.#station.hasDied(shares.seat(share), inside)) shares.leave(share);
-        else await delay(1);
-      }
-    }
-    shares.takeFailure();
   }
 
   #stoppable(signal: AbortSignal): Body {

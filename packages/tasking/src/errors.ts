@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { type ErrorCode, HeddleError } from '@heddle/types';
+import { HeddleError } from '@heddle/types';
 
 /** The error for a value that a user got wrong. */
 export function invalid(what: string, expected: string, got: unknown): HeddleError {
@@ -63,7 +63,7 @@ export function unpackThrown(packed: Thrown): unknown {
   if ('value' in packed) return packed.value;
   if ('list' in packed) return packed.list.map(unpackThrown);
   const error = packed.heddle
-    ? new HeddleError('INTERNAL' satisfies ErrorCode, packed.message)
+    ? new HeddleError('INTERNAL', packed.message)
     : new (builtIn.find((type) => type.name === packed.name) ?? Error)(packed.message);
   const define = (key: string, value: unknown, enumerable: boolean) =>
     Object.defineProperty(error, key, { value, enumerable, writable: true, configurable: true });

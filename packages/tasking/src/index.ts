@@ -13,3 +13,4 @@ export type { Loop, LoopOptions } from './loop.js';
 export type { Pool, RunOptions } from './pool.js';
 export { type Task, task, type Tasks } from './task.js';
 export { type CloseOptions, ThreadPool, type ThreadPoolOptions } from './thread-pool.js';
+export { taskingDomain } from './tracing.js';

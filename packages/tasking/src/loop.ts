@@ -1,5 +1,6 @@
 import { HeddleError } from '@heddle/types';
-import { applyBody, Driver, type Station } from './driver.js';
+import { currentTask } from './context.js';
+import { abandonRun, applyBody, Driver, type Station } from './driver.js';
 import { invalid, uncloneable } from './errors.js';
 import type { RunOptions } from './pool.js';
 import { NO_SEAT } from './shared/board.js';
@@ -47,6 +48,7 @@ export class ParallelLoop implements Loop {
   readonly #host: LoopHost;
   readonly #id: number;
   readonly #name: string;
+  readonly #shares: Shares;
   readonly #driver: Driver;
   readonly #drive: TaskHandle;
   /** Runs that have been asked for and have not ended. They all use the same shares, so only one may be under way. */
@@ -67,16 +69,14 @@ export class ParallelLoop implements Loop {
     this.#host = host;
     this.#id = id;
     this.#name = body.name;
+    this.#shares = shares;
     this.#driver = driver;
     // A pool without workers calls this function. A worker uses its own driver for the loop.
     const driveHere = (_id: number, count: number, grain: number, threads: number, stoppable: boolean) =>
-      driver.run(count, grain, threads, stoppable ? this.#signal : undefined);
+      driver.run(count, grain, threads, stoppable ? currentTask()?.signal : undefined);
     this.#drive = new TaskHandle({ module: DRIVE_LOOP_MODULE, name: body.name, bound: [] }, driveHere as Callable);
     collected.register(this, { host, id }, this);
   }
-
-  /** The signal of the asynchronous run that is under way. */
-  #signal: AbortSignal | undefined;
 
   runSync(count: number, options?: LoopOptions): void {
     const grain = options?.grain ?? 1;
@@ -99,13 +99,11 @@ export class ParallelLoop implements Loop {
     this.#check(count, grain, threads);
     const start = async () => {
       try {
-        this.#signal = signal;
         await this.#host.submit(this.#drive, [this.#id, count, grain, threads, signal !== undefined], { signal });
       } catch (error) {
-        await this.#driver.recover();
+        await abandonRun(this.#shares, this.#host);
         throw error;
       } finally {
-        this.#signal = undefined;
         this.#ended();
       }
     };

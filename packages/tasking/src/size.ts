@@ -16,10 +16,10 @@ export function checkSize(size: number): number {
 }
 
 /** The explicit size, else the environment's, else one that suits the CPUs. */
-export function chooseSize(explicit: number | undefined, cpus: number): number {
+export function chooseSize(explicit: number | undefined, cpus: number, background: boolean): number {
   if (explicit !== undefined) return checkSize(explicit);
   const text = process.env[SIZE_VARIABLE]?.trim();
-  if (!text) return Math.min(cpus, MAX_WORKERS);
+  if (!text) return background ? Math.min(Math.max(cpus >> 1, 1), 4) : Math.min(cpus, MAX_WORKERS);
   if (!/^\d+$/.test(text) || Number(text) > MAX_WORKERS) throw invalid(SIZE_VARIABLE, VALID_SIZE, text);
   return Number(text);
 }

@@ -12,6 +12,11 @@ export interface ThreadPoolOptions {
   size?: number;
   /** Workers are called `name.0`, `name.1` and so on. The default is `heddle`. */
   name?: string;
+  /**
+   * `background` is for work that should not disturb the program: by default half the CPUs, from 1 to 4, at a lower
+   * priority on Linux, and left out of activity recordings.
+   */
+  preset?: 'background';
   /** Heap and stack limits for each worker. */
   resourceLimits?: ResourceLimits;
 }
@@ -42,12 +47,15 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     if (typeof options !== 'object' || options === null) {
       throw invalid("A pool's options", 'an object, such as { size: 4 }', options);
     }
-    const { name = 'heddle', resourceLimits } = options;
+    const { name = 'heddle', preset, resourceLimits } = options;
     if (typeof name !== 'string') throw invalid("A pool's name", 'a string', name);
+    if (preset !== undefined && preset !== 'background') throw invalid("A pool's preset", "'background'", preset);
+    const background = preset === 'background';
+    const isDefault = defaultPoolOptions.has(options);
     const cpus = usableCpus();
-    const size = chooseSize(options.size, cpus);
+    const size = chooseSize(options.size, cpus, background);
     super((pool) => {
-      const scheduler = new Scheduler(pool, { name, cpus, resourceLimits, isDefault: defaultPoolOptions.has(options) });
+      const scheduler = new Scheduler(pool, { name, cpus, isDefault, background, resourceLimits });
       schedulers.set(pool, scheduler);
       return scheduler;
     });

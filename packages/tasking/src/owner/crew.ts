@@ -1,16 +1,29 @@
+import { declareStat, hostStat } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
+import { abandonRun } from '../driver.js';
 import type { Board } from '../shared/board.js';
 import { Command, type LoopSource } from '../shared/messages.js';
+import { Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
 import { WorkerLink, type WorkerSettings } from './worker-link.js';
 
 /** Workers that may die in a row, with no task or loop body to blame, before the pool stops replacing them. */
 const MAX_UNEXPLAINED_DEATHS = 3;
 
+declareStat('ThreadPool', { releaseOnExit: true });
+/** The shared memory of boards, channels and loops, which goes when their owner does. */
+const sharedBytes = hostStat('ThreadPool');
+
 /** What a crew tells the scheduler. */
 export interface CrewListener {
-  /** A worker has ended. Returns whether it was running a task. */
-  onGone(worker: WorkerLink, how: string, cause: unknown): boolean;
+  /** A worker has ended, and what it reported before that is still to be read. */
+  onLastWords(worker: WorkerLink): void;
+  /**
+   * Deals with an ended worker's jobs, and returns whether it had started any.
+   *
+   * @param quiet Resolves when no thread is left in the body of a loop that the worker was driving.
+   */
+  onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean;
   /** The set of workers has changed. */
   onChange(): void;
 }
@@ -32,6 +45,13 @@ export class Crew {
     this.#board = board;
     this.#settings = settings;
     this.#listener = listener;
+    sharedBytes.update(board.memory.byteLength);
+  }
+
+  /** Forgets what is left of a closed pool. */
+  release(): void {
+    for (const id of this.#loops.keys()) this.dropLoop(id);
+    sharedBytes.update(-this.#board.memory.byteLength);
   }
 
   /** Starts or retires workers until `size` are serving. */
@@ -67,11 +87,16 @@ export class Crew {
     // A replacement must get what the first workers got, whatever has happened to the originals since.
     if (!maker && this.#board.size > 0) source = structuredClone(source);
     this.#loops.set(id, { source, maker });
+    sharedBytes.update(source.shares.byteLength);
     for (const worker of this.workers) this.#sendLoop(worker, id, source);
   }
 
   dropLoop(id: number): void {
-    if (this.#loops.delete(id)) for (const worker of this.workers) worker.command(Command.DropLoop, id);
+    const loop = this.#loops.get(id);
+    if (!loop) return;
+    this.#loops.delete(id);
+    sharedBytes.update(-loop.source.shares.byteLength);
+    for (const worker of this.workers) worker.command(Command.DropLoop, id);
   }
 
   /** Whether a worker has ended, for an owner that is blocked and so gets no events. If so, it is replaced now. */
@@ -115,6 +140,7 @@ export class Crew {
       this.#bury(worker, error === undefined ? `exited with code ${code}` : `failed with ${String(error)}`, error);
     });
     worker.thread.unref();
+    sharedBytes.update(worker.bytes);
     this.workers = [...this.workers, worker].sort((a, b) => a.seat - b.seat);
     for (const [id, { source }] of this.#loops) this.#sendLoop(worker, id, source);
   }
@@ -134,8 +160,12 @@ export class Crew {
     worker.state = 'gone';
     this.#board.vacate(worker.seat);
     this.workers = this.workers.filter((each) => each !== worker);
-    const wasInTask = this.#listener.onGone(worker, how, cause);
-    for (const [id, { maker }] of this.#loops) if (maker === worker) this.dropLoop(id);
+    sharedBytes.update(-worker.bytes);
+    this.#listener.onLastWords(worker);
+    const orphans = [...this.#loops].filter(([, { maker }]) => maker === worker);
+    const quiet = Promise.all(orphans.map(([, { source }]) => abandonRun(new Shares(source.shares), this)));
+    for (const [id] of orphans) this.dropLoop(id);
+    const wasInTask = this.#listener.onGone(worker, how, cause, quiet);
     if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
       const message = `The pool's workers keep dying before they run a task. The last one, ${worker.name}, ${how}.`;
       this.failure = new HeddleError('WORKER_DIED', message, { cause });

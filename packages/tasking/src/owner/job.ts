@@ -19,7 +19,9 @@ export class Job {
   readonly promise: Promise<unknown>;
   resolve!: (result: unknown) => void;
   reject!: (error: unknown) => void;
-  args: unknown[];
+  readonly args: unknown[];
+  /** The correlation id of its submission, or 0. */
+  causeId = 0;
   transfer: readonly TransferListItem[] | undefined = undefined;
   signal: AbortSignal | undefined = undefined;
   /** Where it is: with a worker, on the owner itself, or else in the queue. */

@@ -11,7 +11,7 @@ const AHEAD_US = 1000;
 /** A worker that has finished nothing for this long is not doing the short work that was expected of it. */
 export const STALL_MS = 5;
 
-/** The best worker with nothing to do: booted, with no suspended task, and the most recently used, for its caches. */
+/** The best worker with nothing to do: ready, with no suspended task, and the most recently used, for its caches. */
 export function freeWorker(workers: readonly WorkerLink[]): WorkerLink | undefined {
   let best: WorkerLink | undefined;
   for (const worker of workers) {
@@ -48,5 +48,7 @@ export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: 
     else if (stalled) most = worker.load - 1;
     else if (idle) most = worker.load >> 1;
     if (most > 0) worker.recall(most, (job) => queue.unshift(job));
+    // It seemed free and started nothing, so something else is holding its thread.
+    if (worker.load === 0) worker.ready = false;
   }
 }

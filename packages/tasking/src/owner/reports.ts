@@ -80,9 +80,9 @@ function submitNested(scheduler: Scheduler, worker: WorkerLink, request: number,
     const task = worker.nestedTasks.get(definition);
     if (!(task instanceof TaskHandle)) throw task;
     if (value instanceof Unreadable) throw uncloneable(`The arguments of "${task.name}"`, value.cause);
-    const [parent, group, transfer, ...args] = value as Submission;
+    const [parent, causeId, group, transfer, ...args] = value as Submission;
     const depth = (worker.jobs.get(parent)?.depth ?? 0) + 1;
-    const job = scheduler.enqueue(task, args, { transfer: transfer as TransferListItem[] | undefined }, depth);
+    const job = scheduler.enqueue(task, args, { transfer: transfer as TransferListItem[] | undefined }, depth, causeId);
     worker.nestedJobs.set(request, job);
     return group === undefined ? job.promise : scheduler.group(group).add(job.promise);
   } catch (error) {

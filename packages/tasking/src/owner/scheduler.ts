@@ -12,6 +12,7 @@ import { Board, NO_SEAT } from '../shared/board.js';
 import { Command, type LoopSource, MAX_COST, nextId } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
 import type { TaskHandle } from '../task.js';
+import { callTask, traceSubmit } from '../tracing.js';
 import { Crew, type CrewListener } from './crew.js';
 import { type Definition, Job, JobQueue } from './job.js';
 import { freeWorker, rebalance, STALL_MS, workerAhead } from './placement.js';
@@ -71,14 +72,15 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
 
   submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined): Promise<unknown> {
     if (this.state !== 'open' && context.tasks.getStore()?.pool !== this.#pool) throw this.#closedError();
-    return this.enqueue(task, args.slice(), options, 0).promise;
+    return this.enqueue(task, args.slice(), options, 0, traceSubmit(task.name, args)).promise;
   }
 
   /** Takes a job, and hands it over at once if it is next and a worker is free. It keeps `args`. */
-  enqueue(task: TaskHandle, args: unknown[], options: RunOptions | undefined, depth: number): Job {
+  enqueue(task: TaskHandle, args: unknown[], options: RunOptions | undefined, depth: number, causeId: number): Job {
     this.checkOpen();
     if (options) checkRunOptions(task, options);
     const job = new Job((this.#lastJob = nextId(this.#lastJob)), task, this.#definitions.get(task), args, depth);
+    job.causeId = causeId;
     if (options?.transfer?.length) job.transfer = [...options.transfer];
     if (options?.signal) this.#signals.add((job.signal = options.signal), job);
     this.#unsettled++;
@@ -137,6 +139,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     clearTimeout(this.#keepAlive);
     clearTimeout(this.#stallTimer);
     this.#bell.release();
+    this.crew.release();
   }
 
   group(id: number): LocalGroup {
@@ -161,13 +164,23 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     this.#pump.kick();
   }
 
-  onGone(worker: WorkerLink, how: string, cause: unknown): boolean {
+  onLastWords(worker: WorkerLink): void {
     while (readReports(this, worker) > 0);
+  }
+
+  onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean {
     worker.recall(Infinity, (job) => this.#queue.unshift(job));
     const lost = [...worker.jobs.values()];
     for (const job of lost) {
       const message = `The worker ${worker.name} ${how} while it was running "${job.task.name}".`;
-      this.settle(job, false, new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause }));
+      const error = new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
+      worker.remove(job);
+      // Its outcome is fixed, so a later abort must not settle it early.
+      job.abortError = error;
+      void quiet.then(() => {
+        this.settle(job, false, error);
+        this.#pump.kick();
+      });
     }
     for (const orphan of worker.nestedJobs.values()) this.abort(orphan, aborted(orphan.task.name));
     return lost.length > 0;
@@ -243,7 +256,11 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
       const fn = await task.load();
       signal.throwIfAborted();
       const running = { pool: this.#pool, signal };
-      this.settle(job, true, await context.tasks.run(running, () => fn(...task.bound, ...args)));
+      this.settle(
+        job,
+        true,
+        await context.tasks.run(running, callTask, fn, [...task.bound, ...args], task.name, job.causeId),
+      );
     } catch (error) {
       this.settle(job, false, error);
     }

@@ -16,6 +16,7 @@ export interface WorkerSettings {
   readonly name: string;
   readonly cpus: number;
   readonly isDefault: boolean;
+  readonly background: boolean;
   readonly resourceLimits: ResourceLimits | undefined;
 }
 
@@ -25,6 +26,8 @@ export class WorkerLink {
   readonly name: string;
   readonly thread: Worker;
   readonly threadId: number;
+  /** The size of its channels. */
+  readonly bytes: number;
   readonly reports: ChannelReader;
   readonly jobs = new Map<number, Job>();
   /** The tasks that the worker has described and the jobs that it has submitted, by its own numbers. */
@@ -35,6 +38,7 @@ export class WorkerLink {
   backlog = 0;
   /** When it last finished a job, or got one with nothing to do. */
   lastProgress = 0;
+  /** False while it boots, and after it has left a job unstarted, until it is heard from. */
   ready = false;
   printing = false;
   /** `retiring` takes no more jobs, `stopping` has been told to exit, and `gone` has ended. */
@@ -47,10 +51,11 @@ export class WorkerLink {
   /** The job in each slot of the task channel. */
   readonly #offered = new Array<Job | undefined>(TASK_SLOTS).fill(undefined);
 
-  constructor(board: Board, seat: number, { name, cpus, isDefault, resourceLimits }: WorkerSettings) {
+  constructor(board: Board, seat: number, { name, cpus, isDefault, background, resourceLimits }: WorkerSettings) {
     const taskPorts = new MessageChannel();
     const ports = new MessageChannel();
     const [tasks, commands, reports] = [TASK_SLOTS, COMMAND_SLOTS, REPORT_SLOTS].map(channelMemory);
+    this.bytes = tasks.byteLength + commands.byteLength + reports.byteLength;
     this.seat = seat;
     this.name = `${name}.${seat}`;
     this.#board = board;
@@ -62,6 +67,7 @@ export class WorkerLink {
       seat,
       cpus,
       isDefault,
+      background,
       board: board.memory,
       tasks: { memory: tasks, port: taskPorts.port2 },
       commands: { memory: commands, port: ports.port2 },
@@ -96,7 +102,8 @@ export class WorkerLink {
       this.#defined.add(definition.id);
     }
     job.position = this.#tasks.tail;
-    this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, job.transfer);
+    if (job.causeId === 0) this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, job.transfer);
+    else this.#tasks.writeList(Command.RunTraced, job.id, definition.id, [job.causeId, ...job.args], job.transfer);
     this.#board.ring(this.seat);
     this.#offered[job.position & (TASK_SLOTS - 1)] = job;
     this.jobs.set(job.id, job);

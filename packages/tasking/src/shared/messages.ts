@@ -12,21 +12,23 @@ import type { ChannelEnd } from './channel.js';
 export const Command = {
   /** On the task channel: job, definition, arguments. */
   Run: 0,
+  /** The same, with the submission's correlation id before the arguments. */
+  RunTraced: 1,
   /** Definition, -, TaskSource. */
-  Define: 1,
+  Define: 2,
   /** Definition. */
-  Forget: 2,
+  Forget: 3,
   /** Job. */
-  Abort: 3,
+  Abort: 4,
   /** Request, -, result. */
-  Resolve: 4,
+  Resolve: 5,
   /** Request, -, Thrown. */
-  Reject: 5,
+  Reject: 6,
   /** Loop, -, LoopSource. */
-  AddLoop: 6,
+  AddLoop: 7,
   /** Loop. */
-  DropLoop: 7,
-  Stop: 8,
+  DropLoop: 8,
+  Stop: 9,
 } as const;
 
 /** Worker to owner. Requests and definitions are numbered by the worker here. */
@@ -53,11 +55,18 @@ export const Report = {
   DropLoop: 9,
   /** -, 1 while the worker's stdout or stderr holds text that the owner has yet to print, and then 0. */
   Printing: 10,
+  /** It has booted, or has caught up with a task that was taken back. */
   Ready: 11,
 } as const;
 
-/** A nested task. `transfer` lists what was moved with it, and must be moved on. */
-export type Submission = [parentJob: number, group: number | undefined, transfer: unknown, ...args: unknown[]];
+/** A task that `job` submits. `transfer` lists what was moved with it, and must be moved on. */
+export type Submission = [
+  job: number,
+  causeId: number,
+  group: number | undefined,
+  transfer: unknown,
+  ...args: unknown[],
+];
 
 /** What a worker needs in order to help with a loop. The task's bound arguments come before `begin` and `end`. */
 export interface LoopSource {
@@ -75,6 +84,7 @@ export interface WorkerSetup {
   readonly seat: number;
   readonly cpus: number;
   readonly isDefault: boolean;
+  readonly background: boolean;
   readonly board: SharedArrayBuffer;
   readonly tasks: ChannelEnd;
   readonly commands: ChannelEnd;

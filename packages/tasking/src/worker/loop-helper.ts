@@ -7,12 +7,14 @@ import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { type Body, Shares } from '../shared/shares.js';
 import { TaskHandle } from '../task.js';
+import { taskingDomain } from '../tracing.js';
 
 /** How long a helper keeps watching its share after a run: longer than the serial steps between most runs. */
 const LINGER_MS = 0.3;
 
 interface KnownLoop {
   readonly id: number;
+  readonly name: string;
   readonly shares: Shares;
   readonly driver: Promise<Driver>;
   /** Set once the body's module is imported. Until then, invitations are left alone. */
@@ -45,7 +47,7 @@ export class LoopHelper {
       onLoaded();
       return new Driver(this.#station, id, name, shares, loop.body);
     });
-    const loop: KnownLoop = { id, shares, driver };
+    const loop: KnownLoop = { id, name, shares, driver };
     driver.catch((error: Error) => process.emitWarning(`A worker cannot help with "${name}". ${error.message}`));
     this.#loops.set(id, loop);
   }
@@ -86,7 +88,8 @@ export class LoopHelper {
    */
   help(seen: number, deadline: number, linger: boolean): void {
     const { board, seat, bodyContext } = this.#station;
-    const { id, shares, body } = this.#loop as Required<KnownLoop>;
+    const loop = this.#loop as Required<KnownLoop>;
+    const { id, shares } = loop;
     const share = this.#share;
     board.watch(seat, id, share);
     context.loop = bodyContext;
@@ -94,8 +97,7 @@ export class LoopHelper {
     for (let now = 0; now < deadline;) {
       let open = false;
       for (let i = 0; i < SPINS_PER_CLOCK && !open; i++) open = shares.isOpenFor(share, seat);
-      const entered = open && shares.enter(share, seat, threadId);
-      if (entered) this.#work(shares, share, body);
+      if (open && shares.enter(share, seat, threadId)) this.#work(loop, share);
       if (!linger) break;
       now = performance.now();
       if (open) this.#lingerUntil = now + LINGER_MS;
@@ -111,13 +113,19 @@ export class LoopHelper {
     if (this.#inside) this.#loop?.shares.cancel();
   }
 
-  #work(shares: Shares, share: number, body: Body): void {
+  #work({ name, shares, body }: Required<KnownLoop>, share: number): void {
+    const scope = taskingDomain.isTraced('help')
+      ? taskingDomain.scope('help', { label: name, attributes: [share] })
+      : undefined;
     this.#inside = true;
     try {
       shares.work(share, body);
     } catch (error) {
       shares.fail(error);
+      scope?.fail(error);
     }
+    // Before leaving, so that a recording that stops right after the run has this record.
+    scope?.end();
     this.#inside = false;
     shares.leave(share);
   }

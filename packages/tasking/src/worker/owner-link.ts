@@ -10,6 +10,7 @@ import { Board, NO_SEAT } from '../shared/board.js';
 import { ChannelWriter, Unreadable } from '../shared/channel.js';
 import { type LoopSource, nextId, Report, type Submission, type WorkerSetup } from '../shared/messages.js';
 import { checkCall, type TaskHandle } from '../task.js';
+import { traceSubmit } from '../tracing.js';
 
 interface Request {
   readonly name: string;
@@ -54,7 +55,7 @@ export class OwnerLink implements LoopHost {
     if (options) checkRunOptions(task, options);
     const parent = context.tasks.getStore();
     const transfer = options?.transfer?.length ? options.transfer : undefined;
-    const submission: Submission = [parent?.job ?? 0, group, transfer, ...args];
+    const submission: Submission = [parent?.job ?? 0, traceSubmit(task.name, args), group, transfer, ...args];
     try {
       const definition = this.#definitions.get(task);
       this.#lastId = nextId(this.#lastId);

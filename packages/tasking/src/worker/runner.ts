@@ -2,15 +2,19 @@ import { performance } from 'node:perf_hooks';
 import { context } from '../context.js';
 import { packThrown, uncloneable } from '../errors.js';
 import type { Pool } from '../pool.js';
-import { BUSY, FREE, NO_SEAT } from '../shared/board.js';
+import { BUSY, FREE } from '../shared/board.js';
 import { ChannelReader, Unreadable } from '../shared/channel.js';
 import type { Doorbell } from '../shared/doorbell.js';
 import { Command, DRIVE_LOOP_MODULE, type LoopSource, MAX_COST, Report, type WorkerSetup } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
 import { type Callable, TaskHandle, type TaskSource } from '../task.js';
+import { callTask } from '../tracing.js';
 import { LoopHelper } from './loop-helper.js';
 import type { OwnerLink } from './owner-link.js';
 import { type TaskHost, WorkerTask } from './worker-task.js';
+
+/** After a longer task than this, spinning saves little, and may take the CPU that the owner needs for the result. */
+const SPIN_AFTER_US = 500;
 
 /** A worker's main loop: it obeys commands, runs tasks one at a time, and helps with loops in between. */
 export class Runner implements Pumped, TaskHost {
@@ -27,7 +31,8 @@ export class Runner implements Pumped, TaskHost {
   #calling: WorkerTask | undefined;
   /** How many tasks are under way and not waiting for others. Another starts only when there is none. */
   #active = 0;
-  /** Whether the last thing done was a task, after which another is likely. */
+  #finishedAt = 0;
+  /** Whether the last thing done was a short task, after which another is likely. */
   #expectsTask = false;
   #answered = false;
   #stopping = false;
@@ -56,8 +61,8 @@ export class Runner implements Pumped, TaskHost {
       return 'yield';
     }
     if (this.#active === 0 && this.#tasks.next()) {
-      this.#start();
-      this.#expectsTask = true;
+      do this.#start();
+      while (this.#suspended.size === 0 && this.#finishedAt < deadline && this.#tasks.next());
       return 'again';
     }
     const idle = this.#suspended.size === 0;
@@ -124,19 +129,20 @@ export class Runner implements Pumped, TaskHost {
 
   /** Starts the task that has just been read. */
   #start(): void {
-    const { id, detail, claimed } = this.#tasks;
+    const { kind, id, detail, claimed } = this.#tasks;
     const args = this.#tasks.take();
-    // The owner may be waiting for the room that a revoked task took.
-    if (!claimed) return this.#owner.board.ring(NO_SEAT);
+    // The owner may have given up on this worker, or be waiting for the room that a revoked task took.
+    if (!claimed) return this.#owner.report(Report.Ready);
     this.#setActivity(BUSY);
     this.#active++;
     // The task exists before its definition is read, because an abort may be among the same commands.
     const task = (this.#calling = new WorkerTask(this, id));
-    if (!this.#definitions.has(detail)) this.readCommands();
+    this.readCommands();
     const handle = this.#definitions.get(detail) as TaskHandle | Unreadable;
     if (handle instanceof TaskHandle) task.name = handle.name;
     const unreadable = handle instanceof Unreadable ? handle : args instanceof Unreadable ? args : undefined;
     if (unreadable) return this.#finish(task, false, uncloneable(`The arguments of "${task.name}"`, unreadable.cause));
+    if (kind === Command.RunTraced) task.causeId = (args as unknown[]).shift() as number;
     this.#run(task, handle as TaskHandle, args as unknown[]);
   }
 
@@ -154,7 +160,14 @@ export class Runner implements Pumped, TaskHost {
     this.#calling = task;
     task.startedAt = performance.now();
     try {
-      result = context.tasks.run(task, Reflect.apply, fn, undefined, bound.length > 0 ? [...bound, ...args] : args);
+      result = context.tasks.run(
+        task,
+        callTask,
+        fn,
+        bound.length > 0 ? [...bound, ...args] : args,
+        task.name,
+        task.causeId,
+      );
       if (typeof (result as PromiseLike<unknown> | undefined)?.then === 'function') {
         this.#suspended.set(task.job, task);
         return void Promise.resolve(result).then(
@@ -173,7 +186,9 @@ export class Runner implements Pumped, TaskHost {
   #finish(task: WorkerTask, ok: boolean, outcome: unknown): void {
     task.finished = true;
     if (!task.waiting) this.#active--;
-    const cost = Math.min(MAX_COST, Math.ceil((performance.now() - task.startedAt) * 1000));
+    this.#finishedAt = performance.now();
+    const cost = Math.min(MAX_COST, Math.ceil((this.#finishedAt - task.startedAt) * 1000));
+    this.#expectsTask = cost < SPIN_AFTER_US;
     this.#holdForOutput();
     // Before the report, so that a loop that the owner starts next finds this worker available.
     if (this.#active === 0) this.#setActivity(FREE);

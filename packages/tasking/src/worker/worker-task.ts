@@ -18,6 +18,8 @@ export class WorkerTask implements RunningTask {
   waiting = false;
   finished = false;
   startedAt = 0;
+  /** The correlation id of its submission, or 0. */
+  causeId = 0;
   readonly #host: TaskHost;
   #controller: AbortController | undefined;
   #waits = 0;
