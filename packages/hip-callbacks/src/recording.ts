@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
-import { type EventBatch, type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
+import { type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { Backlog } from './backlog.js';
 import { checkName, definedOps, unknownOp } from './definition.js';
-import { type Activity, type Field, log, RecordReader } from './records.js';
+import { type Activity, type Field, log } from './records.js';
 import { EVERYTHING, type Hold, reclaimSeats, switchOf, switchOn } from './switches.js';
 
 /** What to record. With neither `domain` nor `ops`, it is everything, including domains that are defined later. */
@@ -59,22 +60,14 @@ export function afterRecord(): void {
 }
 
 class Recording implements ActivityRecording {
-  readonly #domain: string | undefined;
-  readonly #ops: ReadonlySet<string> | undefined;
-  readonly #limit: number;
   readonly #listener: EventListener<Field>;
-  readonly #reader: RecordReader;
+  readonly #backlog: Backlog;
   readonly #hold: Hold;
   readonly #timer: NodeJS.Timeout;
-  #records: Activity[] = [];
-  #dropped = 0;
   #abandoned = false;
 
   constructor(options: RecordingOptions, limit: number) {
     const wanted = switchesFor(options);
-    this.#domain = options.domain;
-    this.#ops = options.ops && new Set(options.ops);
-    this.#limit = limit;
     // Listen first, so that no call that begins after `since` can write to a log that nobody hears.
     this.#listener = log.listen();
     const since = nowNs();
@@ -84,7 +77,8 @@ class Recording implements ActivityRecording {
       this.#listener.stop();
       throw error;
     }
-    this.#reader = new RecordReader(this.#hold.bit, since);
+    const { domain, ops } = options;
+    this.#backlog = new Backlog({ bit: this.#hold.bit, since, domain, ops: ops && [...ops], limit });
     this.#timer = setInterval(() => this.collect(), COLLECT_EVERY_MS).unref();
     open.add(this);
   }
@@ -94,17 +88,14 @@ class Recording implements ActivityRecording {
       throw new HeddleError('FAILED_PRECONDITION', 'This recording was started before attach(). Start another.');
     }
     this.collect();
-    const batch = { records: this.#records, dropped: this.#dropped };
-    this.#records = [];
-    this.#dropped = 0;
-    return batch;
+    return this.#backlog.take();
   }
 
   stop(): ActivityBatch {
     if (open.has(this)) {
       const until = nowNs();
       this.#close();
-      this.#keep(this.#listener.stop(), until);
+      this.#backlog.add(this.#listener.stop(), until);
     }
     return this.take();
   }
@@ -115,7 +106,7 @@ class Recording implements ActivityRecording {
   }
 
   collect(): void {
-    if (open.has(this)) this.#keep(this.#listener.drain(), Infinity);
+    if (open.has(this)) this.#backlog.add(this.#listener.drain(), Infinity);
   }
 
   /** Its log and its clock stayed behind in the registry that this thread has left. */
@@ -128,18 +119,6 @@ class Recording implements ActivityRecording {
     open.delete(this);
     clearInterval(this.#timer);
     this.#hold.release();
-  }
-
-  #keep({ events, dropped }: EventBatch<Field>, until: number): void {
-    this.#dropped += dropped;
-    for (const event of events) {
-      const record = this.#reader.read(event);
-      if (record === undefined || record.end > until) continue;
-      // A thread can stall between reading the switches and the clock, and so carry the bit of the seat's last holder.
-      if ((this.#domain ?? record.domain) !== record.domain || this.#ops?.has(record.op) === false) continue;
-      if (this.#records.length < this.#limit) this.#records.push(record);
-      else this.#dropped++;
-    }
   }
 }
 

@@ -3,10 +3,9 @@
  * record that follows it on the same thread. The record comes last, and its writer gives up at the first row that finds
  * no room, so a record is either whole or counted as one drop.
  */
-import { eventLog, internedString, type ThreadValue } from '@heddle/per-thread';
+import { eventLog } from '@heddle/per-thread';
 import type { Metadata, TimedCall } from './call.js';
-import type { OpDescription } from './op.js';
-import { pack, textCode, UNITS_PER_NUMBER, unpack } from './texts.js';
+import { pack, textCode, UNITS_PER_NUMBER } from './texts.js';
 
 /** A finished call, from any thread. */
 export interface Activity {
@@ -36,24 +35,24 @@ export interface Activity {
   readonly failed: boolean;
 }
 
-const ATTRIBUTES = ['a0', 'a1', 'a2', 'a3'] as const;
+export const ATTRIBUTES = ['a0', 'a1', 'a2', 'a3'] as const;
 export const MAX_ATTRIBUTES = ATTRIBUTES.length;
 
 /** The fields that a TEXT row fills with text. */
-const PAYLOAD = ['parentId', 'causeId', 'externalId', 'begin', 'end', 'label', 'detail', ...ATTRIBUTES] as const;
-const FIELDS = ['kind', 'correlationId', 'flags', ...PAYLOAD] as const;
+export const PAYLOAD = ['parentId', 'causeId', 'externalId', 'begin', 'end', 'label', 'detail', ...ATTRIBUTES] as const;
+export const FIELDS = ['kind', 'correlationId', 'flags', ...PAYLOAD] as const;
 const UNITS_PER_ROW = PAYLOAD.length * UNITS_PER_NUMBER;
 
 export type Field = (typeof FIELDS)[number];
-type Row = Record<Field, number>;
+export type Row = Record<Field, number>;
 
 /** No op's description is the empty string, whose id this is. */
-const TEXT = 0;
+export const TEXT = 0;
 
 // The low bits of `flags` name the recordings that wanted the call.
-const ASYNC = 1 << 16;
-const FAILED = 1 << 17;
-const HAS_METADATA = 1 << 18;
+export const ASYNC = 1 << 16;
+export const FAILED = 1 << 17;
+export const HAS_METADATA = 1 << 18;
 
 export const log = eventLog('@heddle/hip-callbacks:1 activity', FIELDS, { listenersOnly: true });
 
@@ -98,95 +97,4 @@ function spellOut(correlationId: number, recordings: number, text: string): bool
     if (!log.write(...(row as Parameters<typeof log.write>))) return false;
   }
   return true;
-}
-
-/** What a reader keeps about one writing thread. */
-interface Writer {
-  /** Shared by all of the thread's records, so that a later name reaches the earlier ones. */
-  readonly thread: { readonly id: number; name: string };
-  text: string;
-  /** The correlation id of the record that `text` belongs to. */
-  textOwner: number;
-}
-
-const NO_ATTRIBUTES = Object.freeze({});
-
-/** Turns rows into the records of one recording. */
-export class RecordReader {
-  readonly #bit: number;
-  readonly #since: number;
-  readonly #writers = new Map<number, Writer>();
-  readonly #descriptions = new Map<number, OpDescription>();
-
-  constructor(bit: number, since: number) {
-    this.#bit = bit;
-    this.#since = since;
-  }
-
-  /** Undefined for a row of text, or one that is not this recording's. */
-  read({ thread, value: row }: ThreadValue<Row>): Activity | undefined {
-    if ((row.flags & this.#bit) === 0) return undefined;
-    let writer = this.#writers.get(thread.id);
-    if (!writer)
-      this.#writers.set(thread.id, (writer = { thread: { id: thread.id, name: '' }, text: '', textOwner: 0 }));
-    writer.thread.name = thread.name;
-    if (writer.textOwner !== row.correlationId) writer.text = '';
-    if (row.kind === TEXT) {
-      writer.textOwner = row.correlationId;
-      writer.text += PAYLOAD.map((field) => unpack(row[field])).join('');
-      return undefined;
-    }
-    // An earlier call has this bit from the recording that had the seat before.
-    return row.begin < this.#since ? undefined : this.#decode(row, writer);
-  }
-
-  #decode(row: Row, writer: Writer): Activity {
-    const { domain, domainId, op, opId, attributes } = this.#describe(row.kind);
-    const label = takeText(row.label, writer);
-    const detail = takeText(row.detail, writer);
-    return {
-      domain,
-      domainId,
-      op,
-      opId,
-      correlationId: row.correlationId,
-      parentId: row.parentId,
-      causeId: row.causeId,
-      externalId: Number.isNaN(row.externalId) ? undefined : row.externalId,
-      begin: row.begin,
-      end: row.end,
-      thread: writer.thread,
-      label,
-      detail,
-      attributes: attributes.length === 0 ? NO_ATTRIBUTES : nameValues(attributes, row),
-      // What is left is the JSON of an object, and then padding.
-      metadata:
-        row.flags & HAS_METADATA ? JSON.parse(writer.text.slice(0, writer.text.lastIndexOf('}') + 1)) : undefined,
-      async: (row.flags & ASYNC) !== 0,
-      failed: (row.flags & FAILED) !== 0,
-    };
-  }
-
-  #describe(kind: number): OpDescription {
-    let description = this.#descriptions.get(kind);
-    if (!description) this.#descriptions.set(kind, (description = JSON.parse(internedString(kind)) as OpDescription));
-    return description;
-  }
-}
-
-function takeText(code: number, writer: Writer): string | undefined {
-  if (Number.isNaN(code)) return undefined;
-  if (code >= 0) return internedString(code);
-  const text = writer.text.slice(0, -code);
-  writer.text = writer.text.slice(-code);
-  return text;
-}
-
-function nameValues(names: readonly string[], row: Row): Record<string, number> {
-  const named: Record<string, number> = {};
-  for (let i = 0; i < names.length; i++) {
-    const value = row[ATTRIBUTES[i]];
-    if (!Number.isNaN(value)) named[names[i]] = value;
-  }
-  return named;
 }
