@@ -59,7 +59,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     this.cpus = settings.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.crew = new Crew(this.board, settings, this);
-    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, settings.cpus > 1));
+    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, settings.cpus));
   }
 
   get isIdle(): boolean {
@@ -90,6 +90,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     const worker = this.#queue.peek() ? undefined : freeWorker(this.crew.workers);
     if (worker) this.#offer(worker, job);
     else this.#queue.push(job);
+    worker?.announce();
     return job;
   }
 
@@ -237,6 +238,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
       else if (stranded) this.settle(job, false, failure);
       else void this.#runInline(job);
     }
+    for (const worker of workers) worker.announce();
   }
 
   #offer(worker: WorkerLink, job: Job): void {

@@ -48,6 +48,7 @@ export class WorkerLink {
   readonly #tasks: ChannelWriter;
   readonly #commands: ChannelWriter;
   readonly #defined = new Set<number>();
+  #unannounced = false;
   /** The job in each slot of the task channel. */
   readonly #offered = new Array<Job | undefined>(TASK_SLOTS).fill(undefined);
 
@@ -79,7 +80,7 @@ export class WorkerLink {
   }
 
   get takesJobs(): boolean {
-    return this.state === 'serving' && this.#tasks.hasRoom;
+    return this.state === 'serving' && this.load < TASK_SLOTS && this.#tasks.hasRoom;
   }
 
   /** Whether it may hold a job that it has not started. */
@@ -94,7 +95,7 @@ export class WorkerLink {
     this.#board.ring(this.seat);
   }
 
-  /** Hands over a job. If its arguments cannot be cloned, it throws and the job stays with the caller. */
+  /** Hands over a job, to be followed by `announce`. If its arguments cannot be cloned, it throws and the job stays with the caller. */
   offer(job: Job): void {
     const { definition } = job;
     if (!this.#defined.has(definition.id)) {
@@ -104,13 +105,19 @@ export class WorkerLink {
     job.position = this.#tasks.tail;
     if (job.causeId === 0) this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, job.transfer);
     else this.#tasks.writeList(Command.RunTraced, job.id, definition.id, [job.causeId, ...job.args], job.transfer);
-    this.#board.ring(this.seat);
+    this.#unannounced = true;
     this.#offered[job.position & (TASK_SLOTS - 1)] = job;
     this.jobs.set(job.id, job);
     job.worker = this;
     job.cost = definition.cost;
     if (this.load === 0) this.lastProgress = performance.now();
     this.#count(job, 1);
+  }
+
+  /** Rings once for all the jobs offered since the last time. */
+  announce(): void {
+    if (this.#unannounced) this.#board.ring(this.seat);
+    this.#unannounced = false;
   }
 
   forget(definition: number): void {

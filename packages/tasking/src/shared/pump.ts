@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { Doorbell } from './doorbell.js';
+import { SpinBudget } from './spin-budget.js';
 
 /** How long a pump may keep the event loop from turning. A turn costs a few microseconds. */
 const SLICE_MS = 1;
@@ -30,16 +31,16 @@ const resolved = Promise.resolve();
 export class Pump {
   readonly #bell: Doorbell;
   readonly #work: Pumped;
-  readonly #maySpin: boolean;
+  readonly #budget: SpinBudget;
   /** Keeps the async context of whoever woke the pump out of the work that it starts. */
   readonly #scope = new AsyncResource('heddle.tasking');
   #scheduled = false;
   #deadline = 0;
 
-  constructor(bell: Doorbell, work: Pumped, maySpin: boolean) {
+  constructor(bell: Doorbell, work: Pumped, cpus: number) {
     this.#bell = bell;
     this.#work = work;
-    this.#maySpin = maySpin;
+    this.#budget = new SpinBudget(cpus);
   }
 
   /** Asks for a step soon. */
@@ -73,9 +74,17 @@ export class Pump {
     const awake =
       next === 'again' ||
       next === 'yield' ||
-      (next === 'spin' && this.#maySpin && bell.spin(seen, SPIN_MS)) ||
+      (next === 'spin' && this.#spin(seen)) ||
       !this.#work.maySleep() ||
       !bell.sleep(seen, this.#rung);
     if (awake) this.kick();
+  }
+
+  #spin(seen: number): boolean {
+    if (!this.#budget.take()) return false;
+    const rung = this.#bell.spin(seen, SPIN_MS);
+    if (rung) this.#budget.hit();
+    else this.#budget.miss();
+    return rung;
   }
 }

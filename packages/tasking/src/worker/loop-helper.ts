@@ -6,6 +6,7 @@ import { applyBody, Driver, type Station } from '../driver.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { type Body, Shares } from '../shared/shares.js';
+import { SpinBudget } from '../shared/spin-budget.js';
 import { TaskHandle } from '../task.js';
 import { taskingDomain } from '../tracing.js';
 
@@ -25,17 +26,19 @@ interface KnownLoop {
 export class LoopHelper {
   readonly #station: Station;
   readonly #bell: Doorbell;
+  readonly #budget: SpinBudget;
   readonly #loops = new Map<number, KnownLoop>();
   /** The share that was last found open, which is the likeliest to open again. */
   #loop: KnownLoop | undefined;
   #share = 0;
   #inside = false;
-  /** When watching that share stops being worth it. */
+  /** When watching that share stops being worth it, or 0 if it is not being watched. */
   #lingerUntil = 0;
 
   constructor(station: Station, bell: Doorbell) {
     this.#station = station;
     this.#bell = bell;
+    this.#budget = new SpinBudget(station.cpus);
   }
 
   /** Learns a loop, and calls `onLoaded` when it can take part. */
@@ -94,16 +97,20 @@ export class LoopHelper {
     board.watch(seat, id, share);
     context.loop = bodyContext;
     context.participant = share;
+    let lingering = this.#lingerUntil > 0;
     for (let now = 0; now < deadline;) {
       let open = false;
       for (let i = 0; i < SPINS_PER_CLOCK && !open; i++) open = shares.isOpenFor(share, seat);
       if (open && shares.enter(share, seat, threadId)) this.#work(loop, share);
-      if (!linger) break;
+      if (open && lingering) this.#budget.hit();
       now = performance.now();
-      if (open) this.#lingerUntil = now + LINGER_MS;
-      if (now >= this.#lingerUntil || this.#bell.count !== seen) break;
+      // Even a run that ended before the helper got in is likely to be followed by another.
+      if (open || !lingering) this.#lingerUntil = linger && this.#budget.take() ? now + LINGER_MS : 0;
+      else if (now >= this.#lingerUntil) this.#budget.miss();
+      lingering = linger && now < this.#lingerUntil;
+      if (!lingering || this.#bell.count !== seen) break;
     }
-    if (!linger) this.#lingerUntil = 0;
+    if (!lingering) this.#lingerUntil = 0;
     context.loop = undefined;
     context.participant = 0;
   }
@@ -134,8 +141,7 @@ export class LoopHelper {
     if (!loop?.body || !loop.shares.isOpenFor(share, this.#station.seat)) return false;
     this.#loop = loop;
     this.#share = share;
-    // Even if this run is over before the helper gets in, another is likely to follow.
-    this.#lingerUntil = performance.now() + LINGER_MS;
+    this.#lingerUntil = 0;
     return true;
   }
 }

@@ -44,7 +44,7 @@ export class Runner implements Pumped, TaskHost {
     this.pool = pool;
     this.#owner = owner;
     this.#bell = owner.board.doorbell(owner.seat);
-    this.#pump = new Pump(this.#bell, this, owner.cpus > 1);
+    this.#pump = new Pump(this.#bell, this, owner.cpus);
     this.#tasks = new ChannelReader(setup.tasks);
     this.#commands = new ChannelReader(setup.commands);
     this.loops = new LoopHelper(owner, this.#bell);
@@ -67,7 +67,7 @@ export class Runner implements Pumped, TaskHost {
     }
     const idle = this.#suspended.size === 0;
     if (this.loops.isWanted()) {
-      this.loops.help(seen, deadline, idle && this.#owner.cpus > 1);
+      this.loops.help(seen, deadline, idle);
       this.#expectsTask = false;
       // Between two turns the worker still counts as the loop's, so that the next run picks it again.
       this.#activity = undefined;
