@@ -1,0 +1,20 @@
+import { HeddleError } from '@heddle/types';
+
+export function invalid(message: string): never {
+  throw new HeddleError('INVALID_ARGUMENT', message);
+}
+
+export function unimplemented(message: string): never {
+  throw new HeddleError('UNIMPLEMENTED', message);
+}
+
+/** The same error, saying where it happened. */
+export function within(place: string, cause: unknown): HeddleError {
+  const code = cause instanceof HeddleError ? cause.code : 'INTERNAL';
+  return new HeddleError(code, `${place}: ${cause instanceof Error ? cause.message : String(cause)}`, { cause });
+}
+
+/** Names come from files, so they are escaped to keep a message on one line. */
+export const quote = (name: string): string => JSON.stringify(name);
+
+export const showList = (list: readonly (number | string)[]): string => `[${list.join(', ')}]`;

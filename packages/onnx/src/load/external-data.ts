@@ -1,0 +1,99 @@
+import { type FileHandle, open } from 'node:fs/promises';
+import path from 'node:path';
+import { HeddleError } from '@heddle/types';
+import type { ExternalDataFileType, FileType } from 'onnxruntime-common';
+import { invalid, quote, within } from '../errors.js';
+import { fileError } from './file-error.js';
+import { LFS_POINTER } from './parse.js';
+
+interface DataFile {
+  readonly size: number;
+  /** Fills `target` from a range that lies within `size`. */
+  read(target: Uint8Array, offset: number): Promise<void>;
+}
+
+/** The files in which a model keeps its weights. They stay open until `close()`. */
+export class ExternalData {
+  readonly #folder: string | undefined;
+  readonly #given = new Map<string, FileType>();
+  readonly #files = new Map<string, DataFile>();
+  readonly #handles: FileHandle[] = [];
+
+  /**
+   * @param folder The model's folder, unless the model came as bytes.
+   * @param given The `externalData` option, which is looked in first.
+   */
+  constructor(folder: string | undefined, given: readonly ExternalDataFileType[] = []) {
+    this.#folder = folder;
+    if (!Array.isArray(given)) invalid('externalData must be an array of paths or of { path, data }.');
+    for (const entry of given) {
+      if (typeof entry === 'string') this.#given.set(path.normalize(entry), entry).set(path.basename(entry), entry);
+      else if (typeof entry?.path === 'string' && entry.data) this.#given.set(path.normalize(entry.path), entry.data);
+      else invalid('each entry of externalData must be a path or { path, data }.');
+    }
+  }
+
+  /** Reads the `length` bytes that a tensor's entries point to. `allocate` is called once they are known to exist. */
+  async read(entries: ReadonlyMap<string, string>, length: number, allocate: () => Uint8Array): Promise<void> {
+    const location = entries.get('location') ?? '';
+    try {
+      const offset = Number(entries.get('offset') ?? 0);
+      if (!Number.isSafeInteger(offset) || offset < 0) invalid('the offset into it is not a whole number.');
+      if (Number(entries.get('length') ?? length) !== length) invalid(`the tensor's stated length is not ${length}.`);
+      const file = this.#files.get(location) ?? (await this.#open(location));
+      this.#files.set(location, file);
+      if (offset + length > file.size) await explainShort(file, offset + length);
+      await file.read(allocate(), offset);
+    } catch (error) {
+      throw within(`the weights file ${quote(location)}`, fileError(error));
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#handles.splice(0).map((handle) => handle.close()));
+  }
+
+  async #open(location: string): Promise<DataFile> {
+    const source = this.#given.get(path.normalize(location)) ?? this.#besideModel(location);
+    if (typeof source !== 'string') return inMemory(source instanceof Blob ? await source.arrayBuffer() : source);
+    const handle = await open(path.resolve(this.#folder ?? '', source));
+    this.#handles.push(handle);
+    return {
+      size: (await handle.stat()).size,
+      async read(target, offset) {
+        for (let filled = 0; filled < target.length;) {
+          const { bytesRead } = await handle.read(target, filled, target.length - filled, offset + filled);
+          if (bytesRead === 0) invalid('it became shorter while it was read.');
+          filled += bytesRead;
+        }
+      },
+    };
+  }
+
+  /** The path is judged as written. Symbolic links are followed, because Hugging Face's cache is made of them. */
+  #besideModel(location: string): string {
+    if (location === '' || path.win32.parse(location).root !== '' || location.split(/[\\/]/).includes('..')) {
+      invalid("its path must stay inside the model's folder.");
+    }
+    if (this.#folder !== undefined) return location;
+    throw new HeddleError(
+      'NOT_FOUND',
+      'a model given as bytes has no folder. Pass the file in the externalData option.',
+    );
+  }
+}
+
+function inMemory(data: Uint8Array | ArrayBufferLike): DataFile {
+  const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
+  return {
+    size: bytes.length,
+    read: async (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
+  };
+}
+
+async function explainShort(file: DataFile, needed: number): Promise<never> {
+  const head = new Uint8Array(Math.min(file.size, 64));
+  await file.read(head, 0);
+  if (LFS_POINTER.test(String.fromCharCode(...head))) invalid('it is a Git LFS pointer. Run `git lfs pull`.');
+  return invalid(`it is truncated: it has ${file.size} bytes, and the model reads up to ${needed}. Get it again.`);
+}

@@ -1,0 +1,36 @@
+import { readFile } from 'node:fs/promises';
+import path from 'node:path';
+import type { ExternalDataFileType } from 'onnxruntime-common';
+import { within } from '../errors.js';
+import { type Graph, resolveGraph } from '../plan/graph.js';
+import { ExternalData } from './external-data.js';
+import { fileError } from './file-error.js';
+import { parseModel } from './parse.js';
+import { Weights } from './weights.js';
+
+/** A checked graph and its weights, which the receiver must dispose. It holds nothing of the file's bytes. */
+export interface LoadedModel {
+  readonly graph: Graph;
+  readonly weights: Weights;
+}
+
+/** Reads a model from a path or from bytes. Every error names the model. */
+export async function loadModel(
+  source: string | Uint8Array,
+  externalData: readonly ExternalDataFileType[] | undefined,
+): Promise<LoadedModel> {
+  const isPath = typeof source === 'string';
+  const files = new ExternalData(isPath ? path.dirname(path.resolve(source)) : undefined, externalData);
+  const weights = new Weights();
+  try {
+    const bytes = isPath ? await readFile(source).catch((error) => Promise.reject(fileError(error))) : source;
+    const graph = resolveGraph(parseModel(bytes), weights);
+    await weights.load(files);
+    return { graph, weights };
+  } catch (error) {
+    weights.dispose();
+    throw within(isPath ? `Cannot load the model ${source}` : 'Cannot load the model', error);
+  } finally {
+    await files.close();
+  }
+}

@@ -1,0 +1,44 @@
+import { HeddleError } from '@heddle/types';
+import { invalid } from '../errors.js';
+import { decodeModel, type GraphProto } from '../proto/model.js';
+
+/** A model that is well formed as a file. Its graph is not yet checked. */
+export interface Model {
+  readonly opsets: ReadonlyMap<string, number>;
+  readonly graph: GraphProto;
+}
+
+const convert = (format: string): string => `it is ${format}, not an ONNX model. Export the model to ONNX.`;
+
+export const LFS_POINTER = /^version https:\/\/git-lfs/;
+
+/** What people pass by mistake, known by its first bytes. */
+const lookalikes: readonly (readonly [RegExp, string])[] = [
+  [/^$/, 'it is empty. Get the model again.'],
+  [LFS_POINTER, 'it is a Git LFS pointer, not the model. Run `git lfs pull`.'],
+  [/^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i, 'it is an HTML page. Download the raw file.'],
+  [/^PK[^]{2}/, convert('a ZIP archive, such as a PyTorch or Keras checkpoint')],
+  [/^\x80[^]\x8a/, convert('a PyTorch pickle')],
+  [/^[^]{4}TFL3/, convert('a TensorFlow Lite model')],
+  [/^[^]{4}ORTM/, convert("in ONNX Runtime's own .ort format")],
+  [/^GGUF/, convert('a GGUF file')],
+  [/^\x89HDF/, convert('an HDF5 file, such as a Keras model')],
+  [/^[^]{4}\0{4}\{/, convert('a safetensors file')],
+  [/^[^]\x8b/, 'it is compressed with gzip. Unpack it first.'],
+  [/^(\xef\xbb\xbf)?\s*[{[]\s*["{[]/, 'it is JSON, not an ONNX model. Give the .onnx file.'],
+];
+
+/** Decodes a model file, or says what the file is instead. */
+export function parseModel(bytes: Uint8Array): Model {
+  try {
+    const { opsets, graph } = decodeModel(bytes);
+    if (graph && opsets.size > 0) return { opsets, graph };
+  } catch (error) {
+    if (error instanceof HeddleError) throw error;
+  }
+  const head = String.fromCharCode(...bytes.subarray(0, 256));
+  const lookalike = lookalikes.find(([pattern]) => pattern.test(head));
+  if (lookalike) invalid(lookalike[1]);
+  // Writers put fields in order, so a model opens with the tag of the first: its IR version.
+  return invalid(bytes[0] === 0x08 ? 'it is truncated or damaged. Get the model again.' : 'it is not an ONNX model.');
+}

@@ -1,0 +1,57 @@
+// An operator declares its attributes with these. They are read once, when the model is loaded.
+import type { DataType } from '@heddle/types';
+import { dtypeOf } from '../element-types.js';
+import { invalid, quote, unimplemented } from '../errors.js';
+import type { Weight, Weights } from '../load/weights.js';
+import type { AttributeProto, AttributeValues } from '../proto/model.js';
+
+/** Turns an attribute, or its absence, into the value that an operator uses. */
+export interface Attribute<T> {
+  read(given: AttributeProto | undefined, weights: Weights): T;
+}
+
+const ofKind = <Kind extends keyof AttributeValues>(kind: Kind): Attribute<AttributeValues[Kind]> => ({
+  read(given) {
+    if (!given) invalid('it is required.');
+    return (given.kind === kind ? given.values[kind] : undefined) ?? invalid(`it must be of the kind ${kind}.`);
+  },
+});
+
+const mapped = <From, To>(
+  attribute: Attribute<From>,
+  convert: (value: From, weights: Weights) => To,
+): Attribute<To> => ({
+  read: (given, weights) => convert(attribute.read(given, weights), weights),
+});
+
+export const float = ofKind('float');
+export const floats = ofKind('floats');
+export const exactInt = ofKind('int');
+export const exactInts = ofKind('ints');
+// Past 2^53 these two round, which leaves the "to the end" bounds of a slice far enough out.
+export const int = mapped(exactInt, (value) => Number(value));
+export const ints = mapped(exactInts, (values) => values.map(Number));
+export const tensor: Attribute<Weight> = mapped(ofKind('tensor'), (proto, weights) => weights.declare(proto));
+export const elementType: Attribute<DataType> = mapped(int, dtypeOf);
+
+/** Lets an attribute be left out. */
+export function optional<T>(attribute: Attribute<T>): Attribute<T | undefined>;
+export function optional<T>(attribute: Attribute<T>, fallback: T): Attribute<T>;
+export function optional<T>(attribute: Attribute<T>, fallback?: T): Attribute<T | undefined> {
+  return { read: (given, weights) => (given ? attribute.read(given, weights) : fallback) };
+}
+
+const boolean = mapped(int, (value) => value !== 0);
+
+/** An integer that stands for true or false. */
+export const flag = (fallback: boolean): Attribute<boolean> => optional(boolean, fallback);
+
+/** A flag that selects training, and so must be off. */
+export const trainingFlag = mapped(flag(false), (on) => on && unimplemented('training is not supported.'));
+
+/** One of some strings. The first is the default. */
+export const choice = <const T extends string>(...choices: T[]): Attribute<T> =>
+  mapped(optional(ofKind('string'), ''), (text) => {
+    const chosen = text === '' ? choices[0] : choices.find((known) => known === text);
+    return chosen ?? unimplemented(`${quote(text)} is not one of ${choices.join(', ')}.`);
+  });

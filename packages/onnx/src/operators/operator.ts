@@ -1,0 +1,46 @@
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import type { Attribute } from './attributes.js';
+
+type Attributes = Readonly<Record<string, Attribute<unknown>>>;
+
+/** The values of declared attributes, under their ONNX names. */
+export type Parsed<Declared extends Attributes> = {
+  readonly [Name in keyof Declared]: ReturnType<Declared[Name]['read']>;
+};
+
+/** An operator as some range of opsets defines it. */
+export interface Form<Declared extends Attributes = Attributes> {
+  /** The first opset of the range, which ends where the operator's next form begins. */
+  readonly since: number;
+  /** How many inputs it takes: a number, or the least and the most. */
+  readonly inputs: number | readonly [number, number];
+  /** The most outputs that it gives. The default is 1. */
+  readonly outputs?: number;
+  /** Every attribute that it takes. Any other is refused. */
+  readonly attributes?: Declared;
+  /**
+   * The inputs whose elements decide shapes, such as sizes and axes. They are constants by the time `lower` sees
+   * them: one that depends on the model's data is computed first, by an earlier segment.
+   */
+  readonly shapeInputs?: readonly number[];
+  /** Set if it reads only the types and shapes of its inputs, so that its result is a constant. */
+  readonly readsNoElements?: boolean;
+  /**
+   * Writes it with the builder, once for each set of input shapes.
+   * @param inputs An optional one that the node leaves out is `undefined`.
+   * @param outputs How many outputs the node asks for.
+   */
+  lower(g: Subgraph, inputs: readonly Value[], attributes: Parsed<Declared>, outputs: number): Value | readonly Value[];
+}
+
+/** An operator's forms, oldest first. */
+export type Operator = Form | readonly Form[];
+
+/** Declares a form, and types its `lower` from its attributes. */
+export const form = <Declared extends Attributes>(definition: Form<Declared>): Form => definition;
+
+export const unary = (since: number, lower: (g: Subgraph, x: Value) => Value): Form =>
+  form({ since, inputs: 1, lower: (g, [x]) => lower(g, x) });
+
+export const binary = (since: number, lower: (g: Subgraph, a: Value, b: Value) => Value): Form =>
+  form({ since, inputs: 2, lower: (g, [a, b]) => lower(g, a, b) });

@@ -1,0 +1,49 @@
+import * as activations from './activations.js';
+import * as arithmetic from './arithmetic.js';
+import * as contractions from './contractions.js';
+import * as indexing from './indexing.js';
+import * as logic from './logic.js';
+import * as movement from './movement.js';
+import * as normalization from './normalization.js';
+import type { Form, Operator } from './operator.js';
+import * as pooling from './pooling.js';
+import * as reductions from './reductions.js';
+import * as values from './values.js';
+
+interface Domain {
+  /** The newest opset that the forms were checked against. A later one may change what an operator means. */
+  readonly newest: number;
+  /** Each family is a module that exports operators under their ONNX names, and nothing else. */
+  readonly operators: ReadonlyMap<string, Operator>;
+}
+
+const domain = (newest: number, families: readonly Record<string, Operator>[]): Domain => ({
+  newest,
+  operators: new Map(families.flatMap((family) => Object.entries(family))),
+});
+
+/** Every supported operator, by domain. The standard domain is the empty string. */
+export const domains: ReadonlyMap<string, Domain> = new Map([
+  [
+    '',
+    domain(28, [
+      activations,
+      arithmetic,
+      contractions,
+      indexing,
+      logic,
+      movement,
+      normalization,
+      pooling,
+      reductions,
+      values,
+    ]),
+  ],
+]);
+
+/** The form that an operator has in an opset, if it is supported. */
+export function findForm(domainName: string, opType: string, opset: number): Form | undefined {
+  const found = domains.get(domainName);
+  if (!found || opset > found.newest) return undefined;
+  return [found.operators.get(opType) ?? []].flat().findLast(({ since }) => since <= opset);
+}

@@ -1,0 +1,91 @@
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { type DataArray, HeddleError, type TensorType } from '@heddle/types';
+import { bytesOf, dtypeOf, elementTypes, sizeOf } from '../element-types.js';
+import { invalid, showList } from '../errors.js';
+import { Field } from './wire.js';
+
+/** A stored tensor whose elements are still encoded, as views of the file's bytes. */
+export interface TensorProto {
+  name: string;
+  dims: number[];
+  dataType: number;
+  /** The elements as little-endian bytes, in one or more pieces. */
+  raw: Uint8Array[];
+  /** The elements as variable-length integers, in one or more pieces. */
+  varints: Uint8Array[];
+  /** The `location`, `offset` and `length` of elements that are kept in another file. */
+  external: Map<string, string> | undefined;
+}
+
+const MAX_TENSOR_BYTES = 2 ** 31 - 1;
+
+export function decodeTensor(bytes: Uint8Array): TensorProto {
+  const tensor: TensorProto = { name: '', dims: [], dataType: 0, raw: [], varints: [], external: undefined };
+  const dims: bigint[] = [];
+  const entries = new Map<string, string>();
+  Field.each(bytes, (number, field) => {
+    if (number === 1) field.int64s(dims);
+    else if (number === 2) tensor.dataType = field.integer();
+    else if (number === 4) tensor.raw.push(field.packed(WireType.Bit32));
+    else if (number === 5 || number === 7 || number === 11) tensor.varints.push(field.packed(WireType.Varint));
+    else if (number === 8) tensor.name = field.string();
+    else if (number === 9) tensor.raw = [field.bytes()];
+    else if (number === 10) tensor.raw.push(field.packed(WireType.Bit64));
+    else if (number === 13) entries.set(...decodeEntry(field.bytes()));
+    else if (number === 14) tensor.external = field.integer() === 1 ? entries : undefined;
+  });
+  return { ...tensor, dims: dims.map(Number) };
+}
+
+function decodeEntry(bytes: Uint8Array): [string, string] {
+  const entry: [string, string] = ['', ''];
+  Field.each(bytes, (number, field) => number <= 2 && (entry[number - 1] = field.string()));
+  return entry;
+}
+
+export const byteLengthOf = ({ dtype, shape }: TensorType): number =>
+  sizeOf(shape) * elementTypes[dtype].array.BYTES_PER_ELEMENT;
+
+/** The tensor's type. It is checked against the bytes at hand, so that a false size allocates nothing. */
+export function typeOfTensor({ dims, dataType, raw, varints, external }: TensorProto): TensorType {
+  const type = { dtype: dtypeOf(dataType), shape: dims };
+  if (dims.some((size) => size < 0)) invalid(`its shape ${showList(dims)} has a negative size.`);
+  const needed = byteLengthOf(type);
+  if (!(needed <= MAX_TENSOR_BYTES)) {
+    throw new HeddleError(
+      'RESOURCE_EXHAUSTED',
+      `its shape ${showList(dims)} is past the limit of 2 GiB for one tensor.`,
+    );
+  }
+  const lengthOf = (pieces: Uint8Array[]): number => pieces.reduce((sum, piece) => sum + piece.length, 0);
+  const fits = raw.length > 0 ? lengthOf(raw) === needed : lengthOf(varints) >= sizeOf(dims);
+  if (!external && !fits) misfit(dims);
+  return type;
+}
+
+const misfit = (dims: readonly number[]): never =>
+  invalid(`its data does not fit its shape ${showList(dims)}. The model is damaged: get it again.`);
+
+/** Decodes the elements that the model file itself holds into `target`, which has the tensor's type and size. */
+export function decodeElements({ dims, raw, varints }: TensorProto, target: DataArray): void {
+  let filled = 0;
+  if (raw.length > 0) {
+    const bytes = bytesOf(target);
+    for (const piece of raw) {
+      bytes.set(piece, filled);
+      filled += piece.length;
+    }
+    return;
+  }
+  const wide = target.BYTES_PER_ELEMENT === 8;
+  if (varints.length > 0 && (target instanceof Float32Array || target instanceof Float64Array)) misfit(dims);
+  for (const piece of varints) {
+    const reader = new BinaryReader(piece);
+    try {
+      while (reader.pos < reader.len) target[filled++] = wide ? BigInt(reader.int64()) : reader.int32();
+    } catch {
+      misfit(dims);
+    }
+  }
+  if (filled !== target.length) misfit(dims);
+}

@@ -1,0 +1,98 @@
+// The overloads and options of `create()` and `run()`.
+import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
+import { HeddleError } from '@heddle/types';
+import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
+import { invalid, quote, unimplemented } from '../errors.js';
+import type { Port } from '../plan/graph.js';
+import { isRecord, isTensor, listNames } from './tensors.js';
+
+/** onnxruntime's session options. Those that have no meaning here are accepted. */
+export interface SessionOptions extends Ort.SessionOptions {
+  /** Forces a target, such as `wasm` or `avx2`. The default is `HEDDLE_TARGET`, or else the best for this CPU. */
+  target?: string;
+}
+
+/** onnxruntime's run options. Those that have no meaning here are accepted. */
+export interface RunOptions extends Ort.RunOptions {
+  /** Stops the run, which then rejects with `ABORTED`. */
+  signal?: AbortSignal;
+}
+
+/** The execution providers that a session can be asked for. */
+export const listSupportedBackends = (): { name: string; bundled: boolean }[] => [{ name: 'cpu', bundled: true }];
+
+function optionsOf(options: unknown): Record<string, unknown> {
+  if (options === undefined) return {};
+  return isRecord(options) ? options : invalid(`The options must be an object, not ${JSON.stringify(options)}.`);
+}
+
+/** Reads `(path | bytes, options?)` and `(buffer, byteOffset?, byteLength?, options?)`. */
+export function readCreateArguments(model: unknown, rest: readonly unknown[]): [string | Uint8Array, SessionOptions] {
+  if (typeof model === 'string' || isUint8Array(model)) return [model, checkOptions(optionsOf(rest[0]))];
+  if (!isAnyArrayBuffer(model)) invalid('The model must be a path, a Uint8Array or an ArrayBuffer.');
+  const [offset = 0, length = model.byteLength - Number(offset)] = rest
+    .slice(0, 2)
+    .map((x) => (isRecord(x) ? undefined : x));
+  const isCount = (x: unknown): x is number => Number.isSafeInteger(x) && (x as number) >= 0;
+  if (!isCount(offset) || !isCount(length) || offset + length > model.byteLength) {
+    throw new HeddleError(
+      'OUT_OF_RANGE',
+      `${length} bytes from ${offset} do not lie in a buffer of ${model.byteLength}.`,
+    );
+  }
+  return [new Uint8Array(model, offset, length), checkOptions(optionsOf(rest.find(isRecord) ?? rest[2]))];
+}
+
+function checkOptions(options: SessionOptions): SessionOptions {
+  const { executionProviders = [], intraOpNumThreads = 0, freeDimensionOverrides = {} } = options;
+  if (!Array.isArray(executionProviders)) invalid("executionProviders must be an array, such as ['cpu'].");
+  const asked = executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider?.name));
+  if (asked.length > 0 && !listSupportedBackends().some(({ name }) => asked.includes(name))) {
+    throw new HeddleError(
+      'UNAVAILABLE',
+      `None of the execution providers ${asked.join(', ')} is available. Add 'cpu'.`,
+    );
+  }
+  if (!Number.isInteger(intraOpNumThreads) || intraOpNumThreads < 0) {
+    invalid(`intraOpNumThreads must be a whole number, or 0 for every core, not ${intraOpNumThreads}.`);
+  }
+  if (!isRecord(freeDimensionOverrides)) invalid('freeDimensionOverrides must be an object of sizes by name.');
+  for (const [name, size] of Object.entries(freeDimensionOverrides)) {
+    if (!Number.isInteger(size) || size < 0) invalid(`freeDimensionOverrides: ${quote(name)} cannot be ${size}.`);
+  }
+  return options;
+}
+
+/** Gives symbolic dimensions the sizes that `freeDimensionOverrides` names. */
+export function overrideDimensions(port: Port, { freeDimensionOverrides: sizes = {} }: SessionOptions): Port {
+  const shape = port.shape?.map((size) =>
+    typeof size === 'string' && Object.hasOwn(sizes, size) ? sizes[size] : size,
+  );
+  return { ...port, shape };
+}
+
+/** An output that a run is to return, and the caller's tensor for it, if there is one. */
+export type Fetch = readonly [Port, Tensor | null];
+
+/** Reads `(options?)` and `(fetches, options?)`, where fetches are names, or an object keyed by them. */
+export function readRunArguments(outputs: readonly Port[], first: unknown, second: unknown): [Fetch[], RunOptions] {
+  const outputNamed = (name: string): Port =>
+    outputs.find((output) => output.name === name) ??
+    invalid(`The model has no output ${quote(name)}. Its outputs are ${listNames(outputs)}.`);
+
+  let fetches: Fetch[] = [];
+  if (Array.isArray(first)) {
+    if (first.length === 0) invalid('The fetches are empty. Name an output, or leave them out to get all.');
+    fetches = first.map((name) => [outputNamed(name), null]);
+  } else if (isRecord(first)) {
+    if (isTensor(first)) invalid('The fetches must be an array of names or an object, not a Tensor.');
+    for (const output of outputs) {
+      const holder = first[output.name];
+      if (holder === null || isTensor(holder)) fetches.push([output, holder]);
+    }
+  }
+  const options: RunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
+  if (options.activeLoraAdapters?.length) unimplemented('LoRA adapters are not supported. Merge them into the model.');
+  if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');
+  return [fetches.length > 0 ? fetches : outputs.map((output) => [output, null]), options];
+}

@@ -1,0 +1,146 @@
+import path from 'node:path';
+import { HeddleError, type TensorData } from '@heddle/types';
+import { fuse } from '@heddle/xnn-fusion';
+import type { InferenceSession as Ort } from 'onnxruntime-common';
+import { type LoadedModel, loadModel } from '../load/load.js';
+import type { Weights } from '../load/weights.js';
+import type { Port } from '../plan/graph.js';
+import type * as options from './arguments.js';
+import { type Fetch, overrideDimensions, readCreateArguments, readRunArguments } from './arguments.js';
+import { Program, type Values } from './program.js';
+import { readFeeds, toMetadata, toOutput } from './tensors.js';
+
+/** The types that go with a session, under onnxruntime's names. */
+// eslint-disable-next-line @typescript-eslint/no-namespace -- code written for onnxruntime names its types this way
+export declare namespace InferenceSession {
+  type SessionOptions = options.SessionOptions;
+  type RunOptions = options.RunOptions;
+  type OnnxValueMapType = Ort.OnnxValueMapType;
+  type NullableOnnxValueMapType = Ort.NullableOnnxValueMapType;
+  type FeedsType = Ort.FeedsType;
+  type FetchesType = Ort.FetchesType;
+  type ReturnType = Ort.ReturnType;
+  type ValueMetadata = Ort.ValueMetadata;
+  type TensorValueMetadata = Ort.TensorValueMetadata;
+  type ExecutionProviderConfig = Ort.ExecutionProviderConfig;
+}
+
+/** A loaded ONNX model, with the interface of onnxruntime-node's class of this name. */
+export class InferenceSession implements Ort {
+  /** The names of the inputs that a run must be fed. */
+  readonly inputNames: readonly string[];
+  /** The names of the outputs. */
+  readonly outputNames: readonly string[];
+  /** Each input's declared type and shape. A free dimension is its symbolic name, or the empty string. */
+  readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
+  /** Each output's declared type and shape. Results have the shape that is computed, whatever is declared. */
+  readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  /** The instruction set that the model is compiled for, and why it was chosen. */
+  readonly target: { readonly name: string; readonly reason: string };
+  /** How many threads a run can use. */
+  readonly threads: number;
+
+  readonly #inputs: readonly Port[];
+  readonly #outputs: readonly Port[];
+  readonly #weights: Weights;
+  readonly #program: Program;
+  readonly #running = new Set<Promise<void>>();
+  #released: Promise<void> | undefined;
+
+  private constructor({ graph, weights }: LoadedModel, name: string, options: InferenceSession.SessionOptions) {
+    const fuseOptions = { name, target: options.target, threads: options.intraOpNumThreads || undefined };
+    // Never run: it checks the options now, and tells what every segment will make of them.
+    using probe = fuse((_, x) => x, fuseOptions);
+    this.target = probe.target;
+    this.threads = probe.threads;
+    this.#weights = weights;
+    this.#program = new Program(graph, fuseOptions);
+    this.#inputs = graph.inputs.map((port) => overrideDimensions(port, options));
+    this.#outputs = graph.outputs.map((port) => overrideDimensions(port, options));
+    this.inputNames = graph.inputs.map((port) => port.name);
+    this.outputNames = graph.outputs.map((port) => port.name);
+    this.inputMetadata = this.#inputs.map(toMetadata);
+    this.outputMetadata = this.#outputs.map(toMetadata);
+  }
+
+  /** Loads and checks a model from a path or from bytes. It is compiled by the first run of each set of shapes. */
+  static create(
+    model: string | Uint8Array | ArrayBufferLike,
+    options?: InferenceSession.SessionOptions,
+  ): Promise<InferenceSession>;
+  /** Loads a model from part of a buffer. */
+  static create(
+    buffer: ArrayBufferLike,
+    byteOffset: number,
+    byteLength?: number,
+    options?: InferenceSession.SessionOptions,
+  ): Promise<InferenceSession>;
+  static async create(model: unknown, ...rest: unknown[]): Promise<InferenceSession> {
+    const [source, options] = readCreateArguments(model, rest);
+    const loaded = await loadModel(source, options.externalData);
+    try {
+      return new InferenceSession(loaded, typeof source === 'string' ? path.basename(source) : 'model', options);
+    } catch (error) {
+      loaded.weights.dispose();
+      throw error;
+    }
+  }
+
+  /** Runs the model off the calling thread. The feeds are copied by this call, and the results need no disposal. */
+  run(feeds: InferenceSession.FeedsType, options?: InferenceSession.RunOptions): Promise<InferenceSession.ReturnType>;
+  /** Runs the model, and returns only the outputs that `fetches` names. */
+  run(
+    feeds: InferenceSession.FeedsType,
+    fetches: InferenceSession.FetchesType,
+    options?: InferenceSession.RunOptions,
+  ): Promise<InferenceSession.ReturnType>;
+  async run(feeds: unknown, first?: unknown, second?: unknown): Promise<InferenceSession.ReturnType> {
+    const values = this.#begin(feeds);
+    const [fetches, { signal }] = readRunArguments(this.#outputs, first, second);
+    const running = this.#program.run(values, signal);
+    this.#running.add(running);
+    try {
+      await running;
+    } finally {
+      this.#running.delete(running);
+    }
+    return collect(values, fetches);
+  }
+
+  /** Runs the model with the calling thread as one of its threads, and blocks until it is done. */
+  runSync(feeds: InferenceSession.FeedsType, fetches?: InferenceSession.FetchesType): InferenceSession.ReturnType {
+    const values = this.#begin(feeds);
+    const [wanted] = readRunArguments(this.#outputs, fetches, undefined);
+    this.#program.runSync(values);
+    return collect(values, wanted);
+  }
+
+  /** Waits for the runs in flight, then frees the weights and the compiled code. Calling it again is harmless. */
+  release(): Promise<void> {
+    return (this.#released ??= Promise.allSettled(this.#running).then(() => {
+      this.#program.dispose();
+      this.#weights.dispose();
+    }));
+  }
+
+  /** The same as `release()`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.release();
+  }
+
+  /** Accepted for code written for onnxruntime, and does nothing. `@heddle/profiler` records every session. */
+  startProfiling(): void {}
+
+  /** Accepted for code written for onnxruntime, and does nothing. */
+  endProfiling(): void {}
+
+  #begin(feeds: unknown): Values {
+    if (this.#released) throw new HeddleError('FAILED_PRECONDITION', 'The session was released. Create a new one.');
+    return readFeeds(feeds, this.#inputs);
+  }
+}
+
+const collect = (values: Values, fetches: readonly Fetch[]): InferenceSession.ReturnType =>
+  Object.fromEntries(
+    fetches.map(([port, holder]) => [port.name, toOutput(values.get(port.name) as TensorData, port, holder)]),
+  );

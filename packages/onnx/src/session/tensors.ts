@@ -1,0 +1,101 @@
+// Between the `Tensor`s of callers and the plain data of a run. Tensors are known by their fields and not by their
+// class, because a client may have its own copy of onnxruntime-common.
+import type { DataArray, TensorData } from '@heddle/types';
+import { type InferenceSession, Tensor } from 'onnxruntime-common';
+import { bytesOf, elementTypes, sizeOf } from '../element-types.js';
+import { invalid, quote, showList } from '../errors.js';
+import type { Port } from '../plan/graph.js';
+import type { Values } from './program.js';
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export const isTensor = (value: unknown): value is Tensor =>
+  isRecord(value) && typeof value.type === 'string' && Array.isArray(value.dims);
+
+export const listNames = (ports: readonly Port[]): string => ports.map(({ name }) => quote(name)).join(', ') || 'none';
+
+const showPort = ({ dtype, shape }: Port): string =>
+  `${elementTypes[dtype].name} ${shape ? showList(shape.map((size) => (size === '' ? '?' : size))) : 'of any shape'}`;
+
+function showValue(value: unknown): string {
+  if (isTensor(value)) return `${value.type} ${showList(value.dims)}`;
+  return typeof value === 'object' && value !== null ? `a plain ${value.constructor?.name ?? 'object'}` : String(value);
+}
+
+function fits({ dtype, shape }: Port, { type, dims }: Tensor): boolean {
+  if (type !== elementTypes[dtype].name) return false;
+  return (
+    !shape || (shape.length === dims.length && shape.every((size, i) => typeof size === 'string' || size === dims[i]))
+  );
+}
+
+/** A view of a tensor's elements. Where the runtime has `Float16Array`, a float16 tensor holds one of those. */
+function elementsOf(tensor: Tensor, { name, dtype }: Port): DataArray {
+  let data: unknown;
+  try {
+    data = tensor.data;
+  } catch (error) {
+    invalid(`The tensor for ${quote(name)} cannot be read: ${(error as Error).message}`);
+  }
+  const { array } = elementTypes[dtype];
+  const size = sizeOf(tensor.dims);
+  const kind = ArrayBuffer.isView(data) ? (data as DataArray)[Symbol.toStringTag] : undefined;
+  const suitable = kind === array.name || (dtype === 'f16' && String(kind) === 'Float16Array');
+  const view = data as DataArray;
+  if (!suitable || view.length !== size) {
+    invalid(`The tensor for ${quote(name)} is ${showValue(tensor)}, so its data must be a ${array.name} of ${size}.`);
+  }
+  return new array(view.buffer, view.byteOffset, size);
+}
+
+/** Checks feeds against the model's inputs. The results are views of the caller's data. */
+export function readFeeds(feeds: unknown, inputs: readonly Port[]): Values {
+  if (!isRecord(feeds) || isTensor(feeds)) {
+    invalid(
+      `The feeds must be an object with a Tensor for each input (${listNames(inputs)}), not ${showValue(feeds)}.`,
+    );
+  }
+  for (const name of Object.keys(feeds)) {
+    if (feeds[name] === undefined || inputs.some((input) => input.name === name)) continue;
+    invalid(`The model has no input ${quote(name)}. Its inputs are ${listNames(inputs)}.`);
+  }
+  const values: Values = new Map();
+  for (const input of inputs) {
+    const { name, dtype } = input;
+    const feed = feeds[name];
+    if (feed === undefined) invalid(`The input ${quote(name)} is missing. Pass a Tensor of ${showPort(input)}.`);
+    if (!isTensor(feed) || !fits(input, feed)) {
+      invalid(`The input ${quote(name)} must be a Tensor of ${showPort(input)}, and it is ${showValue(feed)}.`);
+    }
+    values.set(name, { dtype, shape: [...feed.dims], data: elementsOf(feed, input) });
+  }
+  return values;
+}
+
+/** Wraps a result, whose data it takes over. If the caller gave a tensor to hold it, that is filled too. */
+export function toOutput({ dtype, shape, data }: TensorData, output: Port, holder: Tensor | null): Tensor {
+  const { name } = elementTypes[dtype];
+  if (dtype !== output.dtype) {
+    invalid(
+      `The model declares its output ${quote(output.name)} as ${elementTypes[output.dtype].name}, and computes ${name}.`,
+    );
+  }
+  if (holder) {
+    const actual = { ...output, shape };
+    if (!fits(actual, holder)) {
+      invalid(
+        `The output ${quote(output.name)} is ${showPort(actual)}, and the tensor for it is ${showValue(holder)}.`,
+      );
+    }
+    bytesOf(elementsOf(holder, output)).set(bytesOf(data));
+  }
+  return new Tensor(name as 'float32', data as Float32Array, [...shape]);
+}
+
+export const toMetadata = ({ name, dtype, shape = [] }: Port): InferenceSession.TensorValueMetadata => ({
+  name,
+  isTensor: true,
+  type: elementTypes[dtype].name as Tensor.Type,
+  shape: [...shape],
+});
