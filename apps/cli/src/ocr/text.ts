@@ -1,0 +1,30 @@
+import type { Tensor } from '@heddle/onnx';
+import { HeddleError } from '@heddle/types';
+import { readInput } from '../files.js';
+
+/** What each of the recogniser's classes stands for: the blank, a character for each line of the file, and a space. */
+export async function readAlphabet(file: string): Promise<string[]> {
+  const text = new TextDecoder().decode(await readInput(file, 'alphabet'));
+  return ['', ...text.replace(/\r?\n$/, '').split(/\r?\n/), ' '];
+}
+
+/** Greedy CTC decoding of [1, steps, classes]: the best class of each step, with repeats merged and blanks dropped. */
+export function decodeText({ type, dims, data }: Tensor, alphabet: readonly string[]): string {
+  const classes = alphabet.length;
+  if (type !== 'float32' || dims.length !== 3 || dims[2] !== classes) {
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `The model gives ${type} [${dims.join(', ')}], and the alphabet needs float32 [1, steps, ${classes}]. ` +
+        'Pass a text recogniser with --model, and its own alphabet with --alphabet.',
+    );
+  }
+  let text = '';
+  let previous = 0;
+  for (let row = 0; row < data.length; row += classes) {
+    let best = 0;
+    for (let i = 1; i < classes; i++) if (data[row + i] > data[row + best]) best = i;
+    if (best !== previous) text += alphabet[best];
+    previous = best;
+  }
+  return text.trim();
+}
