@@ -1,0 +1,57 @@
+// What the engines share. Each is a module for `isolate()`, and all are timed through the same `session.run()`.
+import type { InferenceSession, Tensor } from '@heddle/onnx';
+import type { DataType, TensorData } from '@heddle/types';
+import type { Prepared } from '../harness/isolated.js';
+
+export type Engine = 'heddle' | 'onnxruntime-node' | 'onnxruntime-web';
+
+export const engineModule = (engine: Engine): URL => new URL(`./${engine}.js`, import.meta.url);
+
+export interface Setup {
+  readonly model: string;
+  /** In the order of the model's inputs. */
+  readonly inputs: readonly TensorData[];
+  readonly threads: number;
+  readonly target: string;
+}
+
+export interface Facts {
+  /** In the order of the model's outputs. */
+  readonly outputs: readonly TensorData[];
+  /** The floating-point operations of one run, if the engine counts them. */
+  readonly flops?: number;
+}
+
+type Session = Pick<InferenceSession, 'inputNames' | 'outputNames'> & {
+  run(feeds: InferenceSession.FeedsType): Promise<InferenceSession.ReturnType>;
+};
+
+const typeNames: Partial<Record<DataType, Tensor.Type>> = { f32: 'float32', i32: 'int32', i64: 'int64' };
+
+/** Runs a session once, for its outputs. */
+export async function prepareSession(
+  session: Session,
+  EngineTensor: typeof Tensor,
+  { inputs }: Setup,
+): Promise<Prepared<Facts>> {
+  const tensors = inputs.map(
+    ({ dtype, data, shape }) => new EngineTensor(typeNames[dtype] as 'float32', data as Float32Array, shape),
+  );
+  const feeds = Object.fromEntries(session.inputNames.map((name, i) => [name, tensors[i]]));
+  const results = await session.run(feeds);
+  const outputs = session.outputNames.map((name) => {
+    const { type, dims, data } = results[name];
+    const dtype = (Object.keys(typeNames) as DataType[]).find((key) => typeNames[key] === type);
+    return { dtype, shape: [...dims], data } as TensorData;
+  });
+  return { facts: { outputs }, work: () => session.run(feeds) };
+}
+
+/** Throws unless onnxruntime's native library is in this process exactly when it should be. */
+export function proveNativeLibrary(engine: Engine): void {
+  const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] };
+  const loaded = sharedObjects.some((file) => file.includes('onnxruntime_binding'));
+  if (loaded !== (engine === 'onnxruntime-node')) {
+    throw new Error(`The process of ${engine} has ${loaded ? '' : 'not '}loaded onnxruntime's native library.`);
+  }
+}

@@ -1,0 +1,10 @@
+import ort from 'onnxruntime-node';
+import type { Prepared } from '../harness/isolated.js';
+import { type Facts, prepareSession, proveNativeLibrary, type Setup } from './engine.js';
+
+export async function prepare(setup: Setup): Promise<Prepared<Facts>> {
+  const options = { executionProviders: ['cpu'], intraOpNumThreads: setup.threads, logSeverityLevel: 3 } as const;
+  const prepared = await prepareSession(await ort.InferenceSession.create(setup.model, options), ort.Tensor, setup);
+  proveNativeLibrary('onnxruntime-node');
+  return prepared;
+}

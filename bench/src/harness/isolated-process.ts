@@ -1,0 +1,24 @@
+// The other end of `isolate()`.
+import type { Prepared, Reply, Request } from './isolated.js';
+import { becomeIdle, type Contender, repeating } from './timing.js';
+
+let contender: Contender;
+
+async function answer(request: Request): Promise<unknown> {
+  if ('turnMs' in request) return contender.turn(request.turnMs);
+  const { prepare } = (await import(request.module)) as { prepare(setup: unknown): Promise<Prepared<unknown>> };
+  const { facts, work } = await prepare(request.setup);
+  contender = repeating(work);
+  await becomeIdle();
+  return facts;
+}
+
+const reply = (message: Reply): unknown => process.send?.(message);
+
+process.on('disconnect', () => process.exit());
+process.on('message', (request: Request) =>
+  answer(request).then(
+    (value) => reply({ value }),
+    ({ message, code }: NodeJS.ErrnoException) => reply({ error: { message, code } }),
+  ),
+);

@@ -1,0 +1,108 @@
+import path from 'node:path';
+import { type Engine, engineModule, type Facts, type Setup } from '../engines/engine.js';
+import { checkResult } from '../harness/check.js';
+import { isolate } from '../harness/isolated.js';
+import { chooseTargets, fmaPeak } from '../harness/machine.js';
+import { geometricMean } from '../harness/statistics.js';
+import type { Suite } from '../harness/suite.js';
+import { showMs, showRatio, showShare, showThreads, startTable } from '../harness/table.js';
+import { alternate } from '../harness/timing.js';
+import type { Options } from '../options.js';
+import { type ModelCase, modelCases } from './model-cases.js';
+import { readSamples } from './samples.js';
+
+/** One table: every case on a target and a thread count. */
+interface Column {
+  readonly data: string;
+  readonly target: string;
+  readonly threads: number;
+  readonly peer: Engine | undefined;
+}
+
+interface Measurement {
+  readonly ms: number;
+  readonly peerMs: number | undefined;
+  readonly flops: number;
+}
+
+async function measure(
+  entry: ModelCase,
+  { data, target, threads, peer }: Column,
+  options: Options,
+): Promise<Measurement> {
+  const folder = path.join(data, 'models', entry.folder ?? entry.name);
+  const inputs = entry.seededInputs?.() ?? readSamples(folder, 'input');
+  const setup: Setup = { model: entry.model ?? path.join(folder, 'model.onnx'), inputs, threads, target };
+  const start = (engine: Engine) => isolate<Facts>(engineModule(engine), setup);
+  using ours = await start('heddle');
+  using theirs = peer && (await start(peer));
+
+  // Leaving a peer out saves its turns, never the check.
+  let expected = theirs?.facts.outputs ?? readSamples(folder, 'output');
+  if (expected.length === 0) {
+    using oracle = await start('onnxruntime-node');
+    expected = oracle.facts.outputs;
+  }
+  expected.forEach((output, i) => checkResult(`Output ${i}`, ours.facts.outputs[i], output));
+
+  const [ms, peerMs] = await alternate(theirs ? [ours, theirs] : [ours], options);
+  return { ms, peerMs, flops: ours.facts.flops ?? 0 };
+}
+
+async function printColumn(cases: readonly ModelCase[], column: Column, options: Options): Promise<boolean> {
+  const { target, threads, peer } = column;
+  const peak = fmaPeak(target);
+  console.log(`\n${target}, ${showThreads(threads)}. FMA peak: ${peak.toFixed(1)} GFLOP/s a thread.\n`);
+  const beside = (...cells: string[]): string[] => (peer ? cells : []);
+  const print = startTable(['Case', 'Heddle, ms', ...beside(`${peer}, ms`, 'Speed ratio'), 'Share of peak'], 24);
+  const ratios: number[] = [];
+  const shares: number[] = [];
+  const notes: string[] = [];
+  let sound = true;
+  for (const entry of cases) {
+    const label = entry.seededInputs ? `${entry.name} *` : entry.name;
+    try {
+      const { ms, peerMs = NaN, flops } = await measure(entry, column, options);
+      const share = flops / (ms * 1e6 * peak * threads);
+      ratios.push(peerMs / ms);
+      shares.push(share);
+      print(label, showMs(ms), ...beside(showMs(peerMs), showRatio(peerMs / ms)), showShare(share));
+    } catch (error) {
+      const { code, message } = error as NodeJS.ErrnoException;
+      sound &&= code === 'UNIMPLEMENTED';
+      print(label, code === 'UNIMPLEMENTED' ? 'cannot run' : 'FAILED');
+      notes.push(`${entry.name}: ${message.replace(/^Cannot load the model .*?\.onnx: /, '')}`);
+    }
+  }
+  if (ratios.length > 0) {
+    const means = [...beside('', showRatio(geometricMean(ratios))), showShare(geometricMean(shares))];
+    print(`Geometric mean, ${ratios.length} of ${cases.length}`, '', ...means);
+  }
+  if (cases.some((entry) => entry.seededInputs))
+    notes.unshift('* A real architecture with seeded, not trained, weights.');
+  if (notes.length > 0) console.log(`\n${notes.join('\n')}`);
+  return sound;
+}
+
+export const models: Suite = {
+  name: 'models',
+  description: 'whole ONNX models through session.run(), beside onnxruntime',
+  cases: modelCases.map(({ name }) => name),
+  async run(names, options) {
+    const data = process.env.HEDDLE_TEST_DATA;
+    if (!data) {
+      console.log('\nSkipped: set HEDDLE_TEST_DATA to the folder that holds `models`.');
+      return true;
+    }
+    const cases = modelCases.filter(({ name }) => names.includes(name));
+    let sound = true;
+    for (const target of chooseTargets(options.targets, ['native', 'wasm'])) {
+      const rival = target === 'wasm' ? 'onnxruntime-web' : 'onnxruntime-node';
+      const peer = options.without.includes(rival) ? undefined : rival;
+      for (const threads of options.threads.length > 0 ? options.threads : target === 'wasm' ? [1] : [1, 2]) {
+        if (!(await printColumn(cases, { data, target, threads, peer }, options))) sound = false;
+      }
+    }
+    return sound;
+  },
+};

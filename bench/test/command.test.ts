@@ -1,0 +1,32 @@
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+
+const main = fileURLToPath(new URL('../dist/main.js', import.meta.url));
+const bench = (args) =>
+  spawnSync(process.execPath, [main, '--rounds', '1', '--turn', '1', ...args.split(' ')], {
+    encoding: 'utf8',
+    timeout: 50_000,
+  });
+
+test('the layer is measured against the FMA peak, under the name of the CPU and the versions', () => {
+  const { status, stdout, stderr } = bench('layer --target native');
+  expect([status, stderr]).toEqual([0, '']);
+  expect(stdout).toMatch(/^CPU: .*\n.*Node \d+.*\n.*onnxruntime-node \d+/);
+  expect(stdout).toMatch(/^\| 128x1536x384, \w+, 1 thread +(\| +[\d.]+ ){3}\| +\d+% \|$/m);
+});
+
+test("a model runs beside its target's peer, and the mean is over the cases that ran", ({ skip }) => {
+  skip(!process.env.HEDDLE_TEST_DATA, 'Set HEDDLE_TEST_DATA to run this test.');
+  const { status, stdout, stderr } = bench('models --only mnist --threads 1 --target wasm');
+  expect([status, stderr]).toEqual([0, '']);
+  expect(stdout).toContain('onnxruntime-web, ms');
+  expect(stdout).toMatch(/^\| mnist-8 +(\| +[\d.]+ ){3}\| +\d+% \|\n\| Geometric mean, 1 of 1 /m);
+});
+
+test.for(['nosuch', '--only nosuch', '--without nosuch', '--threads nosuch', 'layer --target nosuch'])(
+  '%s is one line of error',
+  (args) => {
+    expect(bench(args)).toMatchObject({ status: 1, stderr: expect.stringMatching(/^bench: .*nosuch.*\n$/) });
+  },
+);
