@@ -46,7 +46,7 @@ export default defineConfig(
   {
     files: ['packages/xnn-fusion/src/runtime/**'],
     rules: restrict(downward('xnn-fusion'), peers, {
-      regex: '^\\.\\./(?!runtime/)(graph|interpreter|rewrite|schedule|kernels|ir|targets|compile)',
+      regex: '^\\.\\./(builder|rewrite|schedule|kernels|ir|targets|compile)/',
       message: 'The runtime takes a program, which is plain data, and imports nothing from the compiler.',
     }),
   },

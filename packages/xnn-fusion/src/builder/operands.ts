@@ -1,0 +1,54 @@
+import type { DataType } from '@heddle/types';
+import { familyOf } from '../graph/dtype.js';
+import { isNode, type Node, type Value } from '../graph/node.js';
+import { convert, scalar } from '../graph/primitives.js';
+import { invalid, showType } from '../graph/shape.js';
+
+/** A value, or a plain number that takes the type of the value beside it. */
+export type Operand = Value | number | bigint | boolean;
+
+export function checkValue(x: unknown, what: string): Node {
+  if (isNode(x)) return x;
+  const got = x === null || typeof x !== 'object' ? String(x) : `an object (${x.constructor?.name})`;
+  return invalid(`${what}: expected a value of the subgraph, and got ${got}. Pass tensors to run(), or to constant().`);
+}
+
+/** Turns plain numbers into scalars, and checks that all operands have one type. */
+export function sameType(operands: readonly Operand[], what: string): Node[] {
+  const dtype = operands.find(isNode)?.dtype ?? (typeof operands[0] === 'boolean' ? 'bool' : 'f32');
+  const nodes = operands.map((x) =>
+    typeof x === 'number' || typeof x === 'bigint' || typeof x === 'boolean'
+      ? scalar(x, dtype, what)
+      : checkValue(x, what),
+  );
+  if (nodes.some((node) => node.dtype !== dtype)) {
+    invalid(`${what}: the types of ${nodes.map(showType).join(' and ')} differ. Use convert() on one.`);
+  }
+  return nodes;
+}
+
+/** Runs `compute` in f32 if the operands are 16-bit floats, and rounds its result back. */
+export function widened(operands: Node[], compute: (...operands: Node[]) => Node): Node {
+  const { dtype } = operands[0];
+  if (familyOf(dtype) !== 'half') return compute(...operands);
+  const result = compute(...operands.map((x) => convert(x, 'f32')));
+  return result.dtype === 'f32' ? convert(result, dtype) : result;
+}
+
+export function checkNumeric(dtype: DataType, what: string): void {
+  if (dtype === 'bool') invalid(`${what}: bool has no arithmetic. Use convert() first.`);
+}
+
+export function checkFloat(x: unknown, what: string): Node {
+  const node = checkValue(x, what);
+  const family = familyOf(node.dtype);
+  return family === 'float' || family === 'half' ? node : invalid(`${what}: takes floats, not ${showType(node)}.`);
+}
+
+/** Checks a list that has one whole number, at least `least`, for each of `length` axes. */
+export function checkList(list: readonly number[], length: number, least: number, what: string): readonly number[] {
+  if (Array.isArray(list) && list.length === length && list.every((n) => Number.isInteger(n) && n >= least))
+    return list;
+  const bound = least === -Infinity ? '' : ` of at least ${least}`;
+  return invalid(`${what} must be ${length} whole numbers${bound}, not ${JSON.stringify(list)}.`);
+}

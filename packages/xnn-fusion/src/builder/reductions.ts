@@ -1,0 +1,85 @@
+import { makeNode, type ReduceFn, type Value } from '../graph/node.js';
+import { familyOf } from '../graph/dtype.js';
+import { convert, reduce, reshape, transpose } from '../graph/primitives.js';
+import { invalid, invertOrder, range, resolveAxis, showType, sizeOf } from '../graph/shape.js';
+import { div, neg, not } from './elementwise.js';
+import { gatherElements } from './indexing.js';
+import { checkNumeric, checkValue, widened } from './operands.js';
+
+/** One axis or several, where a negative one counts from the end. Leaving it out means all. */
+export type Axes = number | readonly number[];
+
+/** Options of the reductions. */
+export interface ReduceOptions {
+  /** Keeps each reduced axis, with size 1. */
+  keepDims?: boolean;
+}
+
+function reduction(what: string, compute: (x: Value, axes: number[]) => Value) {
+  return (x: Value, axes?: Axes, { keepDims = false }: ReduceOptions = {}): Value => {
+    const rank = checkValue(x, what).shape.length;
+    checkNumeric(x.dtype, what);
+    const list = axes === undefined ? range(rank) : [axes].flat().map((axis) => resolveAxis(axis, rank, what));
+    if (new Set(list).size !== list.length) invalid(`${what}: the axes [${list.join(', ')}] name one twice.`);
+    const result = widened([x], (x) => compute(x, list));
+    return keepDims
+      ? result
+      : reshape(
+          result,
+          x.shape.filter((_, axis) => !list.includes(axis)),
+        );
+  };
+}
+
+const plain = (what: string, fn: ReduceFn) => reduction(what, (x, axes) => reduce(fn, x, axes));
+
+/** The sum over some axes. */
+export const reduceSum = plain('reduceSum', 'sum');
+/** The product over some axes. */
+export const reduceProduct = plain('reduceProduct', 'product');
+/** The largest element over some axes, or NaN if one is NaN. */
+export const reduceMax = plain('reduceMax', 'max');
+/** The smallest element over some axes, or NaN if one is NaN. */
+export const reduceMin = plain('reduceMin', 'min');
+/** The mean over some axes. */
+export const reduceMean = reduction('reduceMean', (x, axes) =>
+  div(reduce('sum', x, axes), sizeOf(axes.map((axis) => x.shape[axis]))),
+);
+
+/** Options of `topK`. */
+export interface TopKOptions {
+  /** The default is the last. */
+  axis?: number;
+  /** Set to false for the smallest elements. */
+  largest?: boolean;
+}
+
+function topIndices(x: Value, k: number, { axis = -1, largest = true }: TopKOptions, what: string): Value {
+  const rank = checkValue(x, what).shape.length;
+  const at = resolveAxis(axis, rank, what);
+  if (!Number.isInteger(k) || k < 0 || k > x.shape[at]) {
+    invalid(`${what}: cannot take ${k} from axis ${at} of ${showType(x)}.`);
+  }
+  const order = [...range(rank).toSpliced(at, 1), at];
+  let keys = transpose(familyOf(x.dtype) === 'half' ? convert(x, 'f32') : x, order);
+  if (!largest) keys = familyOf(keys.dtype) === 'float' ? neg(keys) : not(keys);
+  return transpose(makeNode({ kind: 'topIndices' }, [keys], 'i32', keys.shape.with(-1, k)), invertOrder(order));
+}
+
+/** The `k` largest elements along an axis, best first, and their i32 positions. NaN wins, and ties keep their order. */
+export function topK(x: Value, k: number, options: TopKOptions = {}): { values: Value; indices: Value } {
+  const indices = topIndices(x, k, options, 'topK');
+  return { values: gatherElements(x, indices, options.axis ?? -1), indices };
+}
+
+function position(what: string, largest: boolean) {
+  return (x: Value, axis = -1, { keepDims = false }: ReduceOptions = {}): Value => {
+    const indices = topIndices(x, 1, { axis, largest }, what);
+    return keepDims ? indices : reshape(indices, indices.shape.toSpliced(axis, 1));
+  };
+}
+
+/** The i32 position of the first largest element along an axis. */
+export const argMax = position('argMax', true);
+/** The i32 position of the first smallest element along an axis. */
+export const argMin = position('argMin', false);

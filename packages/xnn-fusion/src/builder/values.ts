@@ -1,0 +1,46 @@
+import type { DataType, Shape, TensorData } from '@heddle/types';
+import { checkDataType } from '../graph/dtype.js';
+import { copyOf, type Elements, toTensorData } from '../graph/host-data.js';
+import { makeNode, setOrigin, type Value } from '../graph/node.js';
+import * as primitive from '../graph/primitives.js';
+import { foldConstant } from '../interpreter/evaluate.js';
+import { StoredConstant } from '../runtime/storage.js';
+import { Constant, Tensor } from '../tensor.js';
+import { invalid } from '../graph/shape.js';
+import { checkValue } from './operands.js';
+
+/** Brings a `Constant` into the subgraph without a copy. What is packed from it is shared by all that use it. */
+export function constant(weights: Constant): Value;
+/** A constant with a copy of `data`. The type defaults to the array's, or f32, and the shape to one axis. */
+export function constant(data: Elements, shape?: Shape, dtype?: DataType): Value;
+export function constant(data: Constant | Elements, shape?: Shape, dtype?: DataType): Value {
+  if (data instanceof Constant)
+    return makeNode(
+      { kind: 'constant', source: new StoredConstant(data.storage(), 0, data) },
+      [],
+      data.dtype,
+      data.shape,
+    );
+  if (data instanceof Tensor) invalid('constant: a tensor can change. Pass it to run(), or make it with constant().');
+  const tensor = toTensorData(data, shape, dtype, 'constant');
+  return primitive.literal({ dtype: tensor.dtype, shape: [...tensor.shape], data: copyOf(tensor.data) });
+}
+
+/** A constant of rank 0. */
+export const scalar = (value: number | bigint | boolean, dtype: DataType = 'f32'): Value =>
+  primitive.scalar(value, checkDataType(dtype));
+
+/** A copy of the elements of `x` if it depends only on constants, and otherwise `undefined`. */
+export function evaluate(x: Value): TensorData | undefined {
+  const { dtype, shape, isConstant } = checkValue(x, 'evaluate');
+  return isConstant ? { dtype, shape, data: copyOf(foldConstant(x)) } : undefined;
+}
+
+/** Whether `x` depends only on constants, so that `evaluate` would give its elements. */
+export const isConstant = (x: Value): boolean => checkValue(x, 'isConstant').isConstant;
+
+/** Names `x`, and the unnamed values that led to it, in profiles and in `explain()`. Returns `x`. */
+export function name(x: Value, text: string): Value {
+  setOrigin(checkValue(x, 'name'), String(text));
+  return x;
+}

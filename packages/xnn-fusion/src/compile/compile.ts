@@ -1,0 +1,74 @@
+import { type Node, sortNodes } from '../graph/node.js';
+import { byteLengthOf } from '../graph/shape.js';
+import { emitKernel } from '../kernels/emit.js';
+import type { Plan } from '../kernels/plans.js';
+import { Lru } from '../lru.js';
+import { rewrite } from '../rewrite/rewrite.js';
+import { type Storage, StoredConstant } from '../runtime/storage.js';
+import { domain } from '../runtime/tracing.js';
+import { type Arena, planArena } from '../schedule/arena.js';
+import { schedule } from '../schedule/schedule.js';
+import type { Step } from '../schedule/steps.js';
+import type { Target } from '../targets/targets.js';
+import { constantKeys } from './constant-keys.js';
+
+export interface CompileOptions {
+  readonly name: string;
+  readonly target: Target;
+  readonly parameters: number;
+  /** Whether a result may share memory with a parameter. */
+  readonly overlaps: boolean;
+}
+
+/** A kernel's code. Its id is never given to other code. */
+export interface Code {
+  readonly id: number;
+  readonly bytes: Uint8Array;
+}
+
+/** A graph that has been planned to the last byte, and has taken no memory yet. */
+export interface Compiled extends CompileOptions {
+  readonly results: number;
+  readonly steps: readonly Step[];
+  readonly arena: Arena;
+  /** The key of each constant expression that a step reads. */
+  readonly weights: ReadonlyMap<Node, string>;
+  /** The constants that the graph was built on. */
+  readonly sources: ReadonlySet<Storage>;
+}
+
+const CACHED_KERNELS = 2048;
+const kernels = new Lru<string, Code>(CACHED_KERNELS);
+let lastId = 0;
+
+/** An id for something in the heap that threads cache. */
+export const newId = (): number => ++lastId;
+
+export function codeFor(plan: Plan, target: Target): Code {
+  const key = target.machine.name + JSON.stringify(plan);
+  return kernels.get(key) ?? kernels.add(key, { id: newId(), bytes: target.lower(emitKernel(plan, target.machine)) });
+}
+
+/** The `Constant` that a node is, if it is one. It lies in the heap already, and is used where it lies. */
+export const storedAs = ({ op }: Node): StoredConstant | undefined =>
+  op.kind === 'constant' && op.source instanceof StoredConstant ? op.source : undefined;
+
+/** The bytes that loading adds to the heap for weights, if no other program has packed them. */
+export function packedBytes({ weights }: Compiled): number {
+  const byKey = new Map([...weights].map(([node, key]) => [key, storedAs(node) ? 0 : byteLengthOf(node)]));
+  return [...byKey.values()].reduce((sum, bytes) => sum + bytes, 0);
+}
+
+export function compile(results: readonly Node[], options: CompileOptions): Compiled {
+  using _ = domain.scope('compile', { label: options.name });
+  const { target, parameters, overlaps } = options;
+  const steps = schedule(rewrite(results), { machine: target.machine, parameters, overlaps });
+
+  const keyOf = constantKeys();
+  const weights = new Map<Node, string>();
+  for (const { operands } of steps) {
+    for (const { buffer } of operands) if (buffer.kind === 'weights') weights.set(buffer.node, keyOf(buffer.node));
+  }
+  const sources = new Set(sortNodes(results, () => false).flatMap((node) => storedAs(node)?.storage ?? []));
+  return { ...options, results: results.length, steps, arena: planArena(steps), weights, sources };
+}

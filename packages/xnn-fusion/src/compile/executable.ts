@@ -1,0 +1,88 @@
+import type { TensorType } from '@heddle/types';
+import type { Node } from '../graph/node.js';
+import { abortError } from '../runtime/driver.js';
+import { launch, type LaunchOptions, launchSync, type LoadedProgram, takeTurn } from '../runtime/launch.js';
+import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
+import { compile, type Compiled, type CompileOptions } from './compile.js';
+import { type Explanation, explain } from './explain.js';
+import { load } from './load.js';
+
+/** A compiled graph, which loads itself on its first run. Overlapping runs share all of it but their scratch. */
+export class Executable {
+  readonly resultTypes: readonly TensorType[];
+  readonly #compiled: Compiled;
+  /** Gives back what loading has taken. */
+  readonly #releases: (() => void)[] = [];
+  #loading: Generator<void, LoadedProgram> | undefined;
+  #loaded: LoadedProgram | undefined;
+  #holders = 1;
+
+  constructor(results: readonly Node[], options: CompileOptions) {
+    this.resultTypes = results.map(({ dtype, shape }) => ({ dtype, shape: Object.freeze([...shape]) }));
+    this.#compiled = compile(results, options);
+    for (const source of this.sources) source.retain();
+  }
+
+  /** The constants that it was built on. */
+  get sources(): ReadonlySet<Storage> {
+    return this.#compiled.sources;
+  }
+
+  explain(): Explanation {
+    return explain(this.#compiled);
+  }
+
+  /** `accesses` are its parameters, then its results. */
+  runSync(accesses: readonly Access[], options: LaunchOptions): void {
+    const externals = accesses.map(({ storage, begin, end, writes }) => {
+      storage.checkIdle(begin, end, writes, this.#compiled.name);
+      return storage.address + begin;
+    });
+    while (!this.#loaded) this.#loadSome();
+    launchSync(this.#loaded, externals, options);
+  }
+
+  async run(accesses: readonly Access[], options: LaunchOptions): Promise<void> {
+    this.#holders++;
+    try {
+      await withAccesses(accesses, async () => {
+        while (!this.#loaded) {
+          if (options.signal?.aborted) throw abortError(this.#compiled.name, options.signal);
+          const turn = takeTurn();
+          if (turn) await turn;
+          else this.#loadSome();
+        }
+        await launch(
+          this.#loaded,
+          accesses.map(({ storage, begin }) => storage.address + begin),
+          options,
+        );
+      });
+    } finally {
+      this.release();
+    }
+  }
+
+  /** Frees it, once the runs under way have finished. */
+  release(): void {
+    if (--this.#holders > 0) return;
+    this.#unload();
+    for (const source of this.sources) source.release();
+  }
+
+  #loadSome(): void {
+    this.#loading ??= load(this.#compiled, (release) => this.#releases.push(release));
+    try {
+      const { done, value } = this.#loading.next();
+      if (done) this.#loaded = value;
+    } catch (error) {
+      this.#unload();
+      throw error;
+    }
+  }
+
+  #unload(): void {
+    for (const release of this.#releases.splice(0)) release();
+    this.#loading = this.#loaded = undefined;
+  }
+}

@@ -1,0 +1,56 @@
+import { type Compiled, packedBytes } from './compile.js';
+import { trafficOf } from './load.js';
+import { nameStep, originsOf } from './names.js';
+
+/** One step of a compiled function. */
+export interface KernelReport {
+  /** Its op, fused functions, type, shape, tile and instruction set, as a profile shows it. */
+  readonly name: string;
+  /** The names given with `g.name()` to what it computes. */
+  readonly origins: string;
+  /** Whether it runs in JavaScript. */
+  readonly interpreted: boolean;
+  readonly flops: number;
+  /** The bytes of its operands. */
+  readonly bytes: number;
+  /** The ranges of the scratch block that it reads or writes. */
+  readonly scratch: readonly { readonly offset: number; readonly bytes: number }[];
+}
+
+/** What a function was compiled to, and the memory that it will take. It prints as a table. */
+export interface Explanation {
+  readonly target: string;
+  readonly kernels: readonly KernelReport[];
+  /** Packed weights, which are held from the first run on, and shared with other shapes. */
+  readonly weightBytes: number;
+  /** Intermediate tensors, which are held during a run. */
+  readonly scratchBytes: number;
+  toString(): string;
+}
+
+export function explain(compiled: Compiled): Explanation {
+  const { name, target, steps, arena } = compiled;
+  const kernels = steps.map((step) => ({
+    name: nameStep(step, target.machine),
+    origins: originsOf(step),
+    interpreted: step.work.kind === 'interpret',
+    flops: step.flops,
+    bytes: trafficOf(step),
+    scratch: [...new Set(step.operands.map((view) => view.buffer))]
+      .filter((buffer) => buffer.kind === 'scratch')
+      .map((buffer) => ({ offset: arena.offsets.get(buffer) as number, bytes: buffer.bytes })),
+  }));
+  const weightBytes = packedBytes(compiled);
+  const describe = ({ name, origins, scratch }: KernelReport, i: number): string => {
+    const ranges = scratch.map(({ offset, bytes }) => `${offset}..${offset + bytes}`).join(' ');
+    return `${String(i + 1).padStart(4)}  ${name}${ranges && `  scratch ${ranges}`}${origins && `  (${origins})`}`;
+  };
+  const summary = `${name}: ${kernels.length} kernel(s), ${weightBytes} bytes of packed weights, ${arena.bytes} bytes of scratch`;
+  return {
+    target: target.machine.name,
+    kernels,
+    weightBytes,
+    scratchBytes: arena.bytes,
+    toString: () => [summary, ...kernels.map(describe)].join('\n'),
+  };
+}

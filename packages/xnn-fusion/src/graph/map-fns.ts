@@ -1,0 +1,59 @@
+import type { Family } from './dtype.js';
+
+interface Signature {
+  readonly accepts: readonly Family[];
+  /** The result is `bool`, not the operands' type. */
+  readonly compares?: true;
+  /** The result jumps, so a last-bit change in an operand can change it by a whole step. */
+  readonly jumps?: true;
+}
+
+const float: Signature = { accepts: ['float'] };
+const rounding: Signature = { ...float, jumps: true };
+const numeric: Signature = { accepts: ['float', 'signed', 'unsigned'] };
+const integer: Signature = { accepts: ['signed', 'unsigned'] };
+const bitwise: Signature = { accepts: ['signed', 'unsigned', 'bool'] };
+const anything: Signature = { accepts: ['float', 'half', 'signed', 'unsigned', 'bool'] };
+const comparison: Signature = { accepts: ['float', 'signed', 'unsigned', 'bool'], compares: true, jumps: true };
+
+const table = {
+  copy: anything,
+  convert: { ...anything, jumps: true },
+  select: anything,
+  neg: numeric,
+  abs: numeric,
+  add: numeric,
+  sub: numeric,
+  mul: numeric,
+  div: numeric,
+  rem: { ...numeric, jumps: true },
+  pow: numeric,
+  min: numeric,
+  max: numeric,
+  sqrt: float,
+  exp: float,
+  log: float,
+  sin: float,
+  cos: float,
+  erf: float,
+  tanh: float,
+  sigmoid: float,
+  floor: rounding,
+  ceil: rounding,
+  round: rounding,
+  trunc: rounding,
+  equal: comparison,
+  less: comparison,
+  lessEqual: comparison,
+  not: bitwise,
+  and: bitwise,
+  or: bitwise,
+  xor: bitwise,
+  shiftLeft: integer,
+  shiftRight: integer,
+} satisfies Record<string, Signature>;
+
+/** An elementwise function. The interpreter and the kernels each have a table keyed by these names. */
+export type MapFn = keyof typeof table;
+
+export const mapFns: Record<MapFn, Signature> = table;

@@ -1,0 +1,79 @@
+import { HeddleError, type Shape, type TensorType } from '@heddle/types';
+import { bytesOf } from './dtype.js';
+
+export const MAX_RANK = 16;
+/** Kernels index one tensor with signed 32-bit offsets. */
+export const MAX_TENSOR_BYTES = 2 ** 31 - 1;
+
+export function sizeOf(shape: Shape): number {
+  let size = 1;
+  for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
+  return size;
+}
+
+export const byteLengthOf = ({ dtype, shape }: TensorType): number => sizeOf(shape) * bytesOf(dtype);
+
+export function sameList(a: readonly number[], b: readonly number[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
+export function range(length: number): number[] {
+  const list = [];
+  for (let i = 0; i < length; i++) list.push(i);
+  return list;
+}
+
+export const showShape = (shape: Shape): string => `[${shape.join(', ')}]`;
+export const showType = ({ dtype, shape }: TensorType): string => `${dtype}${showShape(shape)}`;
+
+export function invalid(message: string): never {
+  throw new HeddleError('INVALID_ARGUMENT', message);
+}
+
+/** Throws unless a tensor of this type can exist. */
+export function checkType(type: TensorType, what: string): void {
+  const { shape } = type;
+  if (!Array.isArray(shape)) invalid(`${what}: a shape must be an array of sizes, not ${String(shape)}.`);
+  let bytes = bytesOf(type.dtype);
+  for (let axis = 0; axis < shape.length; axis++) {
+    const size = shape[axis];
+    if (!Number.isInteger(size) || size < 0) invalid(`${what}: ${showShape(shape)} is not a shape of whole sizes.`);
+    // An empty tensor's other axes are bounded too, because strides and loops are made from them.
+    bytes *= size || 1;
+  }
+  if (shape.length > MAX_RANK) invalid(`${what}: the rank is ${shape.length}, and the limit is ${MAX_RANK}.`);
+  if (bytes > MAX_TENSOR_BYTES) {
+    throw new HeddleError(
+      'RESOURCE_EXHAUSTED',
+      `${what}: ${showType(type)} is past the limit of 2 GiB for one tensor.`,
+    );
+  }
+}
+
+/** Counts a negative axis from the end. */
+export function resolveAxis(axis: number, rank: number, what: string): number {
+  if (Number.isInteger(axis) && axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
+  return invalid(`${what}: there is no axis ${axis} in a tensor of rank ${rank}.`);
+}
+
+/** The shape that both broadcast to, by NumPy's rule, if there is one. */
+export function broadcastShapes(a: Shape, b: Shape): Shape | undefined {
+  if (a.length < b.length) return broadcastShapes(b, a);
+  let result = a;
+  for (let i = 0, axis = a.length - b.length; i < b.length; i++, axis++) {
+    if (b[i] === a[axis] || b[i] === 1) continue;
+    if (a[axis] !== 1) return undefined;
+    result = result.with(axis, b[i]);
+  }
+  return result;
+}
+
+/** Prepends axes of size 1. */
+export function padShape(shape: Shape, rank: number): Shape {
+  return shape.length >= rank ? shape : range(rank).map((axis) => shape[axis - rank + shape.length] ?? 1);
+}
+
+export const permute = <T>(list: readonly T[], order: readonly number[]): T[] => order.map((axis) => list[axis]);
+export const invertOrder = (order: readonly number[]): number[] => order.map((_, axis) => order.indexOf(axis));

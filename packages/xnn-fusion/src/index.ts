@@ -1,0 +1,11 @@
+export type { Operand } from './builder/operands.js';
+export type { Explanation, KernelReport } from './compile/explain.js';
+export { type Built, fuse, type Fused, type FuseOptions, type HostInput, type Input, type Results } from './fuse.js';
+export type { FusionOptions, Subgraph } from './fusion.js';
+export type { Elements } from './graph/host-data.js';
+export type { Value } from './graph/node.js';
+export { measureFmaPeak } from './peak.js';
+export { availableTargets, selectTarget, type TargetChoice, type TargetName } from './targets/targets.js';
+export { type Constant, constant, type Tensor, tensor } from './tensor.js';
+export { type FusionKind, FusionThunk, type FusionThunkSpec, type ThunkOperand } from './thunks/fusion-thunk.js';
+export type { BufferSlice, BufferUse, ExecuteParams, Thunk, ThunkInfo } from './thunks/thunk.js';

@@ -1,0 +1,186 @@
+// The reference meaning of each op that computes. It is written to be plainly right, and sums in double precision.
+import { type DataArray, type DataType, HeddleError, type TensorData, type TensorType } from '@heddle/types';
+import { arrayOf, familyOf, isBig, rangeOf } from '../graph/dtype.js';
+import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
+import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
+import { range, sizeOf } from '../graph/shape.js';
+import { type Scalar, scalarFn } from './scalar-fns.js';
+import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
+
+export type ComputeOp = Exclude<Op, OpOf<'parameter' | 'constant' | 'reshape' | 'broadcast' | 'transpose' | 'slice'>>;
+
+const reducers = { sum: 'add', product: 'mul', max: 'max', min: 'min' } as const;
+
+/** The result of reducing no elements. */
+export function identityOf(fn: ReduceFn, dtype: DataType): Scalar {
+  const wrap = isBig(dtype) ? BigInt : Number;
+  if (fn === 'sum' || fn === 'product') return wrap(fn === 'sum' ? 0 : 1);
+  if (familyOf(dtype) === 'float') return fn === 'max' ? -Infinity : Infinity;
+  return wrap(rangeOf(dtype)[fn === 'max' ? 0 : 1]);
+}
+
+export function indexOutOfRange(index: Scalar, size: number): HeddleError {
+  return new HeddleError('OUT_OF_RANGE', `gather: the index ${index} is outside an axis of size ${size}.`);
+}
+
+/** Runs `fill` on totals that start at the identity and, for floats, keep double precision; then stores them. */
+function accumulate(out: TensorData, fn: ReduceFn, fill: (totals: DataArray) => void): void {
+  const totals = out.dtype === 'f32' ? new Float64Array(out.data.length) : out.data;
+  (totals as Float64Array).fill(identityOf(fn, out.dtype) as number);
+  fill(totals);
+  if (totals !== out.data) (out.data as Float32Array).set(totals as Float64Array);
+}
+
+const spread = (x: Strided, rank: number): Layout => ({
+  offset: x.offset,
+  strides: broadcastStrides(x.shape, x.strides, rank),
+});
+
+/** Calls `visit` with the pixel numbers of each output and of each input under its window, and the tap's number. */
+function forEachTap(
+  [rows, columns]: Window,
+  input: TensorType,
+  out: TensorType,
+  visit: (to: number, from: number, tap: number) => void,
+): void {
+  const [batch, height, width] = input.shape;
+  for (let n = 0, to = 0; n < batch; n++) {
+    for (let y = 0; y < out.shape[1]; y++) {
+      for (let x = 0; x < out.shape[2]; x++, to++) {
+        for (let tap = 0; tap < rows.size * columns.size; tap++) {
+          const row = y * rows.stride - rows.before + Math.floor(tap / columns.size) * rows.dilation;
+          const column = x * columns.stride - columns.before + (tap % columns.size) * columns.dilation;
+          if (row < 0 || row >= height || column < 0 || column >= width) continue;
+          visit(to, (n * height + row) * width + column, tap);
+        }
+      }
+    }
+  }
+}
+
+type Evaluator<O> = (op: O, inputs: readonly Strided[], out: TensorData) => void;
+
+const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
+  map({ fn }, inputs, { dtype, shape, data }) {
+    const [a, b = a, c = b] = inputs;
+    const layouts = [a, b, c].map((x) => spread(x, shape.length));
+    let next = 0;
+    if (fn === 'mul' && dtype === 'f32') {
+      // Scales are folded into whole weight tensors through here, so this case gets a loop without a call.
+      const [x, y, z] = [a.data, b.data, data] as Float32Array[];
+      forEachRun(shape, layouts, (starts, steps, length) => {
+        const xStep = steps[0];
+        const yStep = steps[1];
+        let at = next;
+        for (let i = starts[0], j = starts[1]; length > 0; length--, i += xStep, j += yStep) z[at++] = x[i] * y[j];
+        next = at;
+      });
+      return;
+    }
+    const apply = scalarFn(fn, c.dtype, dtype);
+    forEachRun(shape, layouts, ([i, j, k], [aStep, bStep, cStep], length) => {
+      for (; length > 0; length--, i += aStep, j += bStep, k += cStep)
+        data[next++] = apply(a.data[i], b.data[j], c.data[k]);
+    });
+  },
+
+  reduce({ fn }, [x], out) {
+    const combine = scalarFn(reducers[fn], x.dtype, x.dtype);
+    accumulate(out, fn, (totals) => {
+      forEachRun(x.shape, [spread(asStrided(out), x.shape.length), x], ([to, from], [toStep, fromStep], length) => {
+        for (; length > 0; length--, to += toStep, from += fromStep) totals[to] = combine(totals[to], x.data[from], 0);
+      });
+    });
+  },
+
+  dot(_, [a, b], out) {
+    const [add, mul] = [scalarFn('add', a.dtype, a.dtype), scalarFn('mul', a.dtype, a.dtype)];
+    // One loop nest over [...batch, m, n, k], in which each operand stands still along the axis that it lacks.
+    const rank = out.shape.length;
+    const [left, right] = [spread(a, rank).strides, spread(b, rank).strides];
+    const layouts = [
+      { offset: 0, strides: [...denseStrides(out.shape), 0] },
+      { offset: a.offset, strides: left.toSpliced(-1, 0, 0) },
+      { offset: b.offset, strides: [...right.slice(0, -2), 0, right[rank - 1], right[rank - 2]] },
+    ];
+    accumulate(out, 'sum', (totals) => {
+      forEachRun([...out.shape, a.shape[a.shape.length - 1]], layouts, ([to, i, j], [toStep, aStep, bStep], length) => {
+        for (; length > 0; length--, to += toStep, i += aStep, j += bStep) {
+          totals[to] = add(totals[to], mul(a.data[i], b.data[j], 0), 0);
+        }
+      });
+    });
+  },
+
+  convolution({ window, groups }, [input, filter], out) {
+    const [add, mul] = [scalarFn('add', out.dtype, out.dtype), scalarFn('mul', out.dtype, out.dtype)];
+    const [x, w] = [densify(input), densify(filter)];
+    const [, , depth, outputs] = filter.shape;
+    accumulate(out, 'sum', (totals) => {
+      forEachTap(window, input, out, (to, from, tap) => {
+        for (let o = 0; o < outputs; o++) {
+          const first = (from * groups + Math.floor(o / (outputs / groups))) * depth;
+          const at = to * outputs + o;
+          for (let c = 0; c < depth; c++) {
+            totals[at] = add(totals[at], mul(x[first + c], w[(tap * depth + c) * outputs + o], 0), 0);
+          }
+        }
+      });
+    });
+  },
+
+  pool({ fn, window }, [input], out) {
+    const combine = scalarFn(reducers[fn], out.dtype, out.dtype);
+    const x = densify(input);
+    const channels = input.shape[3];
+    accumulate(out, fn, (totals) => {
+      forEachTap(window, input, out, (to, from) => {
+        for (let c = 0; c < channels; c++) {
+          totals[to * channels + c] = combine(totals[to * channels + c], x[from * channels + c], 0);
+        }
+      });
+    });
+  },
+
+  concatenate({ axis }, parts, out) {
+    const whole = asStrided(out);
+    let start = 0;
+    for (const part of parts) {
+      copyStrided({ ...whole, shape: part.shape, offset: start * whole.strides[axis] }, part);
+      start += part.shape[axis];
+    }
+  },
+
+  gather({ axis }, [table, indices], { data }) {
+    const x = densify(table);
+    const size = table.shape[axis];
+    const inner = sizeOf(table.shape.slice(axis + 1));
+    const rows = Array.from<Scalar, number>(densify(indices), (index) => {
+      if (index < -size || index >= size) throw indexOutOfRange(index, size);
+      return Number(index) + (index < 0 ? size : 0);
+    });
+    for (let outer = 0, next = 0; next < data.length; outer++) {
+      for (const row of rows) for (let i = 0; i < inner; i++) data[next++] = x[(outer * size + row) * inner + i];
+    }
+  },
+
+  topIndices(_, [input], { shape, data }) {
+    const x = densify(input);
+    const length = input.shape[shape.length - 1];
+    const count = shape[shape.length - 1];
+    const above = (a: Scalar, b: Scalar): boolean => a > b || (a !== a && b === b);
+    for (let first = 0, next = 0; next < data.length; first += length) {
+      const order = range(length).sort(
+        (i, j) => +above(x[first + j], x[first + i]) - +above(x[first + i], x[first + j]),
+      );
+      for (let i = 0; i < count; i++) data[next++] = order[i];
+    }
+  },
+};
+
+/** Computes one op, into a new array. */
+export function computeOp(op: ComputeOp, inputs: readonly Strided[], { dtype, shape }: TensorType): TensorData {
+  const out = { dtype, shape, data: new (arrayOf(dtype))(sizeOf(shape)) };
+  if (out.data.length > 0) (evaluators[op.kind] as Evaluator<ComputeOp>)(op, inputs, out);
+  return out;
+}

@@ -1,0 +1,73 @@
+import type { DataArray, Shape, TensorData } from '@heddle/types';
+import { arrayOf } from '../graph/dtype.js';
+import { axesOf, denseStrides, isDense, type Layout, mergeAxes } from '../graph/layout.js';
+import { sizeOf } from '../graph/shape.js';
+
+/** A tensor that is read through strides. */
+export type Strided = TensorData & Layout;
+
+export const asStrided = ({ dtype, shape, data }: TensorData): Strided => ({
+  dtype,
+  shape,
+  data,
+  offset: 0,
+  strides: denseStrides(shape),
+});
+
+/** Walks `shape` in row-major order, one innermost run at a time, with each operand's first index and step. */
+export function forEachRun(
+  shape: Shape,
+  layouts: readonly Layout[],
+  visit: (starts: readonly number[], steps: readonly number[], length: number) => void,
+): void {
+  if (sizeOf(shape) === 0) return;
+  const axes = mergeAxes(
+    axesOf(
+      shape,
+      layouts.map((layout) => layout.strides),
+    ),
+  );
+  const run = axes.pop() ?? { size: 1, strides: layouts.map(() => 0) };
+  const starts = layouts.map((layout) => layout.offset);
+  const index = axes.map(() => 0);
+  for (let axis = 0; axis >= 0;) {
+    visit(starts, run.strides, run.size);
+    for (axis = axes.length - 1; axis >= 0; axis--) {
+      const { size, strides } = axes[axis];
+      const move = ++index[axis] < size ? 1 : 1 - size;
+      for (let i = 0; i < starts.length; i++) starts[i] += strides[i] * move;
+      if (move === 1) break;
+      index[axis] = 0;
+    }
+  }
+}
+
+const words = ({ buffer, byteOffset, length }: DataArray): Int32Array => new Int32Array(buffer, byteOffset, length);
+
+export function copyStrided(target: Strided, source: Strided): void {
+  if (source.data.BYTES_PER_ELEMENT === 4) {
+    // Weights are packed through here, so 32-bit elements get a loop that sees one array type.
+    const to = words(target.data);
+    const from = words(source.data);
+    forEachRun(source.shape, [target, source], (starts, steps, length) => {
+      const toStep = steps[0];
+      const fromStep = steps[1];
+      for (let t = starts[0], f = starts[1]; length > 0; length--, t += toStep, f += fromStep) to[t] = from[f];
+    });
+    return;
+  }
+  forEachRun(source.shape, [target, source], ([t, f], [toStep, fromStep], length) => {
+    for (let i = 0; i < length; i++) target.data[t + i * toStep] = source.data[f + i * fromStep];
+  });
+}
+
+/** The elements in row-major order, copied only if they do not lie so already. */
+export function densify(x: Strided): DataArray {
+  const size = sizeOf(x.shape);
+  if (isDense(x.shape, x.strides)) {
+    return x.offset === 0 && size === x.data.length ? x.data : x.data.subarray(x.offset, x.offset + size);
+  }
+  const data = new (arrayOf(x.dtype))(size);
+  copyStrided(asStrided({ dtype: x.dtype, shape: x.shape, data }), x);
+  return data;
+}

@@ -1,0 +1,149 @@
+// The kernel IR: structured loops over mutable registers. An `int` register holds a counter or an address, and a
+// `vector` register holds 32-bit lanes: floats, integers, or masks that are all ones or all zeros.
+
+export type Bank = 'int' | 'vector';
+
+export interface Register {
+  readonly kind: 'register';
+  readonly bank: Bank;
+  readonly id: number;
+}
+
+/**
+ * A vector in memory, or with `splat` one 32-bit element for every lane. `base` must hold a real address, because
+ * WebAssembly does not wrap when it adds the offset. A load may read one whole vector past the elements it needs.
+ */
+export interface Memory {
+  readonly kind: 'memory';
+  readonly base: Register;
+  readonly offset: number;
+  readonly splat: boolean;
+}
+
+/** The bits of each lane, or of all lanes if there is one entry. To an `int` op, a plain number. */
+export interface Literal {
+  readonly kind: 'literal';
+  readonly lanes: readonly number[];
+}
+
+export type Operand = Register | Memory | Literal;
+
+/** `fmin` and `fmax` give their second operand if either is NaN. Comparisons give masks. `ldexp` takes a whole float. */
+export type BinaryOp =
+  | 'fadd'
+  | 'fsub'
+  | 'fmul'
+  | 'fdiv'
+  | 'fmin'
+  | 'fmax'
+  | 'feq'
+  | 'fne'
+  | 'flt'
+  | 'fle'
+  | 'ldexp'
+  | 'iadd'
+  | 'isub'
+  | 'imul'
+  | 'imin'
+  | 'imax'
+  | 'ieq'
+  | 'igt'
+  | 'and'
+  | 'or'
+  | 'xor';
+
+/** `toInt` truncates, and is undefined outside the range of i32. */
+export type UnaryOp = 'sqrt' | 'floor' | 'ceil' | 'round' | 'trunc' | 'toFloat' | 'toInt';
+
+export type ShiftOp = 'shl' | 'shr' | 'sar';
+
+/** How `int`s compare. `below` is unsigned, so it tests both ends of a range. Addresses are never compared. */
+export type Comparison = 'eq' | 'ne' | 'lt' | 'ge' | 'below';
+
+/** A narrow element that is widened to a lane. */
+export type Narrow = 'i8' | 'u8' | 'i16' | 'u16';
+
+/** Which lanes a store writes: the low `bytes` of the first `count`, `stride` bytes apart. */
+export interface StoreShape {
+  readonly count: number;
+  readonly bytes: number;
+  readonly stride: number;
+}
+
+/** Each op's fixed detail. The comments list the sources; only the last may be something other than a register. */
+export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<ShiftOp, number> {
+  /** The index of the work item. */
+  item: undefined;
+  /** The address in this position of the argument list. */
+  argument: number;
+  /** (int or literal) */
+  set: undefined;
+  /** (int, int or literal) */
+  add: undefined;
+  /** (int) times this. */
+  scale: number;
+  /** (int that is not negative) over this, rounded down. */
+  divide: number;
+  /** (memory): a signed 32-bit integer. */
+  loadInt: undefined;
+  /** (int, memory) */
+  storeInt: undefined;
+  /** (memory): a hint that the line will be read soon. It never faults. */
+  prefetch: undefined;
+
+  /** Starts a loop, whose body runs at least once. */
+  loop: undefined;
+  /** (int, int or literal): ends a loop, and goes round again if the comparison holds. */
+  repeat: Comparison;
+  /** (int, int or literal) */
+  if: Comparison;
+  else: undefined;
+  end: undefined;
+
+  /** (any vector) */
+  move: undefined;
+  /** (memory) */
+  widen: Narrow;
+  /** (the target itself, byte offsets, a mask of all ones that is used up, memory) */
+  gather: undefined;
+  /** (vector, memory) */
+  store: StoreShape;
+  /** (a, b, c): a * b + c, rounded once or twice. Either of `b` and `c` may be the one that is not a register. */
+  fma: undefined;
+  /** (mask, where clear, where set) */
+  select: undefined;
+  /** (vector): lane i takes lane i xor this power of two. */
+  swap: number;
+}
+
+export type Opcode = keyof Details;
+
+export type Instruction<Op extends Opcode = Opcode> = {
+  [Name in Op]: {
+    readonly op: Name;
+    readonly target: Register | undefined;
+    readonly sources: readonly Operand[];
+    readonly detail: Details[Name];
+  };
+}[Op];
+
+/** The work of one item. A target wraps it in the loop over a range of items. */
+export interface Kernel {
+  readonly code: readonly Instruction[];
+  readonly registers: readonly Register[];
+}
+
+/** All that a kernel knows of a target. */
+export interface Machine {
+  readonly name: string;
+  /** 32-bit lanes in a vector. */
+  readonly lanes: number;
+  /** Vector registers that a kernel can keep busy without spilling. */
+  readonly registers: number;
+  /** Steps of an inner product to put in one trip of its loop. */
+  readonly unroll: number;
+  /** Whether arithmetic can take a splat straight from memory. */
+  readonly foldsSplats: boolean;
+  /** Whether `ldexp` exists. */
+  readonly hasLdexp: boolean;
+}

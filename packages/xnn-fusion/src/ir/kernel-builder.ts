@@ -1,0 +1,199 @@
+import type {
+  Bank,
+  BinaryOp,
+  Comparison,
+  Details,
+  Instruction,
+  Kernel,
+  Literal,
+  Machine,
+  Memory,
+  Narrow,
+  Opcode,
+  Operand,
+  Register,
+  ShiftOp,
+  StoreShape,
+  UnaryOp,
+} from './instructions.js';
+
+/** A vector operand. A plain number stands for that float in every lane. */
+export type Vector = Operand | number;
+export type Int = Register | number;
+
+const floatView = new Float32Array(1);
+const intView = new Int32Array(floatView.buffer);
+
+export function floatBits(value: number): number {
+  floatView[0] = value;
+  return intView[0];
+}
+
+/** The same integer, or bit pattern, in every lane. */
+export const bits = (value: number): Literal => ({ kind: 'literal', lanes: [value | 0] });
+export const at = (base: Register, offset = 0): Memory => ({ kind: 'memory', base, offset, splat: false });
+export const splatAt = (base: Register, offset = 0): Memory => ({ kind: 'memory', base, offset, splat: true });
+
+const commutative = new Set<BinaryOp>([
+  'fadd',
+  'fmul',
+  'feq',
+  'fne',
+  'iadd',
+  'imul',
+  'imin',
+  'imax',
+  'ieq',
+  'and',
+  'or',
+  'xor',
+]);
+const isRegister = (x: Vector): x is Register => typeof x !== 'number' && x.kind === 'register';
+const int = (x: Int): Operand => (typeof x === 'number' ? { kind: 'literal', lanes: [x] } : x);
+
+/**
+ * Writes a kernel. An op puts its result in `into`, or in a new register. A register must be made before, and outside
+ * of, any loop or branch that it outlives.
+ */
+export class KernelBuilder implements Kernel {
+  readonly machine: Machine;
+  readonly code: Instruction[] = [];
+  readonly registers: Register[] = [];
+
+  constructor(machine: Machine) {
+    this.machine = machine;
+  }
+
+  item(): Register {
+    return this.#define('int', 'item', [], undefined);
+  }
+
+  argument(position: number): Register {
+    return this.#define('int', 'argument', [], position);
+  }
+
+  set(value: Int, into?: Register): Register {
+    return this.#define('int', 'set', [int(value)], undefined, into);
+  }
+
+  add(a: Register, b: Int, into?: Register): Register {
+    return b === 0 && into === a ? a : this.#define('int', 'add', [a, int(b)], undefined, into);
+  }
+
+  scale(a: Register, factor: number): Register {
+    return this.#define('int', 'scale', [a], factor);
+  }
+
+  divide(a: Register, divisor: number): Register {
+    return this.#define('int', 'divide', [a], divisor);
+  }
+
+  loadInt(from: Memory): Register {
+    return this.#define('int', 'loadInt', [from], undefined);
+  }
+
+  storeInt(to: Memory, value: Register): void {
+    this.#emit('storeInt', undefined, [value, to], undefined);
+  }
+
+  prefetch(address: Memory): void {
+    this.#emit('prefetch', undefined, [address], undefined);
+  }
+
+  /** Runs `body`, and again for as long as the comparison then holds. */
+  doWhile(body: () => void, a: Register, comparison: Comparison, b: Int): void {
+    this.#emit('loop', undefined, [], undefined);
+    body();
+    this.#emit('repeat', undefined, [a, int(b)], comparison);
+  }
+
+  when(a: Register, comparison: Comparison, b: Int, then: () => void, otherwise?: () => void): void {
+    this.#emit('if', undefined, [a, int(b)], comparison);
+    then();
+    if (otherwise) {
+      this.#emit('else', undefined, [], undefined);
+      otherwise();
+    }
+    this.#emit('end', undefined, [], undefined);
+  }
+
+  /** Always a copy, so the result may be changed. */
+  move(x: Vector, into?: Register): Register {
+    return this.#define('vector', 'move', [typeof x === 'number' ? bits(floatBits(x)) : x], undefined, into);
+  }
+
+  /** `x` itself if it is a register already. */
+  hold(x: Vector): Register {
+    return isRegister(x) ? x : this.move(x);
+  }
+
+  widen(from: Memory, type: Narrow): Register {
+    return this.#define('vector', 'widen', [from], type);
+  }
+
+  /** Loads 32 bits for each lane, from `from` plus that lane of `byteOffsets`. */
+  gather(from: Memory, byteOffsets: Vector): Register {
+    const result = this.move(0);
+    return this.#define(
+      'vector',
+      'gather',
+      [result, this.hold(byteOffsets), this.move(bits(-1)), from],
+      undefined,
+      result,
+    );
+  }
+
+  store(to: Memory, x: Vector, shape: StoreShape): void {
+    this.#emit('store', undefined, [this.hold(x), to], shape);
+  }
+
+  unary(op: UnaryOp, x: Vector): Register {
+    return this.#define('vector', op, [this.hold(x)], undefined);
+  }
+
+  binary(op: BinaryOp, a: Vector, b: Vector, into?: Register): Register {
+    if (!isRegister(a) && isRegister(b) && commutative.has(op)) return this.binary(op, b, a, into);
+    return this.#define('vector', op, [this.hold(a), this.#last(b)], undefined, into);
+  }
+
+  shift(op: ShiftOp, x: Vector, count: number): Register {
+    return this.#define('vector', op, [this.hold(x)], count);
+  }
+
+  /** `a * b + c`. */
+  fma(a: Vector, b: Vector, c: Vector, into?: Register): Register {
+    if (!isRegister(a) && isRegister(b)) return this.fma(b, a, c, into);
+    const sources = isRegister(b) ? [this.hold(a), b, this.#last(c)] : [this.hold(a), this.#last(b), this.hold(c)];
+    return this.#define('vector', 'fma', sources, undefined, into);
+  }
+
+  /** `a` in the lanes where `mask` is set, and `b` in the others. */
+  select(mask: Vector, a: Vector, b: Vector): Register {
+    return this.#define('vector', 'select', [this.hold(mask), this.hold(b), this.#last(a)], undefined);
+  }
+
+  swap(x: Vector, distance: number): Register {
+    return this.#define('vector', 'swap', [this.hold(x)], distance);
+  }
+
+  /** A literal with `lane(i)` in lane i. */
+  lanes(lane: (index: number) => number): Literal {
+    return { kind: 'literal', lanes: Array.from({ length: this.machine.lanes }, (_, i) => lane(i) | 0) };
+  }
+
+  #last(x: Vector): Operand {
+    if (typeof x === 'number') return bits(floatBits(x));
+    return x.kind === 'memory' && x.splat && !this.machine.foldsSplats ? this.move(x) : x;
+  }
+
+  #define<Op extends Opcode>(bank: Bank, op: Op, sources: Operand[], detail: Details[Op], into?: Register): Register {
+    const target = into ?? { kind: 'register', bank, id: this.registers.length };
+    if (!into) this.registers.push(target);
+    this.#emit(op, target, sources, detail);
+    return target;
+  }
+
+  #emit<Op extends Opcode>(op: Op, target: Register | undefined, sources: Operand[], detail: Details[Op]): void {
+    this.code.push({ op, target, sources, detail } as Instruction);
+  }
+}

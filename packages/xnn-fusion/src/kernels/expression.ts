@@ -1,0 +1,73 @@
+import type { Memory, Operand } from '../ir/instructions.js';
+import { bits, type KernelBuilder } from '../ir/kernel-builder.js';
+import { emitMap } from './elementwise.js';
+import { load, store } from './lanes.js';
+import { argsOf, type Expression, type Store } from './plans.js';
+
+/** One vector's worth of the iteration space. */
+export interface Site {
+  /** Where each operand's first lane lies. */
+  readonly address: (operand: number) => Memory;
+  /** The lanes in use. */
+  readonly count: number;
+  /** The terms that have been computed here. The kernel fills in the core and the reductions. */
+  readonly values: (Operand | undefined)[];
+}
+
+/** Writes the code of a fused expression, each term at most once for a site. */
+export class ExpressionEmitter {
+  readonly #k: KernelBuilder;
+  readonly #expression: Expression;
+  readonly #laneStrides: readonly number[];
+  readonly #uses: number[];
+
+  constructor(k: KernelBuilder, expression: Expression, laneStrides: readonly number[]) {
+    this.#k = k;
+    this.#expression = expression;
+    this.#laneStrides = laneStrides;
+    this.#uses = expression.terms.map(() => 0);
+    for (const term of expression.terms) for (const arg of argsOf(term)) this.#uses[arg]++;
+  }
+
+  value(site: Site, index: number): Operand {
+    return (site.values[index] ??= this.#compute(site, index));
+  }
+
+  load(site: Site, operand: number): Operand {
+    return load(
+      this.#k,
+      site.address(operand),
+      this.#expression.operands[operand],
+      this.#laneStrides[operand],
+      site.count,
+    );
+  }
+
+  /** Computes every value before the first store, because a store may overwrite what another value reads. */
+  store(site: Site, stores: readonly Store[]): void {
+    const values = stores.map(({ term }) => this.#k.hold(this.value(site, term)));
+    stores.forEach(({ operand }, i) => {
+      store(
+        this.#k,
+        site.address(operand),
+        values[i],
+        this.#expression.operands[operand],
+        this.#laneStrides[operand],
+        site.count,
+      );
+    });
+  }
+
+  #compute(site: Site, index: number): Operand {
+    const term = this.#expression.terms[index];
+    if (term.kind === 'literal') return bits(term.bits);
+    if (term.kind === 'load') {
+      const loaded = this.load(site, term.operand);
+      return this.#uses[index] > 1 ? this.#k.hold(loaded) : loaded;
+    }
+    const args = argsOf(term).map((arg) => this.value(site, arg));
+    return term.kind === 'map'
+      ? emitMap(this.#k, term.fn, term.from, term.to, args)
+      : this.#k.fma(args[0], args[1], args[2]);
+  }
+}

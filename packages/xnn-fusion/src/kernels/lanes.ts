@@ -1,0 +1,90 @@
+// How each data type sits in a 32-bit lane: an integer extended to fill it, a bool as a mask, and a 16-bit float as
+// its bits. This file loads, stores and converts them.
+import type { DataType } from '@heddle/types';
+import { bytesOf, familyOf, rangeOf } from '../graph/dtype.js';
+import type { Memory, Narrow, Operand } from '../ir/instructions.js';
+import { bits, floatBits, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
+import { clamp, MAGNITUDE } from './math.js';
+
+/** Whether kernels compute with this type. They can move the others. */
+export const fitsLane = (dtype: DataType): boolean => bytesOf(dtype) <= 4 && dtype !== 'u32';
+
+/** Keeps the low bits of each lane that the type has. */
+export function wrap(k: KernelBuilder, x: Operand, dtype: DataType): Operand {
+  const spare = 32 - 8 * bytesOf(dtype);
+  if (spare === 0) return x;
+  return familyOf(dtype) === 'signed'
+    ? k.shift('sar', k.shift('shl', x, spare), spare)
+    : k.binary('and', x, bits(-1 >>> spare));
+}
+
+/** `count` elements, `stride` bytes apart. The other lanes hold anything. */
+export function load(k: KernelBuilder, from: Memory, dtype: DataType, stride: number, count: number): Operand {
+  const bytes = bytesOf(dtype);
+  let x: Operand;
+  if (stride === 0) x = wrap(k, splatAt(from.base, from.offset), dtype);
+  else if (stride !== bytes && count > 1)
+    x = wrap(
+      k,
+      k.gather(
+        from,
+        k.lanes((i) => (i < count ? i * stride : 0)),
+      ),
+      dtype,
+    );
+  else if (bytes === 4) x = from;
+  else x = k.widen(from, `${familyOf(dtype) === 'signed' ? 'i' : 'u'}${8 * bytes}` as Narrow);
+  return dtype === 'bool' ? k.binary('igt', x, bits(0)) : x;
+}
+
+export function store(k: KernelBuilder, to: Memory, x: Operand, dtype: DataType, stride: number, count: number): void {
+  k.store(to, dtype === 'bool' ? k.shift('shr', x, 31) : x, { count, bytes: bytesOf(dtype), stride });
+}
+
+function fromF16(k: KernelBuilder, half: Operand): Operand {
+  const magnitude = k.binary('and', half, bits(0x7fff));
+  // Scaling moves the exponent to f32's bias, and makes subnormals normal.
+  const finite = k.binary('fmul', k.shift('shl', magnitude, 13), 2 ** 112);
+  const special = k.binary('and', k.binary('igt', magnitude, bits(0x7bff)), Infinity);
+  return k.binary('or', k.binary('or', finite, special), k.shift('shl', k.binary('xor', magnitude, half), 16));
+}
+
+/** Drops the low `count` bits, to nearest and ties to even. */
+function roundBits(k: KernelBuilder, x: Operand, count: number): Operand {
+  const odd = k.binary('and', k.shift('shr', x, count), bits(1));
+  return k.shift('shr', k.binary('iadd', k.binary('iadd', odd, x), bits(2 ** (count - 1) - 1)), count);
+}
+
+function toF16(k: KernelBuilder, x: Operand): Operand {
+  const magnitude = k.binary('and', x, MAGNITUDE);
+  const normal = k.binary('imin', roundBits(k, k.binary('isub', magnitude, bits(112 << 23)), 13), bits(0x7c00));
+  // Next to 0.5 a float's last bit is worth 2^-24, as a subnormal half's is, so the addition does the rounding.
+  const subnormal = k.binary('isub', k.binary('fadd', magnitude, 0.5), bits(floatBits(0.5)));
+  const half = k.select(k.binary('flt', magnitude, 2 ** -14), subnormal, normal);
+  const signed = k.binary('or', half, k.shift('shr', k.binary('xor', magnitude, x), 16));
+  return k.select(k.binary('fne', magnitude, magnitude), bits(0x7e00), signed);
+}
+
+function floatToInteger(k: KernelBuilder, x: Operand, to: DataType): Operand {
+  const [low, high] = rangeOf(to).map(Number);
+  const number = k.binary('and', k.binary('feq', x, x), x);
+  if (to !== 'i32') return k.unary('toInt', clamp(k, number, low, high));
+  return k.select(k.binary('flt', number, 2 ** 31), k.unary('toInt', k.binary('fmax', number, low)), bits(high));
+}
+
+export function convert(k: KernelBuilder, x: Operand, from: DataType, to: DataType): Operand {
+  if (from === to) return x;
+  if (from === 'f16') return convert(k, fromF16(k, x), 'f32', to);
+  if (from === 'bf16') return convert(k, k.shift('shl', x, 16), 'f32', to);
+  if (from === 'bool') return convert(k, k.shift('shr', x, 31), 'i32', to);
+  if (to === 'bool')
+    return from === 'f32' ? k.binary('fne', x, 0) : k.binary('xor', k.binary('ieq', x, bits(0)), bits(-1));
+  if (from !== 'f32') {
+    return familyOf(to) === 'signed' || familyOf(to) === 'unsigned'
+      ? wrap(k, x, to)
+      : convert(k, k.unary('toFloat', x), 'f32', to);
+  }
+  if (to === 'f16') return toF16(k, x);
+  if (to === 'bf16') return k.select(k.binary('fne', x, x), bits(0x7fc0), roundBits(k, x, 16));
+  return floatToInteger(k, x, to);
+}

@@ -1,0 +1,121 @@
+import { range } from '../graph/shape.js';
+import type { Operand, Register } from '../ir/instructions.js';
+import { at, type KernelBuilder } from '../ir/kernel-builder.js';
+import { locateItem, seek, sweep, walk, walkBlock } from '../ir/loops.js';
+import { accumulate, identityLanes } from './elementwise.js';
+import { ExpressionEmitter, type Site } from './expression.js';
+import { wrap } from './lanes.js';
+import type { MapPlan, Phase, Term } from './plans.js';
+
+type Reduction = Extract<Term, { kind: 'reduce' }>;
+
+/** The items along each axis that they divide. */
+export function mapGrid({ kept, vector, unroll, split, block }: MapPlan, lanes: number): number[] {
+  const steps = split < kept.length ? kept[split].size : Math.ceil(vector.size / (lanes * unroll));
+  return [...kept.slice(0, split).map((axis) => axis.size), Math.ceil(steps / block)];
+}
+
+/** Whether one trip covers all that is reduced, so that values stay in registers from phase to phase. */
+export function staysInRegisters(
+  plan: Pick<MapPlan, 'reduced' | 'reducesVector' | 'vector' | 'unroll'>,
+  lanes: number,
+): boolean {
+  return plan.reduced.length === 0 && (!plan.reducesVector || plan.vector.size <= lanes * plan.unroll);
+}
+
+export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
+  const { kept, reduced, vector, reducesVector, split, block } = plan;
+  const { lanes } = k.machine;
+  const tripWidth = lanes * plan.unroll;
+  const pointers = plan.operands.map((_, operand) => k.argument(operand));
+  const expression = new ExpressionEmitter(k, plan, vector.strides);
+
+  const sitesAcross = (width: number, valuesOf: (i: number) => Site['values']): Site[] =>
+    range(Math.ceil(width / lanes)).map((i) => ({
+      address: (operand) => at(pointers[operand], i * lanes * vector.strides[operand]),
+      count: Math.min(lanes, width - i * lanes),
+      values: valuesOf(i),
+    }));
+
+  /** Combines the totals of all vectors and lanes, and leaves the result in every lane in use. */
+  const collapse = ({ fn, dtype }: Reduction, [total, ...others]: readonly Register[]): Register => {
+    for (const other of others) accumulate(k, fn, dtype, total, other);
+    for (let distance = 1; distance < Math.min(lanes, vector.size); distance *= 2) {
+      accumulate(k, fn, dtype, total, k.swap(total, distance));
+    }
+    return total;
+  };
+
+  const walkReduced = (axis: number, width: number, body: (width: number) => void): void => {
+    if (axis < reduced.length)
+      walk(k, reduced[axis].size, pointers, reduced[axis].strides, () => walkReduced(axis + 1, width, body));
+    else if (reducesVector) sweep(k, vector.size, tripWidth, pointers, vector.strides, body);
+    else body(width);
+  };
+
+  /** `results` hold what does not change along the reduced axes: one site for a row, or one for each vector of columns. */
+  const runPhase = (phase: Phase, width: number, results: readonly Site[], carried: Site['values'][]): void => {
+    for (const site of results)
+      for (const term of phase.hoisted) site.values[term] = k.hold(expression.value(site, term));
+    const reductions = phase.reductions.map((index) => plan.terms[index] as Reduction);
+    const vectors = range(Math.ceil(width / lanes));
+    const totals = reductions.map(({ fn, dtype }) => vectors.map(() => k.move(identityLanes(fn, dtype))));
+
+    const valuesOf = (i: number): Site['values'] => {
+      const values = staysInRegisters(plan, lanes) ? (carried[i] ??= []) : [];
+      results[reducesVector ? 0 : i].values.forEach((value, term) => (values[term] = value));
+      return values;
+    };
+    walkReduced(0, width, (span) => {
+      sitesAcross(span, valuesOf).forEach((site, i) => {
+        reductions.forEach(({ fn, dtype, args }, r) => {
+          let x: Operand = expression.value(site, args[0]);
+          if (reducesVector && site.count < lanes) {
+            x = k.select(
+              k.lanes((lane) => -(lane >= site.count)),
+              identityLanes(fn, dtype),
+              x,
+            );
+          }
+          accumulate(k, fn, dtype, totals[r][i], x);
+        });
+        expression.store(site, phase.stores);
+      });
+    });
+
+    reductions.forEach((reduction, r) => {
+      results.forEach((site, i) => {
+        site.values[phase.reductions[r]] = wrap(
+          k,
+          reducesVector ? collapse(reduction, totals[r]) : totals[r][i],
+          reduction.dtype,
+        );
+      });
+    });
+  };
+
+  const runPhases = (width: number): void => {
+    const results = sitesAcross(reducesVector ? 1 : width, () => []);
+    const carried: Site['values'][] = [];
+    for (const phase of plan.phases) runPhase(phase, width, results, carried);
+    for (const site of results) expression.store(site, plan.stores);
+  };
+
+  const walkKept = (axis: number): void => {
+    if (axis < kept.length) walk(k, kept[axis].size, pointers, kept[axis].strides, () => walkKept(axis + 1));
+    else if (reducesVector) runPhases(Math.min(vector.size, tripWidth));
+    else sweep(k, vector.size, tripWidth, pointers, vector.strides, runPhases);
+  };
+
+  const position = locateItem(k, mapGrid(plan, lanes));
+  for (let axis = 0; axis < split; axis++) seek(k, pointers, kept[axis].strides, position[axis]);
+  if (split < kept.length) {
+    const { size, strides } = kept[split];
+    walkBlock(k, { total: size, width: 1, steps: block }, position[split], pointers, strides, () =>
+      walkKept(split + 1),
+    );
+  } else {
+    const strides = vector.strides.map((stride) => stride * tripWidth);
+    walkBlock(k, { total: vector.size, width: tripWidth, steps: block }, position[split], pointers, strides, runPhases);
+  }
+}

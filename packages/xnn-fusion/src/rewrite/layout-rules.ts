@@ -1,0 +1,149 @@
+// Views sink toward the results, where they meet and cancel. What is left works in the layout of its data, and sits
+// next to its producer, so that the two can fuse.
+import { broadcastStrides, denseStrides, reshapeStrides } from '../graph/layout.js';
+import { is, type Node, withInputs } from '../graph/node.js';
+import { broadcast, concatenate, gather, map, reduce, reshape, slice, transpose, zeros } from '../graph/primitives.js';
+import { invertOrder, padShape, permute, range, sameList, sizeOf } from '../graph/shape.js';
+import { type Context, type Rule, rule } from './pass.js';
+
+/** `x`, as it must be to stand beside the input of a transpose by `order`. */
+function untranspose(x: Node, order: readonly number[], context: Context): Node {
+  if (sizeOf(x.shape) === 1 && x.isConstant) return x;
+  return transpose(context.rewrite(reshape(x, padShape(x.shape, order.length))), invertOrder(order));
+}
+
+/** The operands that vary, and are as large as the result. */
+const fullOperands = (node: Node): Node[] => node.inputs.filter((x) => !x.isConstant && sameList(x.shape, node.shape));
+
+export const layoutRules: readonly Rule[] = [
+  // anything without elements -> a constant
+  rule(
+    'empty',
+    [
+      'parameter',
+      'map',
+      'reduce',
+      'dot',
+      'convolution',
+      'pool',
+      'reshape',
+      'broadcast',
+      'transpose',
+      'slice',
+      'concatenate',
+      'gather',
+      'topIndices',
+    ],
+    (node) => (node.shape.includes(0) ? zeros(node) : undefined),
+  ),
+
+  // transpose(transpose(x)) -> transpose(x)
+  rule('merge transposes', ['transpose'], ({ op, inputs: [x] }) =>
+    is(x, 'transpose') ? transpose(x, op.order) : undefined,
+  ),
+
+  // reshape(reshape(x)) -> reshape(x)
+  rule('merge reshapes', ['reshape'], ({ shape, inputs: [x] }) => (is(x, 'reshape') ? reshape(x, shape) : undefined)),
+
+  // f(broadcast(x), y) -> broadcast(f(x, y))
+  rule('map before broadcast', ['map'], ({ op, inputs, dtype, shape }, context) => {
+    if (!inputs.some((x) => is(x, 'broadcast'))) return undefined;
+    const operands = inputs.map((x) => (is(x, 'broadcast') ? x.inputs[0] : x));
+    return broadcast(context.rewrite(map(op.fn, operands, dtype)), shape);
+  }),
+
+  // f(transpose(x), y) -> transpose(f(x, untranspose(y)))
+  rule('map before transpose', ['map'], (node, context) => {
+    if (!node.inputs.some((x) => is(x, 'transpose'))) return undefined;
+    const full = fullOperands(node);
+    const transposed = full.filter((x) => is(x, 'transpose'));
+    if (transposed.length === 0 || transposed.length * 2 < full.length) return undefined;
+    const { order } = transposed[0].op;
+    const operands = node.inputs.map((x) => untranspose(x, order, context));
+    // Operands in several layouts would hand the transpose back and forth for ever, so only a clear gain goes on.
+    const gains = operands.every((x) => x.isConstant || !is(x, 'transpose'));
+    const inner = map(node.op.fn, operands, node.dtype);
+    return transpose(gains ? context.rewrite(inner) : inner, order);
+  }),
+
+  // f(reshape(x), constant) -> reshape(f(x, reshape(constant)))
+  rule('map before reshape', ['map'], (node, context) => {
+    const first = node.inputs.find((x) => !x.isConstant) as Node;
+    if (!is(first, 'reshape') || !sameList(first.shape, node.shape)) return undefined;
+    const { shape } = first.inputs[0];
+    const operands: Node[] = [];
+    for (const x of node.inputs) {
+      if (x.isConstant) {
+        const spread = broadcastStrides(x.shape, denseStrides(x.shape), node.shape.length);
+        const strides = reshapeStrides(node.shape, spread, shape);
+        if (!strides) return undefined;
+        operands.push(
+          reshape(
+            x,
+            shape.map((size, axis) => (strides[axis] === 0 ? 1 : size)),
+          ),
+        );
+      } else if (is(x, 'reshape') && sameList(x.shape, node.shape) && sameList(x.inputs[0].shape, shape)) {
+        operands.push(x.inputs[0]);
+      } else {
+        return undefined;
+      }
+    }
+    return reshape(context.rewrite(map(node.op.fn, operands, node.dtype)), node.shape);
+  }),
+
+  // reduce(transpose(x)) -> transpose(reduce(x))
+  rule('reduce before transpose', ['reduce'], ({ op, inputs: [x] }) =>
+    is(x, 'transpose') ? transpose(reduce(op.fn, x.inputs[0], permute(x.op.order, op.axes)), x.op.order) : undefined,
+  ),
+
+  // slice(transpose(x)) -> transpose(slice(x))
+  rule('slice before transpose', ['slice'], ({ op, shape, inputs: [x] }) => {
+    if (!is(x, 'transpose')) return undefined;
+    const back = invertOrder(x.op.order);
+    return transpose(
+      slice(x.inputs[0], permute(op.starts, back), permute(op.steps, back), permute(shape, back)),
+      x.op.order,
+    );
+  }),
+
+  // gather(transpose(x), list) -> transpose(gather(x, list))
+  rule('gather before transpose', ['gather'], ({ op, inputs: [x, indices] }) =>
+    is(x, 'transpose') && !x.isConstant && indices.shape.length === 1
+      ? transpose(gather(x.inputs[0], indices, x.op.order[op.axis]), x.op.order)
+      : undefined,
+  ),
+
+  // concatenate(transpose(x), y) -> transpose(concatenate(x, untranspose(y)))
+  rule('concatenate before transpose', ['concatenate'], ({ op, inputs }) => {
+    const first = inputs.find((x) => !x.isConstant) as Node;
+    if (!is(first, 'transpose')) return undefined;
+    const { order } = first.op;
+    return transpose(
+      concatenate(
+        inputs.map((x) => transpose(x, invertOrder(order))),
+        order[op.axis],
+      ),
+      order,
+    );
+  }),
+
+  // reshape(transpose(x)) -> transpose(reshape(x)), if it joins only axes that are neighbours in x
+  rule('reshape before transpose', ['reshape'], ({ shape, inputs: [x] }) => {
+    if (!is(x, 'transpose')) return undefined;
+    const [source] = x.inputs;
+    const strides = reshapeStrides(x.shape, permute(denseStrides(source.shape), x.op.order), shape);
+    if (!strides) return undefined;
+    const real = range(shape.length).filter((axis) => shape[axis] > 1);
+    const sorted = real.toSorted((a, b) => strides[b] - strides[a]);
+    const stored = range(shape.length).map((axis) => sorted[real.indexOf(axis)] ?? axis);
+    return transpose(reshape(source, permute(shape, stored)), invertOrder(stored));
+  }),
+
+  // broadcast(transpose(x)) -> transpose(broadcast(x))
+  rule('broadcast before transpose', ['broadcast'], (node) => {
+    const [x] = node.inputs;
+    if (!is(x, 'transpose') || x.shape.length !== node.shape.length) return undefined;
+    return transpose(withInputs(node, x.inputs, permute(node.shape, invertOrder(x.op.order))), x.op.order);
+  }),
+];

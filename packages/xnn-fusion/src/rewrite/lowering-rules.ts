@@ -1,0 +1,77 @@
+// Turns contractions and pooling into the forms that their kernels are best at.
+import { bytesOf, isInteger } from '../graph/dtype.js';
+import { is, makeNode, type Node, type WindowAxis } from '../graph/node.js';
+import {
+  broadcast,
+  convert,
+  dot,
+  map,
+  padAxis,
+  reduce,
+  reshape,
+  scalar,
+  slice,
+  transpose,
+} from '../graph/primitives.js';
+import { range } from '../graph/shape.js';
+import { identityOf } from '../interpreter/ops.js';
+import { type Rule, rule } from './pass.js';
+
+/** Past this much padding, the tiles along the border, which each have code of their own, are too many or too large. */
+const WIDEST_IMPLICIT_PADDING = 12;
+
+/** How far the last window reaches past the end of the input. */
+const overhang = ({ size, stride, dilation, before }: WindowAxis, input: number, output: number): number =>
+  Math.max((output - 1) * stride + (size - 1) * dilation + 1 - before - input, 0);
+
+function swapLast(x: Node): Node {
+  const rank = x.shape.length;
+  return transpose(x, [...range(rank - 2), rank - 1, rank - 2]);
+}
+
+const lastAxisMoves = (x: Node): boolean => is(x, 'transpose') && x.op.order.at(-1) !== x.shape.length - 1;
+
+export const loweringRules: readonly Rule[] = [
+  // convolution with a 1x1 filter -> dot
+  rule('pointwise convolution', ['convolution'], ({ op: { window, groups }, inputs: [x, filter], shape }) => {
+    const isPlain = (axis: WindowAxis, i: number): boolean =>
+      axis.size === 1 && axis.before === 0 && overhang(axis, x.shape[i + 1], shape[i + 1]) === 0;
+    if (groups !== 1 || !window.every(isPlain)) return undefined;
+    const pixels = slice(x, [0, 0, 0, 0], [1, window[0].stride, window[1].stride, 1], shape.with(3, x.shape[3]));
+    return dot(pixels, reshape(filter, filter.shape.slice(2)));
+  }),
+
+  // depthwise convolution with several outputs for each channel -> one over repeated channels
+  rule('repeat channels', ['convolution'], ({ op, inputs: [x, filter], dtype, shape }) => {
+    if (op.groups === 1 || filter.shape[2] !== 1 || op.groups === shape[3]) return undefined;
+    const repeated = broadcast(reshape(x, [...x.shape, 1]), [...x.shape, shape[3] / op.groups]);
+    return makeNode({ ...op, groups: shape[3] }, [reshape(repeated, x.shape.with(3, shape[3])), filter], dtype, shape);
+  }),
+
+  // window(x, wide padding) -> window(pad(x))
+  rule('explicit padding', ['convolution', 'pool'], ({ op, inputs, dtype, shape }) => {
+    const [x] = inputs;
+    const [lines, rows] = op.window;
+    const after = overhang(rows, x.shape[2], shape[2]);
+    if (Math.max(rows.before, after) <= WIDEST_IMPLICIT_PADDING) return undefined;
+    const fill = scalar(identityOf(op.kind === 'pool' ? op.fn : 'sum', dtype), dtype);
+    const window = [lines, { ...rows, before: 0 }] as const;
+    return makeNode({ ...op, window }, inputs.with(0, padAxis(x, 2, rows.before, after, fill)), dtype, shape);
+  }),
+
+  // pool(narrow integers) -> convert(pool(i32)); a window that is all padding gives the type's least value
+  rule('widen pooling', ['pool'], ({ op, inputs: [x], dtype, shape }, context) => {
+    if (!isInteger(dtype) || bytesOf(dtype) >= 4) return undefined;
+    const pooled = context.rewrite(makeNode(op, [convert(x, 'i32')], 'i32', shape));
+    return convert(op.fn === 'max' ? map('max', [pooled, scalar(identityOf('max', dtype), 'i32')]) : pooled, dtype);
+  }),
+
+  // dot(rows, one column) -> sum(rows * column), which runs along the rows as they lie
+  rule('matrix by vector', ['dot'], ({ inputs: [a, b], shape }) => {
+    const [m, n] = shape.slice(-2);
+    const isRows = n === 1 || (m === 1 && !b.isConstant && lastAxisMoves(b));
+    if (!isRows || a.shape.at(-1) === 0) return undefined;
+    const products = map('mul', [a, swapLast(b)]);
+    return reshape(reduce('sum', products, [products.shape.length - 1]), shape);
+  }),
+];

@@ -1,0 +1,68 @@
+import { Lru } from '../lru.js';
+import { ENTRY_ADDRESS } from './heap.js';
+import { loadSystem, type System } from './linux.js';
+import { type Engine, HEADER_BYTES, type Program } from './program.js';
+
+/** Runs the items from `begin` up to `end` of the kernel at `code`, on the arguments at `args`. */
+export type Call = (code: number, args: number, begin: number, end: number) => void;
+
+type WasmKernel = (args: number, begin: number, end: number) => void;
+
+const CACHED_MODULES = 2048;
+const CACHED_PROGRAMS = 64;
+
+/** What any thread needs in order to run what lies in a heap, its own or its owner's. */
+export class HeapClient {
+  readonly memory: WebAssembly.Memory;
+  readonly buffer: ArrayBufferLike;
+  readonly words: Uint32Array;
+  readonly #modules = new Lru<number, WasmKernel>(CACHED_MODULES);
+  readonly #programs = new Lru<number, Program>(CACHED_PROGRAMS);
+  #enterNative: Call | undefined;
+
+  constructor(memory: WebAssembly.Memory) {
+    this.memory = memory;
+    this.buffer = memory.buffer;
+    this.words = new Uint32Array(this.buffer);
+  }
+
+  caller(engine: Engine): Call {
+    if (engine === 'wasm') return this.#callWasm;
+    const entry = (): Uint8Array => new Uint8Array(this.buffer, ENTRY_ADDRESS, 1);
+    return (this.#enterNative ??= (loadSystem() as System).functionAt(entry(), ['uint32', 'uint32', 'int32', 'int32']));
+  }
+
+  programAt(address: number): Program {
+    const id = this.words[address / 4];
+    return (
+      this.#programs.get(id) ??
+      this.#programs.add(id, JSON.parse(Buffer.from(this.#contents(address)).toString()) as Program)
+    );
+  }
+
+  // V8 knows a module by its bytes, so the threads that compile one share its optimised code.
+  readonly #callWasm: Call = (code, args, begin, end) => {
+    const id = this.words[code / 4];
+    let run = this.#modules.get(id);
+    if (!run) {
+      const module = new WebAssembly.Module(this.#contents(code).slice());
+      run = this.#modules.add(
+        id,
+        new WebAssembly.Instance(module, { env: { memory: this.memory } }).exports.run as WasmKernel,
+      );
+    }
+    run(args, begin, end);
+  };
+
+  #contents(address: number): Uint8Array {
+    return new Uint8Array(this.buffer, address + HEADER_BYTES, this.words[address / 4 + 1]);
+  }
+}
+
+const clients = new WeakMap<WebAssembly.Memory, HeapClient>();
+
+export function clientOf(memory: WebAssembly.Memory): HeapClient {
+  let client = clients.get(memory);
+  if (!client) clients.set(memory, (client = new HeapClient(memory)));
+  return client;
+}

@@ -1,0 +1,107 @@
+// The tensor heap: one shared WebAssembly.Memory for each thread that uses this package, which holds tensors, packed
+// weights, scratch and code. An address is an offset in it, so native and WebAssembly kernels take the same arguments.
+// It is reserved whole and never grown, because growth races with the threads that use it; untouched pages cost nothing.
+// Code lives in it too, so that all of it goes back to the system with the thread.
+import { type Block, CachingAllocator } from '@heddle/mem-stats';
+import { HeddleError } from '@heddle/types';
+import { AddressSpace } from './address-space.js';
+import { loadSystem, PAGE_BYTES, type System } from './linux.js';
+
+const WASM_PAGE = 65536;
+/** One more page than this breaks cloning. */
+const MOST_PAGES = 65535;
+const FEWEST_PAGES = 128;
+const CHUNK_BYTES = 4 * 2 ** 20;
+/** Idle chunks past this are given back when the heap has had to grow in spite of them. */
+const IDLE_BYTES = 16 * 2 ** 20;
+
+/** Fixed pages at the start of the heap, which the allocators leave alone. */
+export const ENTRY_ADDRESS = 0;
+export const PROBE_ADDRESS = PAGE_BYTES;
+
+export type HeapBlock = Block<number>;
+export const addressOf = (block: HeapBlock): number => block.chunk + block.offset;
+
+function configuredPages(): number {
+  const setting = process.env.HEDDLE_HEAP_BYTES;
+  if (!setting) return MOST_PAGES;
+  const pages = Math.floor(Number(setting) / WASM_PAGE);
+  if (pages >= FEWEST_PAGES) return Math.min(pages, MOST_PAGES);
+  throw new HeddleError(
+    'INVALID_ARGUMENT',
+    `HEDDLE_HEAP_BYTES is "${setting}". Give a number of bytes, at least ${FEWEST_PAGES * WASM_PAGE}.`,
+  );
+}
+
+function reserve(pages: number): WebAssembly.Memory {
+  try {
+    return new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+  } catch (cause) {
+    if (pages >= 2 * FEWEST_PAGES) return reserve(pages >> 1);
+    throw new HeddleError(
+      'RESOURCE_EXHAUSTED',
+      'The system refused the address space for the tensor heap. Check `ulimit -v`.',
+      { cause },
+    );
+  }
+}
+
+export class Heap {
+  readonly memory = reserve(configuredPages());
+  readonly buffer: ArrayBufferLike = this.memory.buffer;
+  readonly words = new Uint32Array(this.buffer);
+  readonly #system: System | undefined;
+  readonly #data: CachingAllocator<number>;
+  readonly #code: CachingAllocator<number>;
+
+  constructor() {
+    const system = loadSystem();
+    this.#system = typeof system === 'string' ? undefined : system;
+    // The last page stays free as well, because a load may run one vector past the end of a block.
+    const [start, end] = [WASM_PAGE, this.buffer.byteLength - WASM_PAGE];
+    const space = new AddressSpace(start, end);
+    const inPages = (size: number): number => Math.ceil(size / PAGE_BYTES) * PAGE_BYTES;
+    const source = {
+      allocate: (size: number) => space.take(inPages(size)),
+      free: (address: number, size: number) => {
+        this.#system?.discard(this.bytes(address, inPages(size)));
+        space.give(address, inPages(size));
+      },
+    };
+    this.#data = new CachingAllocator({ source, alignment: 64, chunkSize: CHUNK_BYTES });
+    this.#code = new CachingAllocator({ source, alignment: PAGE_BYTES, chunkSize: CHUNK_BYTES / 4 });
+    this.#system?.preferHugePages(this.bytes(start, end - start));
+  }
+
+  bytes(address: number, length: number): Uint8Array {
+    return new Uint8Array(this.buffer, address, length);
+  }
+
+  allocate(bytes: number, label: string): HeapBlock {
+    const data = this.#data;
+    const before = data.reserved;
+    const block = data.allocate(bytes, label);
+    if (data.reserved > before && data.reserved - data.allocated > IDLE_BYTES) data.release();
+    return block;
+  }
+
+  /** Whole pages, for `seal`. */
+  allocateCode(bytes: number): HeapBlock {
+    return this.#code.allocate(bytes, 'code');
+  }
+
+  /** Makes pages that hold code executable, and no longer writable. Returns whether the system allowed it. */
+  seal(address: number, length: number): boolean {
+    return this.#system?.protect(this.bytes(address, length), 'execute') ?? false;
+  }
+
+  /** Frees sealed pages. If the system will not make them writable again, they stay out of use. */
+  freeSealed(block: HeapBlock): void {
+    if (this.#system?.protect(this.bytes(addressOf(block), block.size), 'write')) block.free();
+  }
+}
+
+let heap: Heap | undefined;
+
+/** This thread's heap, made on first use. */
+export const getHeap = (): Heap => (heap ??= new Heap());

@@ -1,0 +1,131 @@
+// Starts runs on the thread that owns the heap: gives each a frame, and picks the thread that drives it.
+import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
+import { setImmediate } from 'node:timers/promises';
+import { abortError, drive, driveTaskHandle } from './driver.js';
+import { addressOf, getHeap, type HeapBlock } from './heap.js';
+import { clientOf } from './heap-client.js';
+import { frameLayout, type Program, Slot } from './program.js';
+
+/** A program whose code, weights and JSON lie in the heap. */
+export interface LoadedProgram {
+  readonly program: Program;
+  readonly address: number;
+}
+
+export interface LaunchOptions {
+  /** The most threads to use. By default, as many as the pool has workers. */
+  readonly threads: number | undefined;
+  readonly pool?: Pool;
+  readonly signal?: AbortSignal;
+}
+
+/** A program of fewer cycles, about 0.3 ms, runs on the caller: waking a worker and being woken would add a third. */
+const SHORT_CYCLES = 1e6;
+/** How long short programs may run back to back before the event loop gets a turn. */
+const TURN_MS = 2;
+
+function openFrame(program: Program, externals: readonly number[]): HeapBlock {
+  const heap = getHeap();
+  const layout = frameLayout(program);
+  const block = heap.allocate(layout.scratch + program.scratchBytes, 'scratch');
+  const slots = (addressOf(block) + layout.slots) / 4;
+  heap.words[slots + Slot.absolute] = 0;
+  heap.words[slots + Slot.scratch] = addressOf(block) + layout.scratch;
+  for (let i = 0; i < externals.length; i++) heap.words[slots + Slot.firstExternal + i] = externals[i];
+  return block;
+}
+
+export const threadCount = ({ threads, pool }: LaunchOptions): number =>
+  threads ?? Math.max((pool ?? getThreadPool()).size, 1);
+
+/** Runs a program with this thread as its driver. `externals` are the addresses of its parameters and results. */
+export function launchSync(
+  { program, address }: LoadedProgram,
+  externals: readonly number[],
+  options: LaunchOptions,
+): void {
+  // A program with nothing to share out does not start the pool.
+  const isParallel = program.steps.some((step) => step.kind === 'kernel' && step.items > step.grain);
+  const threads = isParallel ? threadCount(options) : 1;
+  const block = openFrame(program, externals);
+  try {
+    drive(
+      clientOf(getHeap().memory),
+      { program, address, frame: addressOf(block), threads, signal: options.signal },
+      options.pool,
+    );
+  } finally {
+    block.free();
+  }
+}
+
+/** When this thread began the work that it has done since its event loop last turned. */
+let turnStart: number | undefined;
+
+/** A promise to await if this thread has kept its event loop waiting for long enough. */
+export function takeTurn(): Promise<void> | undefined {
+  if (turnStart !== undefined) return performance.now() - turnStart > TURN_MS ? setImmediate() : undefined;
+  turnStart = performance.now();
+  void setImmediate().then(() => (turnStart = undefined));
+  return undefined;
+}
+
+/** The runs that a pool is driving, and those that wait. A waiting run holds no scratch. */
+const queues = new WeakMap<Pool, { running: number; waiting: Set<() => void> }>();
+
+async function whenAdmitted(
+  pool: Pool,
+  name: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<void>,
+): Promise<void> {
+  const queue = queues.get(pool) ?? { running: 0, waiting: new Set() };
+  queues.set(pool, queue);
+  if (queue.running < Math.max(pool.size, 1)) {
+    queue.running++;
+  } else {
+    await new Promise<void>((resolve, reject) => {
+      const abort = (): void => {
+        queue.waiting.delete(admit);
+        reject(abortError(name, signal as AbortSignal));
+      };
+      const admit = (): void => {
+        queue.waiting.delete(admit);
+        signal?.removeEventListener('abort', abort);
+        resolve();
+      };
+      queue.waiting.add(admit);
+      signal?.addEventListener('abort', abort, { once: true });
+    });
+  }
+  try {
+    await work();
+  } finally {
+    const [next] = queue.waiting;
+    if (next) next();
+    else queue.running--;
+  }
+}
+
+let boundTask: Task<[address: number, frame: number, threads: number, isAbortable: boolean], void> | undefined;
+
+/** Like `launchSync`, with a worker as the driver unless the program is short. */
+export async function launch(
+  loaded: LoadedProgram,
+  externals: readonly number[],
+  options: LaunchOptions,
+): Promise<void> {
+  const { program, address } = loaded;
+  const { signal } = options;
+  if (signal?.aborted) throw abortError(program.name, signal);
+  if (program.cycles < SHORT_CYCLES) {
+    for (let turn = takeTurn(); turn; turn = takeTurn()) await turn;
+    return launchSync(loaded, externals, options);
+  }
+  const pool = options.pool ?? getThreadPool();
+  const task = (boundTask ??= driveTaskHandle.bind(getHeap().memory));
+  await whenAdmitted(pool, program.name, signal, async () => {
+    using block = openFrame(program, externals);
+    await pool.run(task, [address, addressOf(block), threadCount(options), signal !== undefined], { signal });
+  });
+}

@@ -1,0 +1,46 @@
+// The system calls that native code needs, on the one platform where they have been tested.
+import { createRequire } from 'node:module';
+import type * as Koffi from 'koffi';
+
+export const PAGE_BYTES = 4096;
+
+const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
+const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
+
+/** Ranges are whole pages, given as views of the heap. */
+export interface System {
+  /** Makes pages executable or writable, never both. Returns whether the system allowed it. */
+  protect(pages: Uint8Array, access: 'execute' | 'write'): boolean;
+  /** Gives the pages' memory back. They read as zeros afterwards. */
+  discard(pages: Uint8Array): void;
+  preferHugePages(pages: Uint8Array): void;
+  /** The code at the start of `pages`, as a function without a result. */
+  functionAt(pages: Uint8Array, parameters: readonly ('uint32' | 'int32' | 'void *')[]): (...args: unknown[]) => void;
+}
+
+function bind(koffi: typeof Koffi): System {
+  const libc = koffi.load(null);
+  const mprotect = libc.func('mprotect', 'int', ['void *', 'size_t', 'int']);
+  const madvise = libc.func('madvise', 'int', ['void *', 'size_t', 'int']);
+  return {
+    protect: (pages, access) =>
+      mprotect(pages, pages.length, PROT_READ | (access === 'write' ? PROT_WRITE : PROT_EXEC)) === 0,
+    discard: (pages) => void madvise(pages, pages.length, MADV_DONTNEED),
+    preferHugePages: (pages) => void madvise(pages, pages.length, MADV_HUGEPAGE),
+    functionAt: (pages, parameters) => koffi.decode(koffi.address(pages), koffi.proto('void', [...parameters])),
+  };
+}
+
+let loaded: System | string | undefined;
+
+/** The system, or why native code cannot run here. */
+export function loadSystem(): System | string {
+  if (process.platform !== 'linux' || process.arch !== 'x64') {
+    return `native code has not been tested on ${process.platform} ${process.arch}`;
+  }
+  try {
+    return (loaded ??= bind(createRequire(import.meta.url)('koffi') as typeof Koffi));
+  } catch (error) {
+    return (loaded = `koffi did not load (${String((error as Error).message).split('\n')[0]})`);
+  }
+}

@@ -1,0 +1,134 @@
+// Fusion: decides which nodes are computed by one kernel.
+import type { Shape } from '@heddle/types';
+import { is, isView, type Node } from '../graph/node.js';
+import { sameList } from '../graph/shape.js';
+import { canEmit } from '../kernels/elementwise.js';
+import { fitsLane } from '../kernels/lanes.js';
+
+/**
+ * `map` is elementwise nodes, with any reductions over one set of axes. `tile` is a dot, convolution or pooling with
+ * elementwise nodes after it. The others hold one node.
+ */
+export type GroupKind = 'map' | 'tile' | 'concatenate' | 'gather' | 'interpret';
+
+export interface Group {
+  kind: GroupKind;
+  /** A `tile` group's dot, convolution or pooling comes first. */
+  members: Node[];
+  /** The iteration space. */
+  readonly shape: Shape;
+  /** One of its reductions, which all have these axes and this shape. */
+  reduction: Node<'reduce'> | undefined;
+  /** The members that something outside reads. */
+  readonly outputs: Node[];
+  readonly position: number;
+}
+
+/** Bounds a kernel's code, its arguments and the time to compile it. */
+export const MOST_MEMBERS = 64;
+
+export function kindOf({ op, inputs, dtype }: Node): GroupKind {
+  switch (op.kind) {
+    case 'map':
+      return canEmit(op.fn, inputs[inputs.length - 1].dtype, dtype) ? 'map' : 'interpret';
+    case 'reduce':
+      return fitsLane(dtype) ? 'map' : 'interpret';
+    case 'dot':
+    case 'convolution':
+    case 'pool':
+      return dtype === 'f32' || dtype === 'i32' ? 'tile' : 'interpret';
+    case 'concatenate':
+    case 'gather':
+      return op.kind;
+    default:
+      return 'interpret';
+  }
+}
+
+const sameAxes = (a: Node<'reduce'> | undefined, b: Node<'reduce'> | undefined): boolean =>
+  !a || !b || sameList(a.op.axes, b.op.axes);
+
+function accepts(group: Group, node: Node): boolean {
+  if (group.members.length >= MOST_MEMBERS) return false;
+  if (is(node, 'reduce'))
+    return group.kind === 'map' && sameList(node.inputs[0].shape, group.shape) && sameAxes(group.reduction, node);
+  if (group.kind !== 'map' && group.kind !== 'tile') return false;
+  return (
+    sameList(node.shape, group.shape) || (group.reduction !== undefined && sameList(node.shape, group.reduction.shape))
+  );
+}
+
+/** Whether `early` can be computed inside `late`, which is all that reads it. */
+function canMerge(early: Group, late: Group): boolean {
+  if (early.members.length + late.members.length > MOST_MEMBERS || !sameList(early.shape, late.shape)) return false;
+  if (early.kind === 'map' && late.kind === 'map') return sameAxes(early.reduction, late.reduction);
+  if (early.reduction || late.reduction) return false;
+  if (early.kind === 'tile') return late.kind === 'map';
+  return early.kind === 'map' && late.kind === 'tile' && !late.members[0].inputs.some((x) => early.members.includes(x));
+}
+
+/** A node joins the last group that it reads from: all else that it reads is ready by then, so no cycle can form. */
+function growGroups(nodes: readonly Node[], producers: Map<Node, Group>): Group[] {
+  const groups: Group[] = [];
+  for (const node of nodes) {
+    if (node.isConstant || is(node, 'parameter')) continue;
+    let last: Group | undefined;
+    for (const input of node.inputs) {
+      const producer = producers.get(input);
+      if (producer && (!last || producer.position > last.position)) last = producer;
+    }
+    if (isView(node)) {
+      if (last) producers.set(node, last);
+      continue;
+    }
+    const kind = kindOf(node);
+    const reduction = kind === 'map' && is(node, 'reduce') ? node : undefined;
+    if (
+      last &&
+      kind === 'map' &&
+      accepts(last, node) &&
+      !node.inputs.some((x) => isView(x) && producers.get(x) === last)
+    ) {
+      last.members.push(node);
+      last.reduction ??= reduction;
+    } else {
+      const { shape } = reduction?.inputs[0] ?? node;
+      last = { kind, members: [node], shape, reduction, outputs: [], position: groups.length };
+      groups.push(last);
+    }
+    producers.set(node, last);
+  }
+  return groups;
+}
+
+/** The groups of a graph, in an order in which they can run. `nodes` lists its nodes, inputs first. */
+export function formGroups(nodes: readonly Node[], results: readonly Node[]): Group[] {
+  const producers = new Map<Node, Group>();
+  const groups = growGroups(nodes, producers);
+
+  // Who reads each node. `undefined` stands for a view, which needs the node in memory.
+  const readers = new Map<Node, (Node | undefined)[]>();
+  for (const node of nodes) {
+    readers.set(node, []);
+    if (!node.isConstant) for (const input of node.inputs) readers.get(input)?.push(isView(node) ? undefined : node);
+  }
+  const outsideReaders = (node: Node, group: Group): (Group | undefined)[] =>
+    (readers.get(node) ?? []).map((reader) => reader && producers.get(reader)).filter((reader) => reader !== group);
+
+  for (const early of groups.toReversed()) {
+    const [late, ...others] = early.members.flatMap((node) => outsideReaders(node, early));
+    if (!late || others.some((other) => other !== late) || !canMerge(early, late)) continue;
+    for (const node of early.members) producers.set(node, late);
+    late.members = late.kind === 'tile' ? [...late.members, ...early.members] : [...early.members, ...late.members];
+    if (early.kind === 'tile') late.kind = 'tile';
+    late.reduction ??= early.reduction;
+    early.members = [];
+  }
+
+  const wanted = new Set(results);
+  for (const group of groups) {
+    for (const node of group.members)
+      if (wanted.has(node) || outsideReaders(node, group).length > 0) group.outputs.push(node);
+  }
+  return groups.filter((group) => group.members.length > 0);
+}

@@ -1,0 +1,61 @@
+// A contraction reads its right side in panels of a few columns, each panel whole from its first row to its last.
+import { bytesOf } from '../graph/dtype.js';
+import type { Node } from '../graph/node.js';
+import { padAxis, reshape, transpose } from '../graph/primitives.js';
+import { range } from '../graph/shape.js';
+import type { Machine } from '../ir/instructions.js';
+import type { TilePlan } from '../kernels/plans.js';
+import type { Memory } from './expression.js';
+import { reviewed, scratchView, type View } from './steps.js';
+
+/** The width depends on no shape, so one packing serves every tile size, and so every size of input. */
+export const panelWidth = ({ lanes }: Machine): number => (lanes >= 16 ? lanes : 2 * lanes);
+
+export interface Panels {
+  /** Its leading axes are the batch axes of what was packed. */
+  readonly view: View;
+  readonly layout: TilePlan['weights'];
+  readonly isPacked: boolean;
+}
+
+function inPanels(view: View, panel: number): Panels {
+  const [panelStride, depthStride] = view.strides.slice(-3).map((stride) => stride * bytesOf(view.dtype));
+  return { view, layout: { panel, panelStride, depthStride }, isPacked: true };
+}
+
+/** Up to this many bytes, a right side stays in the first-level cache however it lies. */
+const SMALL_BYTES = 32 * 1024;
+/** With up to this many rows on the left, the right side is read too few times to repay a copy. */
+const FEW_ROWS = 24;
+
+/** Lays out `matrix`, of shape [...batch, depth, columns], for a left side of `rows` rows. */
+export function packMatrix(matrix: Node, rows: number, memory: Memory, machine: Machine): Panels {
+  const panel = panelWidth(machine);
+  const rank = matrix.shape.length;
+  const batch = matrix.shape.slice(0, -2);
+  const [depth, columns] = matrix.shape.slice(-2);
+  const panels = Math.ceil(columns / panel);
+
+  if (matrix.isConstant) {
+    const padded = reshape(padAxis(matrix, rank - 1, 0, panels * panel - columns), [...batch, depth, panels, panel]);
+    return inPanels(memory.read(transpose(padded, [...range(rank - 2), rank - 1, rank - 2, rank])), panel);
+  }
+
+  const source = memory.read(matrix);
+  const [depthStride, columnStride] = source.strides.slice(-2);
+  if ((columnStride === 1 || columns === 1) && (rows <= FEW_ROWS || depth * columns * 4 <= SMALL_BYTES)) {
+    return { view: source, layout: { panel, panelStride: panel * 4, depthStride: depthStride * 4 }, isPacked: false };
+  }
+
+  const packed = scratchView({ dtype: matrix.dtype, shape: [...batch, panels, depth, panel] });
+  const copyPanels = (first: number, count: number, width: number): void => {
+    if (count * width === 0) return;
+    const shape = [...batch, count, depth, width];
+    const strides = source.strides.toSpliced(-2, 0, panel * columnStride);
+    const from = reviewed(source, shape, { offset: source.offset + first * panel * columnStride, strides });
+    memory.copy(from, reviewed(packed, shape, { offset: first * depth * panel, strides: packed.strides }), matrix);
+  };
+  copyPanels(0, Math.floor(columns / panel), panel);
+  copyPanels(panels - 1, 1, columns % panel);
+  return inPanels(packed, panel);
+}

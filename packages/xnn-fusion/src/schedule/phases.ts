@@ -1,0 +1,84 @@
+// Orders a map kernel's work. A term that needs a reduction's result waits for the sweep after that reduction's.
+import type { DataType } from '@heddle/types';
+import { range } from '../graph/shape.js';
+import { costOf } from '../kernels/elementwise.js';
+import { argsOf, type Phase, type Store, type Term } from '../kernels/plans.js';
+
+export interface Phased {
+  readonly terms: readonly Term[];
+  readonly phases: readonly Phase[];
+  /** The results that do not vary along the reduced axes. */
+  readonly stores: readonly Store[];
+}
+
+interface Options {
+  readonly operands: readonly DataType[];
+  /** Whether an operand moves along the reduced axes. */
+  readonly moves: (operand: number) => boolean;
+  readonly keepsValues: boolean;
+}
+
+/** Cheaper terms are computed again in each sweep that needs them. */
+const WORTH_STORING = 8;
+
+export function planPhases(
+  original: readonly Term[],
+  outputs: readonly Store[],
+  { operands, moves, keepsValues }: Options,
+): Phased {
+  const terms = [...original];
+  const levels: number[] = [];
+  const varies: boolean[] = [];
+  for (const term of terms) {
+    const args = argsOf(term);
+    levels.push(Math.max(0, ...args.map((arg) => levels[arg])) + (term.kind === 'reduce' ? 1 : 0));
+    varies.push(term.kind === 'load' ? moves(term.operand) : term.kind !== 'reduce' && args.some((arg) => varies[arg]));
+  }
+  const swept = outputs.filter(({ operand }) => moves(operand));
+  const phaseOf = (index: number): number => levels[index] - (terms[index].kind === 'reduce' ? 1 : 0);
+  const phases = range(Math.max(...levels) + 1).map((level) => ({
+    hoisted: [] as number[],
+    reductions: range(terms.length).filter((index) => terms[index].kind === 'reduce' && phaseOf(index) === level),
+    stores: swept.filter(({ term }) => levels[term] === level),
+  }));
+
+  // Softmax's exponentials are summed in one sweep and scaled in the next. They wait in the output meanwhile.
+  const last = phases.length - 1;
+  const spare = phases[last].stores.find(({ operand }) => operands[operand] === 'f32');
+  const dear = terms.findLastIndex(
+    (term, index) =>
+      term.kind === 'map' &&
+      term.to === 'f32' &&
+      costOf(term.fn) >= WORTH_STORING &&
+      varies[index] &&
+      levels[index] < last &&
+      terms.some((user, at) => phaseOf(at) > levels[index] && argsOf(user).includes(index)),
+  );
+  if (spare && dear >= 0 && !keepsValues) {
+    phases[levels[dear]].stores.push({ term: dear, operand: spare.operand });
+    const reloaded = terms.length;
+    terms.forEach((term, at) => {
+      if ('args' in term && phaseOf(at) > levels[dear])
+        terms[at] = { ...term, args: term.args.map((arg) => (arg === dear ? reloaded : arg)) };
+    });
+    terms.push({ kind: 'load', operand: spare.operand });
+    varies.push(true);
+  }
+
+  for (const phase of phases) {
+    const seen = new Set<number>();
+    const visit = (index: number): void => {
+      if (seen.has(index)) return;
+      seen.add(index);
+      if (varies[index]) argsOf(terms[index]).forEach(visit);
+      else if (terms[index].kind !== 'literal') phase.hoisted.push(index);
+    };
+    for (const index of phase.reductions) argsOf(terms[index]).forEach(visit);
+    for (const { term } of phase.stores) visit(term);
+  }
+  return {
+    terms,
+    phases: phases.filter(({ reductions, stores }) => reductions.length + stores.length > 0),
+    stores: outputs.filter(({ operand }) => !moves(operand)),
+  };
+}

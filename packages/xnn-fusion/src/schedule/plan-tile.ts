@@ -1,0 +1,162 @@
+import { type Axis, axesOf, isDense, mergeAxes } from '../graph/layout.js';
+import { is, isMap, type Node, type Window } from '../graph/node.js';
+import { reshape, transpose } from '../graph/primitives.js';
+import { sizeOf } from '../graph/shape.js';
+import type { Machine } from '../ir/instructions.js';
+import { bindExpression, byteStrides, type Memory } from './expression.js';
+import type { Group } from './groups.js';
+import { packMatrix, type Panels } from './pack.js';
+import { reviewed, scratchView, type Step, type View } from './steps.js';
+import { chooseTiling, type Untiled } from './tiling.js';
+
+/** What sets dot, convolution and pooling apart. `loops` takes the output's axes, with the epilogue's strides. */
+interface Form extends Pick<Untiled, 'core' | 'window' | 'depth'> {
+  readonly input: View;
+  readonly weights: Panels;
+  loops(axes: readonly Axis[]): Pick<Untiled, 'outer' | 'lines' | 'rows' | 'columns' | 'input'>;
+}
+
+const point = { size: 1, stride: 1, dilation: 1, before: 0 };
+const noWindow: Window = [point, point];
+
+/** Sets the strides of the input and the weights, which are operands 0 and 1. */
+const moving = ({ size, strides }: Axis, input: number, weights: number): Axis => ({
+  size,
+  strides: [input, weights, ...strides],
+});
+
+/** The view of `node`, or of a dense copy if a kernel cannot take that one. */
+export function readIf(node: Node, memory: Memory, suits: (view: View) => boolean): View {
+  const view = memory.read(node);
+  if (suits(view)) return view;
+  const copy = scratchView(node);
+  memory.copy(view, copy, node);
+  return copy;
+}
+
+const runsForward = ({ strides }: View): boolean => strides.every((stride) => stride >= 0);
+
+function dotForm(node: Node, memory: Memory, machine: Machine): Form {
+  const [a, b] = node.inputs;
+  const rank = node.shape.length;
+  const input = readIf(a, memory, runsForward);
+  const weights = packMatrix(b, sizeOf(node.shape.slice(0, -1)) / sizeOf(b.shape.slice(0, -2)), memory, machine);
+  const inputStrides = byteStrides(input, rank);
+  const batch = b.shape.slice(0, -2);
+  const batchView = reviewed(weights.view, batch, { offset: 0, strides: weights.view.strides.slice(0, batch.length) });
+  const weightStrides = [...byteStrides(batchView, rank - 2), 0];
+  return {
+    core: 'contract',
+    window: noWindow,
+    depth: a.shape[a.shape.length - 1],
+    input,
+    weights,
+    loops(axes) {
+      // Batch axes that share their weights are only more rows.
+      const outer = mergeAxes(axes.slice(0, -1).map((axis, i) => moving(axis, inputStrides[i], weightStrides[i])));
+      const columns = moving(axes[rank - 1], 0, 0);
+      const single = { size: 1, strides: columns.strides.map(() => 0) };
+      const rows = outer.at(-1)?.strides[1] === 0 ? (outer.pop() as Axis) : single;
+      const extent = {
+        lines: 1,
+        rows: rows.size,
+        lineStride: 0,
+        rowStride: rows.strides[0],
+        depthStride: inputStrides[rank - 1],
+      };
+      return { outer, lines: single, rows, columns, input: extent };
+    },
+  };
+}
+
+function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine: Machine): Form {
+  const { op, shape } = node;
+  const [x, filter] = node.inputs;
+  const { window } = op;
+  const isContraction = op.kind === 'convolution' && (op.groups === 1 || filter.shape[2] > 1 || op.groups !== shape[3]);
+  const groups = isContraction ? op.groups : 1;
+  const depth = isContraction ? filter.shape[2] : 1;
+  const input = readIf(
+    x,
+    memory,
+    (view) => runsForward(view) && (isContraction || view.strides[3] === 1 || shape[3] === 1),
+  );
+
+  let weights: Panels;
+  if (isContraction) {
+    const matrices = transpose(
+      reshape(filter, [sizeOf(filter.shape.slice(0, 3)), groups, shape[3] / groups]),
+      [1, 0, 2],
+    );
+    weights = packMatrix(matrices, sizeOf(shape.slice(0, 3)), memory, machine);
+  } else {
+    const view = filter ? readIf(filter, memory, ({ shape, strides }) => isDense(shape, strides)) : input;
+    const layout = { panel: machine.lanes, panelStride: machine.lanes * 4, depthStride: shape[3] * 4 };
+    weights = { view, layout, isPacked: false };
+  }
+
+  const [batchStride, lineStride, rowStride, depthStride] = byteStrides(input, 4);
+  return {
+    core: op.kind === 'pool' ? op.fn : isContraction ? 'contract' : 'depthwise',
+    window,
+    depth,
+    input,
+    weights,
+    loops([batch, lines, rows, channels]) {
+      const size = channels.size / groups;
+      const group = { size: groups, strides: channels.strides.map((stride) => stride * size) };
+      return {
+        outer: mergeAxes([
+          moving(batch, batchStride, 0),
+          moving(group, depth * depthStride, weights.view.strides[0] * 4),
+        ]),
+        lines: moving(lines, lines.size > 1 ? lineStride * window[0].stride : 0, 0),
+        rows: moving(rows, rows.size > 1 ? rowStride * window[1].stride : 0, 0),
+        columns: moving({ size, strides: channels.strides }, isContraction ? 0 : 4, 0),
+        input: { lines: x.shape[1], rows: x.shape[2], lineStride, rowStride, depthStride },
+      };
+    },
+  };
+}
+
+/** The addition of a bias for each column, if it is all that reads the core: the accumulators can start from that. */
+function findBias({ members, outputs }: Group): { sum: Node; bias: Node } | undefined {
+  const [core] = members;
+  const [sum, ...others] = members.filter((member) => member.inputs.includes(core));
+  if (!sum || others.length > 0 || outputs.includes(core) || !isMap(sum, 'add')) return undefined;
+  if (is(core, 'pool')) return undefined;
+  const bias = sum.inputs[1 - sum.inputs.indexOf(core)];
+  return !members.includes(bias) && sizeOf(bias.shape) === bias.shape.at(-1) ? { sum, bias } : undefined;
+}
+
+export function planTile(group: Group, memory: Memory, machine: Machine): Step {
+  const [node] = group.members;
+  const { shape } = node;
+  const form =
+    is(node, 'convolution') || is(node, 'pool') ? windowForm(node, memory, machine) : dotForm(node, memory, machine);
+  const biased = findBias(group);
+  const given = [form.input, form.weights.view, ...(biased ? [memory.read(biased.bias)] : [])];
+  const { views, terms, stores } = bindExpression(group, memory, given, biased?.sum ?? node);
+
+  const untiled: Untiled = {
+    kind: 'tile',
+    core: form.core,
+    dtype: node.dtype as Untiled['dtype'],
+    operands: views.map((view) => view.dtype),
+    terms,
+    stores,
+    window: form.window,
+    depth: form.depth,
+    weights: form.weights.layout,
+    initial: biased && 2,
+    ...form.loops(
+      axesOf(
+        shape,
+        views.slice(2).map((view) => byteStrides(view, shape.length)),
+      ),
+    ),
+  };
+  const { cycles, ...tiling } = chooseTiling(untiled, machine, form.weights.isPacked);
+  const flops = sizeOf(shape) * form.window[0].size * form.window[1].size * form.depth * (is(node, 'pool') ? 1 : 2);
+  return { work: { ...untiled, ...tiling }, operands: views, nodes: group.members, flops, cycles };
+}

@@ -1,0 +1,49 @@
+import type { TensorType } from '@heddle/types';
+import { bytesOf } from '../graph/dtype.js';
+import { denseStrides, type Layout } from '../graph/layout.js';
+import type { Node } from '../graph/node.js';
+import { byteLengthOf } from '../graph/shape.js';
+import type { ComputeOp } from '../interpreter/ops.js';
+import type { Plan } from '../kernels/plans.js';
+
+export interface ScratchBuffer {
+  readonly kind: 'scratch';
+  readonly bytes: number;
+}
+
+/** Memory that a program uses. `external` numbers the parameters, then the results. */
+export type Buffer =
+  | { readonly kind: 'external'; readonly index: number }
+  /** The elements of a constant expression, evaluated when the program is loaded. */
+  | { readonly kind: 'weights'; readonly node: Node }
+  | ScratchBuffer;
+
+/** A tensor that lies in a buffer. */
+export interface View extends TensorType, Layout {
+  readonly buffer: Buffer;
+}
+
+export function denseView(buffer: Buffer, { dtype, shape }: TensorType): View {
+  return { buffer, dtype, shape, offset: 0, strides: denseStrides(shape) };
+}
+
+export const scratchView = (type: TensorType): View => denseView({ kind: 'scratch', bytes: byteLengthOf(type) }, type);
+
+/** The same memory as another tensor. */
+export function reviewed({ buffer, dtype }: View, shape: View['shape'], { offset, strides }: Layout): View {
+  return { buffer, dtype, shape, offset, strides };
+}
+
+export const byteOffsetOf = ({ offset, dtype }: View): number => offset * bytesOf(dtype);
+
+/** One kernel, or one op for the interpreter. */
+export interface Step {
+  readonly work: Plan | { readonly kind: 'interpret'; readonly op: ComputeOp };
+  /** A kernel's arguments, or the op's inputs and then its output. */
+  readonly operands: readonly View[];
+  /** What it computes, for its name. */
+  readonly nodes: readonly Node[];
+  readonly flops: number;
+  /** A rough time on one thread, to tell what is worth sharing out. */
+  readonly cycles: number;
+}

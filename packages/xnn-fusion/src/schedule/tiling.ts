@@ -1,0 +1,91 @@
+// The cost model that picks a tile kernel's register tile, loop order and item size.
+import { sizeOf } from '../graph/shape.js';
+import type { Machine } from '../ir/instructions.js';
+import type { TilePlan } from '../kernels/plans.js';
+import { heldWeights } from '../kernels/tile-cores.js';
+import { costOfTerms } from './expression.js';
+
+export type Untiled = Omit<TilePlan, 'tile' | 'item' | 'columnsFirst'>;
+export type Tiling = Pick<TilePlan, 'tile' | 'item' | 'columnsFirst'>;
+
+// Every core that the targets are meant for starts two vector operations and two loads in a cycle, and has a
+// multiply-add's result after four.
+const PER_CYCLE = 2;
+const LATENCY = 4;
+/** Bytes in a cycle from the second-level cache, and the sizes of data that stay in the first two levels. */
+const L2_BANDWIDTH = 32;
+const L1_BYTES = 24 * 1024;
+const L2_BYTES = 384 * 1024;
+const TILE_SETUP_CYCLES = 12;
+const ITEM_CYCLES = 2048;
+/** More rows than this are more input streams than the prefetchers follow. */
+const MOST_ROWS = 14;
+const MOST_VECTORS = 8;
+
+const tapsOf = ({ window: [lines, rows] }: Untiled): number => lines.size * rows.size;
+
+function tileCycles(plan: Untiled, machine: Machine, rows: number, vectors: number, streamsWeights: boolean): number {
+  const totals = rows * vectors;
+  if (plan.core !== 'contract') {
+    const [lines, { size, stride }] = plan.window;
+    const loads = (Math.min(rows * size, (rows - 1) * stride + size) + size) * vectors;
+    return (
+      lines.size * (Math.max((totals * size) / PER_CYCLE, loads / PER_CYCLE, size * LATENCY) + loads / 8 + 2) +
+      TILE_SETUP_CYCLES
+    );
+  }
+  const held = heldWeights(machine, rows, vectors);
+  const loads = rows + held + (vectors - held) * rows;
+  const streaming = streamsWeights ? (vectors * machine.lanes * 4) / L2_BANDWIDTH : 0;
+  // Loads never hide quite entirely behind arithmetic, which also settles ties in favour of squarer tiles.
+  const step = Math.max(totals / PER_CYCLE, loads / PER_CYCLE, LATENCY, streaming) + loads / 16 + streaming / 8;
+  return step * tapsOf(plan) * plan.depth + TILE_SETUP_CYCLES;
+}
+
+/** The sum of `cost` over the pieces of `total` that are `size` long, and the rest. */
+function sumOverPieces(total: number, size: number, cost: (length: number) => number): number {
+  return Math.floor(total / size) * cost(size) + (total % size > 0 ? cost(total % size) : 0);
+}
+
+export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean): Tiling & { cycles: number } {
+  const { lanes, registers } = machine;
+  const allVectors = Math.ceil(plan.columns.size / lanes);
+  const isContraction = plan.core === 'contract';
+  const weightBytes = isContraction ? tapsOf(plan) * plan.depth * allVectors * lanes * 4 : 0;
+  const spare = isContraction ? 0 : Math.min(plan.window[1].size, 5) + 1;
+  const panelVectors = plan.weights.panel / lanes;
+
+  let best = { rows: 1, vectors: 1, cycles: Infinity };
+  for (let vectors = 1; vectors <= Math.min(allVectors, MOST_VECTORS); vectors++) {
+    if (vectors % panelVectors !== 0 && vectors !== allVectors) continue;
+    const reserved = isContraction ? Math.max(vectors, 3) + (plan.dtype === 'i32' ? 1 : 0) : spare;
+    for (let rows = 1; rows <= Math.min(plan.rows.size, MOST_ROWS); rows++) {
+      if (rows * vectors + (rows === 1 ? 2 : reserved) > registers) break;
+      const cycles = sumOverPieces(plan.rows.size, rows, (r) =>
+        sumOverPieces(allVectors, vectors, (v) => tileCycles(plan, machine, r, v, weightBytes > L1_BYTES)),
+      );
+      if (cycles < best.cycles) best = { rows, vectors, cycles };
+    }
+  }
+
+  const lines = sizeOf(plan.outer.map((axis) => axis.size)) * plan.lines.size;
+  const lineCycles = best.cycles + (plan.rows.size * allVectors * costOfTerms(plan.terms)) / PER_CYCLE;
+  const rowTiles = Math.ceil(plan.rows.size / best.rows);
+  const columnTiles = Math.ceil(allVectors / best.vectors);
+  // Weights that outgrow the cache are read once, while the input is read again for each block of them. So are weights
+  // that few rows share, which is also how those divide among threads.
+  const hasFewRows = lines * rowTiles < Math.min(8, columnTiles);
+  const columnsFirst = isContraction && isPacked && columnTiles > 1 && (weightBytes > L2_BYTES || hasFewRows);
+  const itemColumns = columnsFirst
+    ? 1
+    : hasFewRows
+      ? Math.min(columnTiles, Math.ceil((ITEM_CYCLES * rowTiles * columnTiles) / lineCycles))
+      : columnTiles;
+  const wanted = Math.ceil((ITEM_CYCLES * rowTiles * columnTiles) / (lineCycles * itemColumns));
+  return {
+    tile: { rows: best.rows, vectors: best.vectors },
+    item: { rowTiles: Math.ceil(rowTiles / Math.ceil(rowTiles / wanted)), columnTiles: itemColumns },
+    columnsFirst,
+    cycles: lines * lineCycles,
+  };
+}

@@ -1,0 +1,106 @@
+import { HeddleError } from '@heddle/types';
+import type { Kernel, Machine } from '../ir/instructions.js';
+import { KernelBuilder } from '../ir/kernel-builder.js';
+import { ENTRY_ADDRESS, getHeap, PROBE_ADDRESS } from '../runtime/heap.js';
+import { loadSystem, PAGE_BYTES } from '../runtime/linux.js';
+import type { Engine } from '../runtime/program.js';
+import { lowerToWasm } from './wasm/lower.js';
+import { readFeatures } from './x64/cpu.js';
+import { lowerToX64 } from './x64/lower.js';
+import { entryCode, probeCode } from './x64/system-v.js';
+
+/** An instruction set that kernels can be compiled to. */
+export type TargetName = 'avx512' | 'avx2' | 'wasm';
+
+/** A chosen target, and why it was chosen. */
+export interface TargetChoice {
+  readonly name: TargetName;
+  readonly reason: string;
+}
+
+export interface Target {
+  readonly machine: Machine;
+  readonly engine: Engine;
+  /** Why it cannot run here, if it cannot. */
+  obstacle(): string | undefined;
+  lower(kernel: Kernel): Uint8Array;
+}
+
+function once<T>(make: () => T): () => T {
+  let made: { value: T } | undefined;
+  return () => (made ??= { value: make() }).value;
+}
+
+/** Puts the entry code in the heap and asks the CPU what it has, or tells why native code cannot run. */
+const nativeFeatures = once(() => {
+  const system = loadSystem();
+  if (typeof system === 'string') return system;
+  const heap = getHeap();
+  heap.bytes(ENTRY_ADDRESS, PAGE_BYTES).set(entryCode());
+  heap.bytes(PROBE_ADDRESS, PAGE_BYTES).set(probeCode());
+  if (!heap.seal(ENTRY_ADDRESS, 2 * PAGE_BYTES)) return 'the system refuses executable memory';
+  const probe = system.functionAt(heap.bytes(PROBE_ADDRESS, 1), ['int32', 'void *']);
+  return readFeatures((leaf) => {
+    const registers = new Uint32Array(new ArrayBuffer(16));
+    probe(leaf, registers);
+    return registers;
+  });
+});
+
+function x64(machine: Machine & { name: 'avx2' | 'avx512' }, needs: string): Target {
+  return {
+    machine,
+    engine: 'native',
+    obstacle() {
+      const features = nativeFeatures();
+      return typeof features === 'string'
+        ? features
+        : features[machine.name]
+          ? undefined
+          : `this CPU or system lacks ${needs}`;
+    },
+    lower: (kernel) => lowerToX64(kernel, machine),
+  };
+}
+
+/** V8 keeps 4 of x86's 16 vector registers from a kernel, and spills if the inner loop is unrolled. */
+const wasm: Machine = { name: 'wasm', lanes: 4, registers: 12, unroll: 1, foldsSplats: true, hasLdexp: false };
+
+const hasRelaxedSimd = once(() => {
+  const k = new KernelBuilder(wasm);
+  k.fma(1, 1, 1);
+  return WebAssembly.validate(lowerToWasm(k, true));
+});
+
+/** Best first. */
+export const targets: Record<TargetName, Target> = {
+  avx512: x64({ name: 'avx512', lanes: 16, registers: 32, unroll: 4, foldsSplats: true, hasLdexp: true }, 'AVX-512'),
+  avx2: x64({ name: 'avx2', lanes: 8, registers: 16, unroll: 4, foldsSplats: false, hasLdexp: false }, 'AVX2 with FMA'),
+  wasm: {
+    machine: wasm,
+    engine: 'wasm',
+    obstacle: () => undefined,
+    lower: (kernel) => lowerToWasm(kernel, hasRelaxedSimd()),
+  },
+};
+
+const names = Object.keys(targets) as TargetName[];
+
+/** The targets that can run here, best first. */
+export const availableTargets = (): TargetName[] => names.filter((name) => targets[name].obstacle() === undefined);
+
+/** The target with this name, or else the one that `HEDDLE_TARGET` names, or else the best that can run here. */
+export function selectTarget(requested?: string): TargetChoice {
+  const name = (requested ?? (process.env.HEDDLE_TARGET || undefined)) as TargetName | undefined;
+  if (name === undefined) {
+    const [best] = availableTargets();
+    const better = names[names.indexOf(best) - 1] as TargetName | undefined;
+    return { name: best, reason: (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has' };
+  }
+  const source = requested === undefined ? 'HEDDLE_TARGET' : 'the target option';
+  if (!names.includes(name))
+    throw new HeddleError('INVALID_ARGUMENT', `${source} is "${name}". Use ${names.join(', ')}.`);
+  const obstacle = targets[name].obstacle();
+  if (obstacle) throw new HeddleError('UNAVAILABLE', `${source} asks for ${name}, but ${obstacle}.`);
+  return { name, reason: `set by ${source}` };
+}

@@ -1,0 +1,128 @@
+import {
+  type DataArray,
+  type DataArrays,
+  type DataType,
+  HeddleError,
+  type Shape,
+  type TensorData,
+  type TensorType,
+} from '@heddle/types';
+import { bytesOf } from './graph/dtype.js';
+import { copyInto, copyOf, type Elements, toDataArray, toTensorData } from './graph/host-data.js';
+import { showType, sizeOf } from './graph/shape.js';
+import { Storage } from './runtime/storage.js';
+
+const abandoned = new FinalizationRegistry<Storage>((storage) => storage.dispose());
+
+/** Elements in this thread's tensor heap, which kernels read without a copy. */
+abstract class HeapTensor<Type extends DataType> implements TensorType, Disposable {
+  readonly dtype: Type;
+  readonly shape: Shape;
+  readonly #storage: Storage;
+
+  /** @internal */
+  constructor({ dtype, shape }: TensorType, storage: Storage) {
+    this.dtype = dtype as Type;
+    this.shape = shape;
+    this.#storage = storage;
+    abandoned.register(this, storage, this);
+  }
+
+  get byteLength(): number {
+    return this.#storage.bytes;
+  }
+
+  /** A copy of the elements, with an exact, unshared buffer of its own. */
+  read(): DataArrays[Type] {
+    const storage = this.storage();
+    storage.checkIdle(0, storage.bytes, false, 'read');
+    return copyOf(storage.data) as DataArrays[Type];
+  }
+
+  /** Frees the memory, once the executions that use it have finished. One that is never disposed is freed when it is collected. */
+  dispose(): void {
+    abandoned.unregister(this);
+    this.#storage.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** @internal */
+  storage(): Storage {
+    if (!this.#storage.disposed) return this.#storage;
+    throw new HeddleError('FAILED_PRECONDITION', `The tensor ${showType(this)} has been disposed.`);
+  }
+}
+
+/** A tensor that can be written to. */
+export class Tensor<Type extends DataType = DataType> extends HeapTensor<Type> {
+  /** Copies elements in, from the element at `offset` on. It is refused while an execution is using them. */
+  write(elements: Elements, offset = 0): void {
+    const storage = this.storage();
+    const data = toDataArray(elements, this.dtype, 'write');
+    if (!Number.isInteger(offset) || offset < 0 || offset + data.length > sizeOf(this.shape)) {
+      throw new HeddleError(
+        'OUT_OF_RANGE',
+        `write: ${data.length} elements at ${offset} do not fit in ${showType(this)}.`,
+      );
+    }
+    const begin = offset * bytesOf(this.dtype);
+    storage.checkIdle(begin, begin + data.byteLength, true, 'write');
+    copyInto(storage.data, data, offset);
+  }
+
+  /** The elements themselves. Nothing guards them from executions, and they dangle once the tensor is disposed or collected. */
+  unsafeView(): DataArrays[Type] {
+    return (this.storage().data as DataArray).subarray() as DataArrays[Type];
+  }
+}
+
+/** A tensor that never changes, so that what is packed from it can be kept. */
+export class Constant<Type extends DataType = DataType> extends HeapTensor<Type> {
+  /** Sets it apart from a `Tensor` for the type checker. */
+  declare readonly write?: never;
+}
+
+/** The type that elements have when none is named. */
+export type DefaultType<Data> = Data extends Float32Array | readonly unknown[]
+  ? 'f32'
+  : { [Type in Exclude<DataType, 'f16' | 'bf16' | 'bool'>]: Data extends DataArrays[Type] ? Type : never }[Exclude<
+      DataType,
+      'f16' | 'bf16' | 'bool'
+    >];
+
+export function storeCopy(tensor: TensorData, label: string): Storage {
+  const storage = new Storage({ dtype: tensor.dtype, shape: [tensor.data.length] }, label);
+  copyInto(storage.data, tensor.data);
+  return storage;
+}
+
+function make(
+  data: Elements,
+  shape: Shape | undefined,
+  dtype: DataType | undefined,
+  what: string,
+): [TensorType, Storage] {
+  const checked = toTensorData(data, shape, dtype, what);
+  return [{ dtype: checked.dtype, shape: Object.freeze([...checked.shape]) }, storeCopy(checked, what)];
+}
+
+/** Copies elements into the tensor heap. The type defaults to the array's, or f32, and the shape to one axis. */
+export function tensor<Data extends Elements, Type extends DataType = DefaultType<Data>>(
+  data: Data,
+  shape?: Shape,
+  dtype?: Type,
+): Tensor<Type> {
+  return new Tensor(...make(data, shape, dtype, 'tensor'));
+}
+
+/** Like `tensor`, for weights: a fused function packs a constant once, and keeps the packing until it is disposed. */
+export function constant<Data extends Elements, Type extends DataType = DefaultType<Data>>(
+  data: Data,
+  shape?: Shape,
+  dtype?: Type,
+): Constant<Type> {
+  return new Constant(...make(data, shape, dtype, 'constant'));
+}

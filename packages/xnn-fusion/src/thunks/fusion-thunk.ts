@@ -1,0 +1,234 @@
+import { type DataType, HeddleError, type Shape, type TensorType } from '@heddle/types';
+import { checkValue } from '../builder/operands.js';
+import type { Executable } from '../compile/executable.js';
+import type { Explanation } from '../compile/explain.js';
+import type { Built } from '../fuse.js';
+import { type Binding, Fusion, type FusionOptions, type Subgraph } from '../fusion.js';
+import { bytesOf, checkDataType } from '../graph/dtype.js';
+import type { Value } from '../graph/node.js';
+import { byteLengthOf, checkType, invalid, sameList, showType } from '../graph/shape.js';
+import type { Access } from '../runtime/storage.js';
+import { Constant, Tensor } from '../tensor.js';
+import {
+  type BufferSlice,
+  type BufferUse,
+  type ExecuteParams,
+  showSlice,
+  slicesOverlap,
+  type Thunk,
+  type ThunkInfo,
+} from './thunk.js';
+
+/** An argument or a result: a dense tensor that fills a slice. */
+export interface ThunkOperand {
+  readonly slice: BufferSlice;
+  readonly shape: Shape;
+  /** The default is f32. */
+  readonly dtype?: DataType;
+}
+
+/** What a `FusionThunk` is made from. */
+export interface FusionThunkSpec {
+  readonly info: ThunkInfo;
+  readonly options?: FusionOptions;
+  readonly arguments: readonly ThunkOperand[];
+  readonly results: readonly ThunkOperand[];
+  /** The positions of the arguments to compile in and pack once. Their buffers must be constants. */
+  readonly captured?: readonly number[];
+  /** Makes the results from one value for each argument. `g.evaluate()` gives the elements of a captured one. */
+  readonly build: (g: Subgraph, ...args: Value[]) => Built;
+}
+
+/** Which class of thunk this is. */
+export type FusionKind = 'xnn-fusion' | 'xnn-dot' | 'xnn-convolution';
+
+type Operand = ThunkOperand & TensorType;
+
+/** How many sets of captured constants stay packed. */
+const CACHED_CAPTURES = 8;
+
+function checkOperands(operands: readonly ThunkOperand[], role: string): Operand[] {
+  if (!Array.isArray(operands)) invalid(`A thunk's ${role}s must be an array.`);
+  return operands.map(({ slice, shape, dtype = 'f32' }: ThunkOperand, i) => {
+    const what = `The thunk's ${role} ${i}`;
+    const type = { dtype: checkDataType(dtype), shape };
+    checkType(type, what);
+    const { index, offset, size } = slice ?? {};
+    if (![index, offset, size].every((n) => Number.isSafeInteger(n) && n >= 0)) {
+      invalid(`${what} needs a slice of whole numbers { index, offset, size }, not ${JSON.stringify(slice)}.`);
+    }
+    if (size !== byteLengthOf(type))
+      invalid(`${what} is ${showType(type)}, which takes ${byteLengthOf(type)} bytes, and its slice has ${size}.`);
+    if (offset % bytesOf(dtype) !== 0)
+      invalid(`${what} starts at byte ${offset}, which is not a multiple of the size of ${dtype}.`);
+    return { dtype, shape: [...shape], slice: Object.freeze({ index, offset, size }) };
+  });
+}
+
+const race = (a: Access, b: Access): boolean =>
+  a.storage === b.storage && Math.max(a.begin, b.begin) < Math.min(a.end, b.end);
+
+/** A subgraph over slices of buffers. It is built and compiled by its first execution. */
+export class FusionThunk implements Thunk, Disposable {
+  readonly kind: FusionKind;
+  readonly info: ThunkInfo;
+  readonly options: FusionOptions;
+  readonly #arguments: readonly Operand[];
+  readonly #results: readonly Operand[];
+  readonly #captured: ReadonlySet<number>;
+  readonly #build: FusionThunkSpec['build'];
+  readonly #fusion: Fusion;
+
+  /** Checks the slices, shapes and captured positions. It does not call the builder. */
+  static create(spec: FusionThunkSpec): FusionThunk {
+    return new FusionThunk(spec);
+  }
+
+  protected constructor(spec: FusionThunkSpec, kind: FusionKind = 'xnn-fusion') {
+    const { info, options = {}, captured = [], build } = spec;
+    if (typeof info?.opName !== 'string') invalid('A thunk needs info: { opName }.');
+    if (typeof build !== 'function') invalid('A thunk needs a build function.');
+    this.#arguments = checkOperands(spec.arguments, 'argument');
+    this.#results = checkOperands(spec.results, 'result');
+    for (const position of captured) {
+      if (Number.isInteger(position) && position >= 0 && position < this.#arguments.length) continue;
+      throw new HeddleError(
+        'OUT_OF_RANGE',
+        `The thunk cannot capture argument ${position}: it has ${this.#arguments.length} arguments.`,
+      );
+    }
+    this.#results.forEach(({ slice }, i) => {
+      const other = this.#results.findIndex((result) => slicesOverlap(result.slice, slice));
+      if (other >= 0 && other < i) invalid(`The thunk's results ${other} and ${i} overlap.`);
+    });
+    this.kind = kind;
+    this.info = Object.freeze({ ...info });
+    this.options = Object.freeze({ useThreadPool: true, ...options });
+    this.#captured = new Set(captured);
+    this.#build = build;
+    this.#fusion = new Fusion(info.opName, options, CACHED_CAPTURES);
+  }
+
+  /** A read of each argument, then a write of each result. */
+  bufferUses(): BufferUse[] {
+    return [
+      ...this.#arguments.map(({ slice }) => ({ slice, access: 'read' as const })),
+      ...this.#results.map(({ slice }) => ({ slice, access: 'write' as const })),
+    ];
+  }
+
+  /** Runs on the pool, after any unfinished execution that uses the same bytes in a way that would race. */
+  async execute({ buffers, pool, signal }: ExecuteParams): Promise<void> {
+    const [executable, accesses] = this.#prepare(buffers);
+    await executable.run(accesses, { threads: this.#fusion.threads, pool, signal });
+  }
+
+  /** Runs on this thread, with the pool's help. */
+  executeSync({ buffers, pool, signal }: ExecuteParams): void {
+    const [executable, accesses] = this.#prepare(buffers);
+    executable.runSync(accesses, { threads: this.#fusion.threads, pool, signal });
+  }
+
+  /** Compiles for these buffers without running, and tells the kernels and the memory plan. */
+  explain({ buffers }: Pick<ExecuteParams, 'buffers'>): Explanation {
+    return this.#prepare(buffers)[0].explain();
+  }
+
+  /** Its kind and name, any details, and a line for each argument and result. */
+  toString(): string {
+    const line = (name: string, operand: Operand): string =>
+      `${name}: ${showType(operand)} in ${showSlice(operand.slice)}`;
+    return [
+      `${this.kind} ${this.info.opName}`,
+      ...this.details(),
+      ...this.#arguments.map(
+        (operand, i) => line(this.argumentName(i), operand) + (this.#captured.has(i) ? ', captured' : ''),
+      ),
+      ...this.#results.map((operand, i) => line(this.resultName(i), operand)),
+    ].join('\n  ');
+  }
+
+  /** Frees its code and packed weights, once the executions under way have finished. */
+  dispose(): void {
+    this.#fusion.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** Lines that a subclass adds to the description. */
+  protected details(): readonly string[] {
+    return [];
+  }
+
+  protected argumentName(index: number): string {
+    return `argument ${index}`;
+  }
+
+  protected resultName(index: number): string {
+    return `result ${index}`;
+  }
+
+  #bufferOf(buffers: ExecuteParams['buffers'], { slice }: Operand, name: string): Tensor | Constant {
+    const buffer = buffers?.[slice.index];
+    if (!(buffer instanceof Tensor || buffer instanceof Constant)) {
+      invalid(
+        `${this.info.opName}: ${name} is in buffer ${slice.index}, which must be a tensor or constant made on this thread.`,
+      );
+    }
+    if (slice.offset + slice.size <= buffer.byteLength) return buffer;
+    throw new HeddleError(
+      'OUT_OF_RANGE',
+      `${this.info.opName}: ${name} is ${showSlice(slice)}, and that buffer has ${buffer.byteLength} bytes.`,
+    );
+  }
+
+  #prepare(buffers: ExecuteParams['buffers']): [Executable, Access[]] {
+    const { opName } = this.info;
+    const accessOf = (buffer: Tensor | Constant, { slice }: Operand, writes: boolean): Access => ({
+      storage: buffer.storage(),
+      begin: slice.offset,
+      end: slice.offset + slice.size,
+      writes,
+    });
+    const reads: Access[] = [];
+    let key = '';
+    const bindings = this.#arguments.map((operand, i): Binding => {
+      const buffer = this.#bufferOf(buffers, operand, this.argumentName(i));
+      if (!this.#captured.has(i)) {
+        reads.push(accessOf(buffer, operand, false));
+        return { type: operand };
+      }
+      if (!(buffer instanceof Constant))
+        invalid(`${opName}: ${this.argumentName(i)} is captured, so its buffer must be made with constant().`);
+      key += buffer.storage().key;
+      return { type: operand, captured: buffer.storage(), offset: operand.slice.offset };
+    });
+    const writes = this.#results.map((operand, i) => {
+      const buffer = this.#bufferOf(buffers, operand, this.resultName(i));
+      if (buffer instanceof Constant)
+        invalid(`${opName}: ${this.resultName(i)} is in a constant, which cannot be written to.`);
+      return accessOf(buffer, operand, true);
+    });
+    if (writes.some((a) => writes.some((b) => a !== b && race(a, b)))) invalid(`${opName}: two results share memory.`);
+
+    const overlaps = writes.some((write) => reads.some((read) => race(read, write)));
+    if (overlaps) key += ' in place';
+    const variant =
+      this.#fusion.cached(key) ??
+      this.#fusion.compile(key, bindings, (g, args) => this.#checkBuilt(this.#build(g, ...args)), overlaps);
+    return [variant.executable, [...reads, ...writes]];
+  }
+
+  #checkBuilt(built: Built): Value[] {
+    const { opName } = this.info;
+    const values = [built].flat().map((value) => checkValue(value, `The result of ${opName}'s builder`));
+    const fits = (value: Value, i: number): boolean =>
+      value.dtype === this.#results[i].dtype && sameList(value.shape, this.#results[i].shape);
+    if (values.length === this.#results.length && values.every(fits)) return values;
+    return invalid(
+      `${opName}: the builder made (${values.map(showType).join(', ')}), and the results are (${this.#results.map(showType).join(', ')}).`,
+    );
+  }
+}
