@@ -4,14 +4,16 @@ import type { InferenceSession } from '@heddle/onnx';
 import type { Trace } from '@heddle/profiler';
 
 const NS_PER_MS = 1e6;
-const NODES_WIDTH = 44;
 
 export const showMs = (ms: number): string => `${ms.toFixed(ms < 10 ? 2 : ms < 100 ? 1 : 0)} ms`;
 
 const showBytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
-const shorten = (text: string, width: number): string =>
-  text.length > width ? `${text.slice(0, width - 3)}...` : text;
+/** The first of a kernel's source nodes, and how many more there are. The trace has them all. */
+function showNodes(details: readonly string[]): string {
+  const [first = '', ...others] = new Set(details.flatMap((detail) => detail.split(', ')));
+  return others.length > 0 ? `${first} and ${others.length} more` : first;
+}
 
 /** Lines up cells in columns. The first `numeric` of them are flush right. */
 export function table(rows: readonly (readonly string[])[], numeric = 0): string[] {
@@ -38,7 +40,7 @@ export function slowestKernels(trace: Trace, runs: number, count: number): strin
       showMs(wallNs / NS_PER_MS / runs),
       `${((100 * wallNs) / total).toFixed(0)}%`,
       label,
-      shorten(details.join(', '), NODES_WIDTH),
+      showNodes(details),
     ]);
   return table([['time', 'share', 'kernel', 'ONNX nodes'], ...rows], 2);
 }

@@ -39,7 +39,7 @@ describe('with no picture', () => {
     expect(run.stdout).toMatch(/^Time +[\d.]+ ms a run/m);
     // The weights alone are 10 MiB.
     expect(Number(/^Memory +peak ([\d.]+) MiB/m.exec(run.stdout)[1])).toBeGreaterThan(10);
-    const times = [...run.stdout.matchAll(/^ +([\d.]+) ms +\d+% +\S+ +\S+/gm)].map(([, ms]) => Number(ms));
+    const times = [...run.stdout.matchAll(/^ +([\d.]+) ms +\d+% +\S.* p2o\.\w+/gm)].map(([, ms]) => Number(ms));
     expect(times).toHaveLength(5);
     expect(times).toEqual(times.toSorted((a, b) => b - a));
   });
@@ -48,7 +48,7 @@ describe('with no picture', () => {
     const { traceEvents } = JSON.parse(readFileSync(path.join(run.cwd, 'trace.json'), 'utf8'));
     const threadsOf = (accept) => [...new Set(traceEvents.filter(accept).map(({ tid }) => tid))];
     const main = threadsOf(({ name }) => name === 'load the model');
-    const workers = threadsOf(({ cat, tid }) => cat?.includes('kernel') && !main.includes(tid));
+    const workers = threadsOf(({ cat, tid }) => cat?.startsWith('xnn-fusion.') && !main.includes(tid));
     expect([main.length, workers.length]).toEqual([1, 2]);
     expect(threadsOf(({ name, args }) => name === 'thread_name' && args.name)).toEqual(
       expect.arrayContaining([...main, ...workers]),

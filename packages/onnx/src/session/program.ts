@@ -1,5 +1,5 @@
 import type { TensorData } from '@heddle/types';
-import { fuse, type Fused, type FuseOptions, type Tensor } from '@heddle/xnn-fusion';
+import { fuse, type Fused, type FuseOptions, type Tensor, type Value } from '@heddle/xnn-fusion';
 import { bytesOf, elementTypes } from '../element-types.js';
 import type { Graph } from '../plan/graph.js';
 import { lowerSegment } from '../plan/lower.js';
@@ -35,7 +35,7 @@ class CompiledSegment implements Stage {
   readonly #graph: Graph;
   readonly #options: FuseOptions;
   /** By pinned values, least recently used first. */
-  readonly #variants = new Map<string, Fused<Tensor[]>>();
+  readonly #variants = new Map<string, Fused<Value[]>>();
 
   constructor(segment: Segment, graph: Graph, options: FuseOptions) {
     this.reads = [...segment.inputs, ...segment.pinned];
@@ -57,7 +57,7 @@ class CompiledSegment implements Stage {
     this.#variants.clear();
   }
 
-  #variant(values: Values): Fused<Tensor[]> {
+  #variant(values: Values): Fused<Value[]> {
     const pinned = pick(values, this.#segment.pinned);
     const key = pinned.map(({ dtype, shape, data }) => `${dtype} ${shape} ${data}`).join(';');
     const fused = this.#variants.get(key) ?? this.#fuse(pinned.map(copyOf));
@@ -71,7 +71,7 @@ class CompiledSegment implements Stage {
     return fused;
   }
 
-  #fuse(pinned: readonly TensorData[]): Fused<Tensor[]> {
+  #fuse(pinned: readonly TensorData[]): Fused<Value[]> {
     return fuse((g, ...inputs) => {
       const constants = pinned.map(({ data, shape, dtype }) => g.constant(data, shape, dtype));
       return lowerSegment(g, this.#segment, this.#graph.initializers, [...inputs, ...constants]);
