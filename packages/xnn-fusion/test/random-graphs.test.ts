@@ -15,26 +15,35 @@ function check(seed) {
     const context = `HEDDLE_SEED=${seed} on ${target}\n${graph.story}\n${explanation}\n`;
     expect(isIntact, `a write outside the results: ${context}`).toBe(true);
     graph.expected.forEach(({ data, dtype }, i) => {
-      expect(firstMismatch(numbersOf(outputs[i], dtype), numbersOf(data, dtype), graph.tolerance), `result ${i}: ${context}`).toBeUndefined();
+      expect(
+        firstMismatch(numbersOf(outputs[i], dtype), numbersOf(data, dtype), graph.tolerance),
+        `result ${i}: ${context}`,
+      ).toBeUndefined();
     });
     for (const threads of [2, 3]) {
       const threaded = runGuarded(graph, { target, threads });
-      const isSame = threaded.outputs.every((output, i) => Buffer.from(output.buffer).equals(Buffer.from(outputs[i].buffer)));
+      const isSame = threaded.outputs.every((output, i) =>
+        Buffer.from(output.buffer).equals(Buffer.from(outputs[i].buffer)),
+      );
       expect(isSame && threaded.isIntact, `${threads} threads differ from one: ${context}`).toBe(true);
     }
   }
 }
 
-test('every target agrees with the interpreter, stays in its buffers, and gives the same bits on any number of threads', { timeout: soakMs + 240_000 }, async () => {
-  const end = Date.now() + soakMs;
-  let seed = firstSeed;
-  for (; seed < firstSeed + GRAPHS || Date.now() < end; seed++) {
-    try {
-      check(seed);
-    } catch (cause) {
-      throw cause.name === 'AssertionError' ? cause : new Error(`HEDDLE_SEED=${seed}: ${cause.message}`, { cause });
+test(
+  'every target agrees with the interpreter, stays in its buffers, and gives the same bits on any number of threads',
+  { timeout: soakMs + 240_000 },
+  async () => {
+    const end = Date.now() + soakMs;
+    let seed = firstSeed;
+    for (; seed < firstSeed + GRAPHS || Date.now() < end; seed++) {
+      try {
+        check(seed);
+      } catch (cause) {
+        throw cause.name === 'AssertionError' ? cause : new Error(`HEDDLE_SEED=${seed}: ${cause.message}`, { cause });
+      }
+      if (seed % 50 === 0) await new Promise(setImmediate);
     }
-    if (seed % 50 === 0) await new Promise(setImmediate);
-  }
-  if (soakMs > 0) console.log(`${seed - firstSeed} graphs from seed ${firstSeed}`);
-});
+    if (soakMs > 0) console.log(`${seed - firstSeed} graphs from seed ${firstSeed}`);
+  },
+);

@@ -9,13 +9,15 @@ const isFloat = (x) => /^b?f/.test(x.dtype);
 
 function randomShape(r, rank, budget) {
   const shape = [];
-  while (shape.length < rank) shape.push(r.chance(0.01) ? 0 : r.pick(SIZES.filter((size) => size * sizeOf(shape) <= budget)));
+  while (shape.length < rank)
+    shape.push(r.chance(0.01) ? 0 : r.pick(SIZES.filter((size) => size * sizeOf(shape) <= budget)));
   return r.shuffle(shape);
 }
 
 const axisOf = (r, x) => r.int(0, x.shape.length - 1);
 const someAxes = (r, x) => x.shape.map((_, axis) => axis).filter(() => r.chance(0.45));
-const thinned = (r, shape) => shape.map((size) => (r.chance(0.4) ? 1 : size)).slice(r.chance(0.5) ? r.int(0, shape.length) : 0);
+const thinned = (r, shape) =>
+  shape.map((size) => (r.chance(0.4) ? 1 : size)).slice(r.chance(0.5) ? r.int(0, shape.length) : 0);
 const channelsOf = (x) => x.shape.slice(-1);
 
 function windowOptions(r, axes) {
@@ -34,36 +36,55 @@ function convolve(name) {
     const groups = r.pick([1, 1, channels, ...[2, 3, 4].filter((n) => channels % n === 0)]);
     const outputs = groups * (groups === channels ? r.pick([1, 1, 1, 2]) : r.pick(SIZES.slice(0, -1)));
     const window = r.chance(0.2) ? r.list(axes, () => 1) : r.list(axes, () => r.pick([1, 2, 3, 3, 3, 5]));
-    const options = { ...(r.chance(0.3) ? { padding: name === 'convolution' ? 'same' : undefined } : windowOptions(r, axes)), groups };
-    return [(g, x, w) => g[name](x, w, options), x, fresh([...window, channels / groups, outputs], x.dtype, { finite: true })];
+    const options = {
+      ...(r.chance(0.3) ? { padding: name === 'convolution' ? 'same' : undefined } : windowOptions(r, axes)),
+      groups,
+    };
+    return [
+      (g, x, w) => g[name](x, w, options),
+      x,
+      fresh([...window, channels / groups, outputs], x.dtype, { finite: true }),
+    ];
   };
 }
 
 /** A maker returns a function of the builder and its operands. It may throw, for operands that do not suit. */
-const unary = (...names) => ({ r }, x) => {
-  const name = r.pick(names);
-  return [(g, x) => g[name](x), x];
-};
-const binary = (...names) => ({ r, like }, x) => {
-  const name = r.pick(names);
-  return [(g, a, b) => g[name](a, b), ...r.shuffle([x, like(x)])];
-};
-const reduction = (...names) => ({ r }, x) => {
-  const [name, axes, keepDims] = [r.pick(names), someAxes(r, x), r.chance(0.7)];
-  return [(g, x) => g[name](x, axes, { keepDims }), x];
-};
-const pooling = (name) => ({ r }, x) => {
-  const axes = x.shape.length - 2;
-  const sizes = r.list(axes, () => r.int(1, 3));
-  const options = { ...windowOptions(r, axes), ceil: r.chance(0.3), countPadding: r.chance(0.5) };
-  return [(g, x) => g[name](x, sizes, options), x];
-};
+const unary =
+  (...names) =>
+  ({ r }, x) => {
+    const name = r.pick(names);
+    return [(g, x) => g[name](x), x];
+  };
+const binary =
+  (...names) =>
+  ({ r, like }, x) => {
+    const name = r.pick(names);
+    return [(g, a, b) => g[name](a, b), ...r.shuffle([x, like(x)])];
+  };
+const reduction =
+  (...names) =>
+  ({ r }, x) => {
+    const [name, axes, keepDims] = [r.pick(names), someAxes(r, x), r.chance(0.7)];
+    return [(g, x) => g[name](x, axes, { keepDims }), x];
+  };
+const pooling =
+  (name) =>
+  ({ r }, x) => {
+    const axes = x.shape.length - 2;
+    const sizes = r.list(axes, () => r.int(1, 3));
+    const options = { ...windowOptions(r, axes), ceil: r.chance(0.3), countPadding: r.chance(0.5) };
+    return [(g, x) => g[name](x, sizes, options), x];
+  };
 
 const shared = {
   unary: unary('neg', 'abs', 'relu', 'square'),
   arithmetic: binary('add', 'add', 'sub', 'mul', 'min', 'max'),
   moreArithmetic: binary('add', 'mul'),
-  affine: ({ fresh }, x) => [(g, x, a, b) => g.add(g.mul(x, a), b), x, ...[0, 1].map(() => fresh(channelsOf(x), x.dtype, { constant: true }))],
+  affine: ({ fresh }, x) => [
+    (g, x, a, b) => g.add(g.mul(x, a), b),
+    x,
+    ...[0, 1].map(() => fresh(channelsOf(x), x.dtype, { constant: true })),
+  ],
   reduce: reduction('reduceSum', 'reduceMax', 'reduceMin'),
   centre: ({ r }, x) => {
     const axes = someAxes(r, x);
@@ -72,8 +93,17 @@ const shared = {
   dot: ({ r, fresh }, x) => {
     const batch = r.chance(0.5) ? [] : thinned(r, x.shape.slice(0, -2));
     const [other, flip] = [r.pick(SIZES), r.chance(0.3)];
-    if (r.chance(0.3)) return [(g, a, b) => g.dot(a, b, { transposeA: flip }), fresh([...batch, ...(flip ? [x.shape.at(-2), other] : [other, x.shape.at(-2)])], x.dtype), x];
-    return [(g, a, b) => g.dot(a, b, { transposeB: flip }), x, fresh([...batch, ...(flip ? [other, x.shape.at(-1)] : [x.shape.at(-1), other])], x.dtype)];
+    if (r.chance(0.3))
+      return [
+        (g, a, b) => g.dot(a, b, { transposeA: flip }),
+        fresh([...batch, ...(flip ? [x.shape.at(-2), other] : [other, x.shape.at(-2)])], x.dtype),
+        x,
+      ];
+    return [
+      (g, a, b) => g.dot(a, b, { transposeB: flip }),
+      x,
+      fresh([...batch, ...(flip ? [other, x.shape.at(-1)] : [x.shape.at(-1), other])], x.dtype),
+    ];
   },
   convolution: convolve('convolution'),
   moreConvolution: convolve('convolution'),
@@ -86,13 +116,17 @@ const shared = {
   reshape: ({ r }, x) => {
     const axis = axisOf(r, x);
     const factor = r.pick([1, 2, 3, 4]);
-    const shape = r.chance(0.5) ? x.shape.toSpliced(axis, 2, sizeOf(x.shape.slice(axis, axis + 2))) : x.shape.toSpliced(axis, 1, ...r.shuffle([factor, x.shape[axis] / factor]));
+    const shape = r.chance(0.5)
+      ? x.shape.toSpliced(axis, 2, sizeOf(x.shape.slice(axis, axis + 2)))
+      : x.shape.toSpliced(axis, 1, ...r.shuffle([factor, x.shape[axis] / factor]));
     return [(g, x) => g.reshape(x, shape), x];
   },
   slice: ({ r }, x) => {
     const steps = x.shape.map(() => r.pick([1, 1, 1, 2, -1]));
     const starts = x.shape.map((size, axis) => (steps[axis] < 0 ? size - 1 : r.chance(0.5) ? 0 : r.int(0, size >> 1)));
-    const sizes = x.shape.map((size, axis) => (steps[axis] < 0 ? size : Math.ceil((size - starts[axis]) / steps[axis])));
+    const sizes = x.shape.map((size, axis) =>
+      steps[axis] < 0 ? size : Math.ceil((size - starts[axis]) / steps[axis]),
+    );
     return [(g, x) => g.slice(x, starts, sizes, steps), x];
   },
   broadcast: ({ r }, x) => {
@@ -112,7 +146,11 @@ const shared = {
   gather: ({ r, fresh }, x) => {
     const axis = axisOf(r, x);
     const values = () => r.int(-x.shape[axis], x.shape[axis] - 1);
-    return [(g, x, indices) => g.gather(x, indices, axis), x, fresh(randomShape(r, r.int(0, 2), 20), r.pick(['i32', 'i64']), { values })];
+    return [
+      (g, x, indices) => g.gather(x, indices, axis),
+      x,
+      fresh(randomShape(r, r.int(0, 2), 20), r.pick(['i32', 'i64']), { values }),
+    ];
   },
 };
 
@@ -123,7 +161,11 @@ const makers = {
     logic: binary('equal', 'less', 'lessEqual', 'greater', 'notEqual', 'and', 'or', 'xor'),
     division: ({ r, fresh }, x) => {
       const name = r.pick(['div', 'rem', 'shiftLeft', 'shiftRight']);
-      return [(g, a, b) => g[name](a, b), x, fresh(thinned(r, x.shape), x.dtype, { values: () => r.pick(isFloat(x) ? [1, 2, 4] : [0, 1, 2, 3, 7]) })];
+      return [
+        (g, a, b) => g[name](a, b),
+        x,
+        fresh(thinned(r, x.shape), x.dtype, { values: () => r.pick(isFloat(x) ? [1, 2, 4] : [0, 1, 2, 3, 7]) }),
+      ];
     },
     select: ({ like }, x) => [(g, a, b, c) => g.select(g.less(a, b), c, a), x, like(x), like(x)],
     convert: ({ r }, x) => {
@@ -147,7 +189,10 @@ const makers = {
     mean: reduction('reduceMean'),
     normalise: ({ r }, x) => {
       const [axis, kind] = [axisOf(r, x), r.int(0, 2)];
-      return [(g, x) => [g.softmax, g.logSoftmax, (x, axes) => g.layerNorm(x, { axes, epsilon: 0.1 })][kind](x, axis), x];
+      return [
+        (g, x) => [g.softmax, g.logSoftmax, (x, axes) => g.layerNorm(x, { axes, epsilon: 0.1 })][kind](x, axis),
+        x,
+      ];
     },
     averagePool: pooling('averagePool'),
     resize: ({ r }, x) => {
@@ -169,20 +214,44 @@ export function randomGraph(seed) {
   const add = (node, value) => nodes[nodes.push({ ...g.evaluate(value), ...node, index: nodes.length }) - 1];
   const fresh = (shape, dtype, { constant = r.chance(0.4), finite = false, values } = {}) => {
     if (sizeOf(shape) > 4 * budget + 20000) throw new RangeError('too large');
-    const ordinary = () => (mode === 'smooth' ? r.next() * 2 - 1 : dtype.startsWith('u') || dtype === 'bool' ? r.int(0, 3) : r.int(-4, 4) / (isFloat({ dtype }) ? 2 : 1));
+    const ordinary = () =>
+      mode === 'smooth'
+        ? r.next() * 2 - 1
+        : dtype.startsWith('u') || dtype === 'bool'
+          ? r.int(0, 3)
+          : r.int(-4, 4) / (isFloat({ dtype }) ? 2 : 1);
     const special = () => hasSpecials && !finite && !constant && isFloat({ dtype }) && r.chance(0.02);
-    const data = r.list(sizeOf(shape), values ?? (() => (special() ? r.pick([NaN, Infinity, -Infinity, -0]) : ordinary())));
+    const data = r.list(
+      sizeOf(shape),
+      values ?? (() => (special() ? r.pick([NaN, Infinity, -Infinity, -0]) : ordinary())),
+    );
     return add({ isInput: !constant, name: constant ? 'constant' : 'input' }, g.constant(data, shape, dtype));
   };
   const like = (x) => {
-    const fitting = nodes.filter((y) => y.dtype === x.dtype && y.shape.length <= x.shape.length && y.shape.every((size, i) => size === 1 || size === x.shape.at(i - y.shape.length)));
+    const fitting = nodes.filter(
+      (y) =>
+        y.dtype === x.dtype &&
+        y.shape.length <= x.shape.length &&
+        y.shape.every((size, i) => size === 1 || size === x.shape.at(i - y.shape.length)),
+    );
     return r.chance(0.5) ? r.pick(fitting) : fresh(r.chance(0.5) ? x.shape : thinned(r, x.shape), x.dtype);
   };
   const isTame = ({ data, dtype, shape }) =>
     sizeOf(shape) <= 4 * budget &&
-    (!isFloat({ dtype }) || numbersOf(data, dtype).every((x) => !Number.isFinite(x) || (mode === 'smooth' ? Math.abs(x) < 30 : Math.abs(x) <= 256 && Number.isInteger(x * 16))));
+    (!isFloat({ dtype }) ||
+      numbersOf(data, dtype).every(
+        (x) =>
+          !Number.isFinite(x) ||
+          (mode === 'smooth' ? Math.abs(x) < 30 : Math.abs(x) <= 256 && Number.isInteger(x * 16)),
+      ));
 
-  const trail = [fresh(randomShape(r, r.pick([0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5]), budget), mode === 'smooth' || r.chance(0.5) ? 'f32' : r.pick(TYPES), { constant: false })];
+  const trail = [
+    fresh(
+      randomShape(r, r.pick([0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5]), budget),
+      mode === 'smooth' || r.chance(0.5) ? 'f32' : r.pick(TYPES),
+      { constant: false },
+    ),
+  ];
   for (let tries = 0, wanted = r.int(2, 10); trail.length < wanted && tries < 60; tries++) {
     const [name, make] = r.pick(Object.entries(makers[mode]));
     const before = nodes.length;
@@ -194,7 +263,8 @@ export function randomGraph(seed) {
       if (!isTame(node)) throw new RangeError('not tame');
       trail.push(node);
     } catch (error) {
-      if (!(error instanceof RangeError) && error.code !== 'INVALID_ARGUMENT' && error.code !== 'OUT_OF_RANGE') throw error;
+      if (!(error instanceof RangeError) && error.code !== 'INVALID_ARGUMENT' && error.code !== 'OUT_OF_RANGE')
+        throw error;
       nodes.length = before;
     }
   }
@@ -209,6 +279,8 @@ export function randomGraph(seed) {
     }
     return expected.map(({ index }) => values[index]);
   };
-  const story = nodes.map((n) => `%${n.index} = ${n.name}(${n.operands?.map((x) => `%${x.index}`) ?? ''}) ${n.dtype}[${n.shape}]`).join('\n');
+  const story = nodes
+    .map((n) => `%${n.index} = ${n.name}(${n.operands?.map((x) => `%${x.index}`) ?? ''}) ${n.dtype}[${n.shape}]`)
+    .join('\n');
   return { inputs, build, expected, tolerance: mode === 'smooth' ? 2e-4 : 0, story };
 }

@@ -15,7 +15,11 @@ export function seeded(seed) {
     list,
     chance: (p) => next() < p,
     pick: (items) => items[int(0, items.length - 1)],
-    shuffle: (items) => items.map((item) => [next(), item]).sort((a, b) => a[0] - b[0]).map((pair) => pair[1]),
+    shuffle: (items) =>
+      items
+        .map((item) => [next(), item])
+        .sort((a, b) => a[0] - b[0])
+        .map((pair) => pair[1]),
     floats: (length) => Float32Array.from({ length }, () => next() * 2 - 1),
   };
 }

@@ -20,7 +20,8 @@ export function firstMismatch(actual, expected, tolerance = 0) {
   for (const x of expected) if (Number.isFinite(x)) scale = Math.max(scale, Math.abs(x));
   for (let i = 0; i < expected.length; i++) {
     const [a, e] = [actual[i], expected[i]];
-    if (a === e || (a !== a && e !== e) || Math.abs(Number(a) - Number(e)) <= tolerance * scale && tolerance > 0) continue;
+    if (a === e || (a !== a && e !== e) || (Math.abs(Number(a) - Number(e)) <= tolerance * scale && tolerance > 0))
+      continue;
     return `element ${i} is ${a}, expected ${e}`;
   }
   return undefined;
