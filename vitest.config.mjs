@@ -1,5 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
+// nx forces colour, and Node warns of that on stderr if NO_COLOR is set too. Tests read their children's stderr.
+if (process.env.NO_COLOR) delete process.env.FORCE_COLOR;
+
 // Every workspace runs its tests with this file. Tests import built code, because real Workers bypass vitest's
 // resolver; leaving `dist` to Node gives the test and its Workers the same modules.
 export default defineConfig({

@@ -22,7 +22,7 @@ export interface Activity {
   /** In nanoseconds on the clock of `nowNs()`, like `end`. */
   readonly begin: number;
   readonly end: number;
-  /** Its `threadId` from `node:worker_threads`, and its name in `@heddle/per-thread`. */
+  /** Its `threadId` from `node:worker_threads`, and its name in `@heddle/per-thread` when this was collected. */
   readonly thread: { readonly id: number; readonly name: string };
   readonly label: string | undefined;
   readonly detail: string | undefined;
