@@ -11,6 +11,8 @@ export function startTable(headings: readonly string[], firstWidth: number): (..
 }
 
 export const showMs = (ms: number): string => (ms >= 100 ? ms.toFixed(0) : ms.toPrecision(3));
-export const showRatio = (ratio: number): string => ratio.toFixed(2);
+export const showDuration = (ms: number): string =>
+  ms >= 1 ? `${showMs(ms)} ms` : ms >= 1e-3 ? `${showMs(ms * 1e3)} µs` : `${showMs(ms * 1e6)} ns`;
+export const showRatio = (ratio: number): string => (ratio < 0.1 ? ratio.toPrecision(2) : ratio.toFixed(2));
 export const showShare = (share: number): string => `${(100 * share).toFixed(0)}%`;
 export const showThreads = (threads: number): string => `${threads} thread${threads === 1 ? '' : 's'}`;

@@ -1,6 +1,9 @@
 import type { Suite } from '../harness/suite.js';
+import { callbacks } from './callbacks.js';
+import { counting } from './counting.js';
 import { layer } from './layer.js';
+import { memory } from './memory.js';
 import { models } from './models.js';
 
 /** Every suite, in the order in which they run. */
-export const suites: readonly Suite[] = [layer, models];
+export const suites: readonly Suite[] = [counting, memory, callbacks, layer, models];
