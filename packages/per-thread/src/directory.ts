@@ -49,6 +49,16 @@ export function locate(declaration: Declaration, words: number): Place {
   return { arena, address: table.payload(cell) };
 }
 
+/** All that any thread has declared in the current arena. */
+export function declarations(): Declaration[] {
+  const table = directory();
+  return table.usedCells().map((cell) => {
+    const key = table.key(cell);
+    const quote = key.indexOf('"');
+    return { kind: key.slice(0, quote - 1) as Declaration['kind'], name: key.slice(quote), layout: table.note(cell) };
+  });
+}
+
 /** This thread's one handle for a declaration. */
 export function handleFor<T>(declaration: Declaration, make: () => T): T {
   const key = describe(declaration);

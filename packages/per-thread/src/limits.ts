@@ -36,10 +36,11 @@ export function limitsFromEnvironment(): Limits {
 }
 
 /** The error for a request that would pass a limit. */
-export function exhausted(what: string, limits: Limits, limit: keyof Limits): HeddleError {
+export function exhausted(what: string, limits: Limits, limit: keyof Limits, detail = ''): HeddleError {
+  const brief = what.length > 200 ? `${what.slice(0, 200)}...` : what;
   return new HeddleError(
     'RESOURCE_EXHAUSTED',
-    `There is no room for ${what}: the limit is ${limits[limit]} ${limit}. ` +
+    `There is no room for ${brief}: the limit is ${limits[limit]} ${limit}${detail}. ` +
       `Raise ${settings[limit].variable} before the process starts.`,
   );
 }

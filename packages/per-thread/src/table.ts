@@ -65,7 +65,16 @@ export class Table {
       }
       if (this.key(cell) === key) return cell;
     }
-    throw exhausted(what, limits, this.#limit);
+    const limit = limits[this.#limit];
+    if (Atomics.load(i32, this.#address + COUNT) >= limit) throw exhausted(what, limits, this.#limit);
+    throw exhausted(what, limits, this.#limit, ` of ${limit * CHARACTERS_PER_ENTRY} characters in all`);
+  }
+
+  /** The cells that hold an entry. */
+  usedCells(): number[] {
+    const used: number[] = [];
+    for (let cell = 0; cell < this.#cells; cell++) if (this.#entry(cell) !== 0) used.push(cell);
+    return used;
   }
 
   has(cell: number): boolean {

@@ -32,6 +32,16 @@ export function seriesName(name: string, labels: Labels): string {
   return `${quoted} ${JSON.stringify(Object.fromEntries(keys.map((key) => [key, String(labels[key])])))}`;
 }
 
+/** The inverse of `seriesName`. */
+export function parseSeriesName(series: string): { name: string; labels: Record<string, string> } {
+  let end = 1;
+  while (series[end] !== '"') end += series[end] === '\\' ? 2 : 1;
+  return {
+    name: JSON.parse(series.slice(0, end + 1)) as string,
+    labels: JSON.parse(series.slice(end + 1) || '{}') as Record<string, string>,
+  };
+}
+
 export class Tally {
   /** This thread's sums, once `claim()` has run. */
   own: Float64Array | undefined;
@@ -78,10 +88,10 @@ export class Tally {
     return total;
   }
 
-  byThread<T>(convert: (sums: number[]) => T): ThreadValue<T>[] {
+  byThread<T>(convert: (sums: number[]) => T, live = threads()): ThreadValue<T>[] {
     const { arena, address } = this.#place;
     const width = this.#width;
-    return threads().flatMap((thread) => {
+    return live.flatMap((thread) => {
       const row = Atomics.load(arena.i32, address + thread.slot);
       if (row === 0 || Atomics.load(arena.i32, row) !== thread.id + 1) return [];
       const first = row / 2 + 1;

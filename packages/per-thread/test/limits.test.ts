@@ -118,3 +118,17 @@ test('memory is reused when recordings always overlap', () => {
   );
   expect(kept).toEqual(Array(10).fill(1));
 });
+
+test('text too long for its table is refused as such, in a short message, and shorter text still fits', () => {
+  const { messages, text } = inProcess(
+    async ({ load }) => {
+      const { counter, intern, internedString } = await load();
+      const refusal = (make) => (async () => make('x'.repeat(5000)))().catch((error) => error.message);
+      return { messages: [await refusal(counter), await refusal(intern)], text: internedString(intern('short')) };
+    },
+    { HEDDLE_MAX_REGISTRIES: '2', HEDDLE_MAX_STRINGS: '4' },
+  );
+  expect(messages[0]).toMatch(/^.{0,300}512 characters in all.*HEDDLE_MAX_REGISTRIES/);
+  expect(messages[1]).toMatch(/1024 characters in all.*HEDDLE_MAX_STRINGS/);
+  expect(text).toBe('short');
+});

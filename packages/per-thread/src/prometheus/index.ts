@@ -1,0 +1,2 @@
+export { type Collector, type CollectorOptions, registerCollector } from './collector.js';
+export type { Figure } from './readings.js';
