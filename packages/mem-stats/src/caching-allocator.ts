@@ -5,6 +5,8 @@ import { Allocation, type Block } from './block.js';
 import { type AllocatorHistory, History } from './history.js';
 import { FreeSegments, Segment, segmentsOf } from './segments.js';
 import type { Stat } from './stat.js';
+import { allocatorSummary } from './summary.js';
+import { Usage } from './usage.js';
 
 /** All that an allocator holds. The chunks' sizes sum to `reserved`, and the used blocks' to `allocated`. */
 export interface AllocatorSnapshot<Chunk> {
@@ -41,9 +43,7 @@ export class CachingAllocator<Chunk> implements Disposable {
   /** Each chunk's first segment, and the chunk's size. */
   readonly #chunks = new Map<Segment<Chunk>, number>();
   readonly #history: History | undefined;
-  #allocated = 0;
-  #reserved = 0;
-  #lastId = 0;
+  readonly #usage = new Usage();
   #disposed = false;
 
   constructor(options: AllocatorOptions<Chunk>) {
@@ -57,12 +57,12 @@ export class CachingAllocator<Chunk> implements Disposable {
 
   /** The bytes in this allocator's live blocks. */
   get allocated(): number {
-    return this.#allocated;
+    return this.#usage.allocated.current;
   }
 
   /** The bytes that this allocator holds from its source. */
   get reserved(): number {
-    return this.#reserved;
+    return this.#usage.reserved.current;
   }
 
   /**
@@ -81,10 +81,10 @@ export class CachingAllocator<Chunk> implements Disposable {
     const { alignment, stats } = this.#options;
     const size = Math.ceil((bytes || 1) / alignment) * alignment;
     const segment = this.#free.take(size) ?? this.#free.trim(this.#grow(size, bytes, label), size);
-    const block = (segment.use = new Allocation(this, segment, ++this.#lastId, bytes, label));
-    this.#allocated += size;
+    const block = (segment.use = new Allocation(this, segment, this.#usage.blocks.added + 1, bytes, label));
+    this.#usage.allocate(size, bytes);
     this.#count(stats.allocated, size);
-    this.#history?.allocated(block, this.#allocated);
+    this.#history?.allocated(block, this.#usage.allocated.current);
     return block;
   }
 
@@ -118,7 +118,7 @@ export class CachingAllocator<Chunk> implements Disposable {
       source.free?.(first.chunk, size);
       this.#free.remove(first);
       this.#chunks.delete(first);
-      this.#reserved -= size;
+      this.#usage.release(size);
       this.#count(stats.reserved, -size);
       this.#history?.record('release', size);
       released += size;
@@ -139,7 +139,12 @@ export class CachingAllocator<Chunk> implements Disposable {
         label: use?.label,
       })),
     }));
-    return { allocated: this.#allocated, reserved: this.#reserved, chunks };
+    return { allocated: this.#usage.allocated.current, reserved: this.#usage.reserved.current, chunks };
+  }
+
+  /** A table to print: usage now, at its peak and in total, how the free bytes lie, and the largest labels. */
+  summary(): string {
+    return allocatorSummary(this.#usage, this.snapshot(), this.#options.limit);
   }
 
   /** The latest events, and the blocks that were alive at this allocator's peak. It needs the `history` option. */
@@ -168,7 +173,7 @@ export class CachingAllocator<Chunk> implements Disposable {
   #freeSegment(segment: Segment<Chunk>): void {
     const { size, use } = segment;
     this.#free.give(segment);
-    this.#allocated -= size;
+    this.#usage.free(size, use!.requested);
     this.#count(this.#options.stats.allocated, -size);
     this.#history?.freed(use!);
   }
@@ -184,23 +189,25 @@ export class CachingAllocator<Chunk> implements Disposable {
       throw new HeddleError('FAILED_PRECONDITION', `Cannot allocate${nameOf(label)}: the allocator has been disposed.`);
     }
     const { chunkSize, limit } = this.#options;
-    const usual = this.#reserve(Math.max(size, Math.min(chunkSize, limit - this.#reserved)));
+    const usual = this.#reserve(Math.max(size, Math.min(chunkSize, limit - this.#usage.reserved.current)));
     if (usual instanceof Segment) return usual;
+    this.#usage.retries++;
     this.release();
     // Memory is short, so the second try asks for no more than it must.
     const exact = this.#reserve(size);
     if (exact instanceof Segment) return exact;
+    this.#usage.failures++;
     throw new HeddleError(
       'RESOURCE_EXHAUSTED',
-      `Cannot allocate ${requested} bytes${nameOf(label)}: ${exact.reason}. ${this.#allocated} bytes are allocated, ` +
-        `${this.#reserved} are reserved, and the largest free block has ${this.#free.largest}. Free some blocks first.`,
+      `Cannot allocate ${requested} bytes${nameOf(label)}: ${exact.reason}. ${this.allocated} bytes are allocated, ` +
+        `${this.reserved} are reserved, and the largest free block has ${this.#free.largest}. Free some blocks first.`,
       exact.cause === undefined ? undefined : { cause: exact.cause },
     );
   }
 
   #reserve(size: number): Segment<Chunk> | { reason: string; cause?: unknown } {
     const { source, limit, stats } = this.#options;
-    if (this.#reserved + size > limit) return { reason: `that would pass the limit of ${limit} bytes` };
+    if (this.#usage.reserved.current + size > limit) return { reason: `that would pass the limit of ${limit} bytes` };
     const reason = 'the source has no more';
     let chunk: Chunk | undefined | null;
     try {
@@ -212,7 +219,7 @@ export class CachingAllocator<Chunk> implements Disposable {
     if (chunk === undefined || chunk === null) return { reason };
     const first = new Segment<Chunk>(chunk, 0, size);
     this.#chunks.set(first, size);
-    this.#reserved += size;
+    this.#usage.reserve(size);
     this.#count(stats.reserved, size);
     this.#history?.record('reserve', size);
     return first;

@@ -5,3 +5,4 @@ export type { StatKey } from './catalog.js';
 export { type ChangeBatch, type ChangeListener, listenToChanges, type StatChange, type StatSample } from './changes.js';
 export type { AllocatorEvent, AllocatorHistory } from './history.js';
 export { declareStat, deviceStat, hostStat, listStats, type Stat, type StatOptions } from './stat.js';
+export { memorySummary, type SummaryOptions } from './summary.js';
