@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { TRACING } from '#tracing';
 import type { ActivityHook, Callback, CallInfo, Scope } from './call.js';
 import { define, type DomainOptions, unknownOp } from './definition.js';
 import { type OpDescription, OpEntry } from './op.js';
@@ -18,6 +19,8 @@ export interface FinishedCall extends Omit<CallInfo, 'args'> {
 /**
  * A traced API: a table with a callback slot and an activity slot for each op. The slots and `setEnabled` belong to
  * the calling thread. Every method takes an op's name or its id, and throws `INVALID_ARGUMENT` for an unknown one.
+ *
+ * Under the condition `heddle-no-tracing` nothing is traced, and the setters return false instead of true.
  */
 export interface Domain<Op extends string = string> {
   readonly name: string;
@@ -78,6 +81,10 @@ class Table<Op extends string> implements Domain<Op> {
     });
   }
 
+  static entriesOf(domain: unknown): readonly OpEntry[] | undefined {
+    return domain instanceof Table ? domain.#entries : undefined;
+  }
+
   isTraced(op: Op | number): boolean {
     return this.#entry(op).isTraced();
   }
@@ -86,13 +93,14 @@ class Table<Op extends string> implements Domain<Op> {
     const entry = this.#entry(op);
     this.#checkFunction(entry, 'function to wrap', body);
     if (describe !== undefined) this.#checkFunction(entry, 'describing function', describe);
-    return wrap(entry, body as Body, describe as Describe | undefined) as F;
+    return TRACING ? (wrap(entry, body as Body, describe as Describe | undefined) as F) : body;
   }
 
   scope(op: Op | number, info?: CallInfo): Scope {
     const entry = this.#entry(op);
     if (!entry.isTraced()) return UNTRACED;
     const call = new OpenCall(entry, info, info?.args);
+    if (entry.isObserved()) call.observe(info?.args).start();
     if (info?.async) call.suspend();
     return call;
   }
@@ -133,11 +141,12 @@ class Table<Op extends string> implements Domain<Op> {
 
   #install(op: Op | number, slot: 'callback' | 'activity', listener: unknown, arg: unknown): boolean {
     const entry = this.#entry(op);
+    if (listener !== null) this.#checkFunction(entry, `${slot} (or null, to remove it)`, listener);
+    if (!TRACING) return false;
     if (listener === null) {
       entry[slot].set(undefined, undefined);
       entry.refresh();
     } else {
-      this.#checkFunction(entry, `${slot} (or null, to remove it)`, listener);
       entry[slot].set(listener as Listener, arg);
       this.setEnabled(true);
     }
@@ -161,6 +170,9 @@ class Table<Op extends string> implements Domain<Op> {
     );
   }
 }
+
+/** The rows of a domain's table, or undefined for what is no domain. */
+export const { entriesOf } = Table;
 
 const tables = new Map<string, unknown>();
 

@@ -6,3 +6,4 @@ export { defineDomain, type Domain, type FinishedCall } from './domain.js';
 export { setThreadRecorded } from './op.js';
 export { type ActivityBatch, type ActivityRecording, recordActivity, type RecordingOptions } from './recording.js';
 export type { Activity } from './records.js';
+export { domainOf, type MethodName, traceObject } from './trace-object.js';

@@ -1,6 +1,8 @@
 import { inspect } from 'node:util';
 import { intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { TRACING } from '#tracing';
+import type { Observer } from './observer.js';
 import { Slot } from './slot.js';
 import { EVERYTHING, switches, switchOf } from './switches.js';
 
@@ -23,8 +25,9 @@ export class OpEntry {
   readonly activity = new Slot();
   /** The interned id of the description. */
   kind = 0;
+  observer: Observer | undefined = undefined;
   #enabled = true;
-  // The rest is derived by `refresh` and `locate`, so that the test on every call is a few loads and no branch.
+  // The rest is derived by `refresh` and `locate`, so that the test on every call is a few loads.
   #words = switches.i32;
   #domainSwitch = 0;
   #opSwitch = 0;
@@ -45,7 +48,11 @@ export class OpEntry {
   }
 
   isTraced(): boolean {
-    return (this.recordings() | this.#listened) !== 0;
+    return (this.recordings() | this.#listened) !== 0 || this.isObserved();
+  }
+
+  isObserved(): boolean {
+    return this.observer !== undefined && this.#enabled && this.observer.isListening();
   }
 
   setEnabled(enabled: boolean): void {
@@ -59,7 +66,7 @@ export class OpEntry {
 
   /** Call this after changing a slot. */
   refresh(): void {
-    this.#recordable = this.#enabled && threadRecorded ? -1 : 0;
+    this.#recordable = TRACING && this.#enabled && threadRecorded ? -1 : 0;
     this.#listened = this.#enabled && (this.callback.current || this.activity.current) ? 1 : 0;
   }
 

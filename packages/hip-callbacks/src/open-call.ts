@@ -2,6 +2,7 @@ import { threadId } from 'node:worker_threads';
 import { nowNs } from '@heddle/per-thread';
 import { type CallInfo, Phase, type Scope, type TimedCall } from './call.js';
 import { currentCorrelationId, currentExternalId, nextCorrelationId, stepInto, stepOut } from './correlation.js';
+import type { Observation } from './observer.js';
 import type { OpEntry } from './op.js';
 import { afterRecord } from './recording.js';
 import { writeRecord } from './records.js';
@@ -87,6 +88,7 @@ export class OpenCall implements Scope {
   readonly #recordings: number;
   readonly #metadata: string | undefined;
   readonly #depth: number;
+  #observation: Observation | undefined = undefined;
   #async = false;
   #open = true;
 
@@ -118,9 +120,16 @@ export class OpenCall implements Scope {
     return this.#call.correlationId;
   }
 
+  /** Lets the op's observer follow this call. Only for an op that `isObserved()`. The caller starts the observation. */
+  observe(args: CallInfo['args']): Observation {
+    const captured = this.#call.args ?? (typeof args === 'function' ? guarded(this.#entry, args) : args);
+    return (this.#observation = this.#entry.observer!.observe(this.#call, captured));
+  }
+
   /** The call stays open, but what the thread runs from now on is not inside it. */
   suspend(): void {
     this.#async = true;
+    this.#observation?.suspend();
     stepOut(this.#call.correlationId, this.#depth);
   }
 
@@ -151,6 +160,7 @@ export class OpenCall implements Scope {
       writeRecord(this.#entry.kind, call, this.#recordings, this.#async, this.#metadata);
       afterRecord();
     }
+    this.#observation?.exit(call);
     call.phase = Phase.EXIT;
     callback?.notify(call);
     activity?.notify(call);

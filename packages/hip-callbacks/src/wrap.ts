@@ -9,17 +9,7 @@ export type Describe = (this: unknown, ...args: unknown[]) => CallInfo | undefin
 export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined): Body {
   function traced(this: unknown, ...args: unknown[]): unknown {
     const call = new OpenCall(entry, describe && describeCall(entry, describe, this, args), args);
-    let result: unknown;
-    try {
-      result = body.apply(this, args);
-    } catch (error) {
-      call.fail(error);
-      throw error;
-    }
-    // Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it.
-    if (result instanceof Promise || isForeignPromise(result)) return endOnSettling(call, result);
-    call.end(result);
-    return result;
+    return entry.isObserved() ? runObserved(call, body, this, args) : run(call, body, this, args);
   }
 
   // `args` is only ever forwarded here, which lets the optimiser leave the array out.
@@ -30,7 +20,25 @@ export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined)
   return Object.defineProperties(wrapped, { name: { value: body.name }, length: { value: body.length } });
 }
 
-// Kept out of `traced`, where its closure would make every call allocate a context.
+function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
+  let result: unknown;
+  try {
+    result = body.apply(self, args);
+  } catch (error) {
+    call.fail(error);
+    throw error;
+  }
+  // Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it.
+  if (result instanceof Promise || isForeignPromise(result)) return endOnSettling(call, result);
+  call.end(result);
+  return result;
+}
+
+// These two are kept out of `traced`, where their closures would make every call allocate a context.
+function runObserved(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
+  return call.observe(args).startAround(() => run(call, body, self, args));
+}
+
 function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: unknown[]): CallInfo | undefined {
   return guarded(entry, () => describe.apply(self, args));
 }

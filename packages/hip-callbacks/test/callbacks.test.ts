@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { runInNewContext } from 'node:vm';
 import { currentCorrelationId, defineDomain, Phase } from '@heddle/hip-callbacks';
 import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { deferred, freshDomain, range, refusal, runScript } from './helpers.js';
 
 /** Installs a callback, and returns copies of the call as it was at each phase. */
@@ -69,6 +69,7 @@ describe('slots', () => {
     for (const method of ['setCallback', 'setActivity', 'wrap', 'scope', 'isTraced', 'report']) {
       expect(() => domain[method]('nope', () => {})).toThrow(unknown);
     }
+    expect(() => domain.setCallback(2, () => {})).toThrow(refusal(/no op 2/));
     await expect(domain.drain('nope')).rejects.toEqual(unknown);
     expect(() => domain.setCallback('run', undefined)).toThrow(refusal(/must be a function/));
     expect(() => domain.wrap('run', undefined)).toThrow(refusal(/must be a function/));
@@ -142,6 +143,33 @@ describe('a call', () => {
     resolve('late');
     expect(await returned).toBe('late');
     expect(calls[1].result).toBe('late');
+  });
+
+  test('reaches an activity hook that has no callback, with its times and no arguments', () => {
+    const domain = freshDomain();
+    const calls = [];
+    const args = vi.fn();
+    domain.setActivity('run', (call, arg) => calls.push({ ...call, arg }), 'mine');
+    domain.scope('run', { args }).fail('broken');
+    expect(calls).toMatchObject([
+      { phase: Phase.ENTER, arg: 'mine', threadId: 0, end: NaN },
+      { phase: Phase.EXIT, arg: 'mine', args: undefined, error: 'broken' },
+    ]);
+    expect(calls[1].end).toBeGreaterThanOrEqual(calls[1].begin);
+    expect(args).not.toHaveBeenCalled();
+  });
+
+  test('keeps its own error when both listeners and its description throw', () => {
+    const domain = freshDomain();
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const broken = () => JSON.parse('{');
+    domain.setCallback('run', broken);
+    domain.setActivity('run', broken);
+    const run = domain.wrap('run', () => new Array(-1), broken);
+    expect(run).toThrow(RangeError);
+    expect(run).toThrow(RangeError);
+    expect([warn.mock.calls.length, currentCorrelationId()]).toEqual([3, 0]);
   });
 
   test('does not start a lazy thenable', () => {

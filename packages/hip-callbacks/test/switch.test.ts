@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { runScript } from './helpers.js';
+
+const CONDITION = '--conditions=heddle-no-tracing';
+
+test.each([
+  ['a flag', { flags: [CONDITION] }],
+  ['NODE_OPTIONS', { env: { NODE_OPTIONS: CONDITION } }],
+])('the condition, given by %s, makes the table a no-op on every thread', (_, options) => {
+  const off = { sum: 6, setters: [false, false, false], heard: 0, records: 0, isTraced: false, bare: [true, true] };
+  expect(runScript('switch.js', options)).toEqual([off, off]);
+});
+
+test('without the condition, the same program is traced', () => {
+  const on = { sum: 6, setters: [true, true, true], heard: 10, records: 3, isTraced: true, bare: [false, false] };
+  expect(runScript('switch.js')).toEqual([on, on]);
+});
+
+test.each([
+  ['with', [CONDITION], false, []],
+  ['without', [], true, ['span', 'tasking', 'xnn-fusion']],
+])('tasking, xnn-fusion and the profiler run %s the condition', (_, flags, setter, domains) => {
+  const expected = { task: [false, setter], product: [8, 5, 4, 5], domains, hasMemory: true };
+  expect(runScript('dependents.js', { flags })).toEqual(expected);
+});
