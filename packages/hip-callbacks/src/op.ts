@@ -3,7 +3,7 @@ import { intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { Observer } from './observer.js';
-import { Slot } from './slot.js';
+import { type Installation, Slot } from './slot.js';
 import { EVERYTHING, switches, switchOf } from './switches.js';
 
 /** All that a reader in another thread needs to know of an op. Records refer to it by the id of its JSON. */
@@ -53,6 +53,11 @@ export class OpEntry {
 
   isObserved(): boolean {
     return this.observer !== undefined && this.#enabled && this.observer.isListening();
+  }
+
+  /** The callback, if nothing else wants a call that begins now. */
+  soleCallback(): Installation | undefined {
+    return this.activity.current || this.recordings() !== 0 || this.isObserved() ? undefined : this.callback.current;
   }
 
   setEnabled(enabled: boolean): void {

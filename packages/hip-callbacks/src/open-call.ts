@@ -8,7 +8,7 @@ import { afterRecord } from './recording.js';
 import { writeRecord } from './records.js';
 import { type Installation, warnOfThrow } from './slot.js';
 
-type MutableCall = { -readonly [K in keyof TimedCall]: TimedCall[K] };
+export type MutableCall = { -readonly [K in keyof TimedCall]: TimedCall[K] };
 
 const warnedOf = new WeakSet<OpEntry>();
 
@@ -44,7 +44,7 @@ function copyValues(values: ArrayLike<number>, count: number): number[] {
   return copy;
 }
 
-function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
+export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
   const { description } = entry;
   return {
     domain: description.domain,

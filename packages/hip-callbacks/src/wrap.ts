@@ -1,14 +1,21 @@
 import { isPromise } from 'node:util/types';
-import type { CallInfo } from './call.js';
+import { type CallInfo, Phase } from './call.js';
+import { stepInto, stepOut } from './correlation.js';
 import type { OpEntry } from './op.js';
-import { guarded, OpenCall } from './open-call.js';
+import { guarded, type MutableCall, newCall, OpenCall } from './open-call.js';
+import type { Installation } from './slot.js';
 
 export type Body = (this: unknown, ...args: unknown[]) => unknown;
 export type Describe = (this: unknown, ...args: unknown[]) => CallInfo | undefined;
 
+type Pending = Pick<OpenCall, 'suspend' | 'end' | 'fail'>;
+
 export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined): Body {
   function traced(this: unknown, ...args: unknown[]): unknown {
-    const call = new OpenCall(entry, describe && describeCall(entry, describe, this, args), args);
+    const info = describe && describeCall(entry, describe, this, args);
+    const callback = entry.soleCallback();
+    if (callback) return runWithCallback(newCall(entry, info), callback, body, this, args);
+    const call = new OpenCall(entry, info, args);
     return entry.isObserved() ? runObserved(call, body, this, args) : run(call, body, this, args);
   }
 
@@ -28,10 +35,51 @@ function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknow
     call.fail(error);
     throw error;
   }
-  // Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it.
-  if (result instanceof Promise || isForeignPromise(result)) return endOnSettling(call, result);
+  if (isAwaited(result)) return endOnSettling(call, result);
   call.end(result);
   return result;
+}
+
+/** What `run` does when only a callback listens, without an `OpenCall`, which is half of such a call's cost. */
+function runWithCallback(
+  call: MutableCall,
+  callback: Installation,
+  body: Body,
+  self: unknown,
+  args: unknown[],
+): unknown {
+  const depth = stepInto(call.correlationId);
+  call.args = args;
+  callback.hold();
+  callback.notify(call);
+  let result: unknown;
+  try {
+    result = body.apply(self, args);
+  } catch (error) {
+    exitCallback(call, callback, depth, true, error);
+    throw error;
+  }
+  if (isAwaited(result)) return endOnSettling(pendingCallback(call, callback, depth), result);
+  exitCallback(call, callback, depth, false, result);
+  return result;
+}
+
+function exitCallback(call: MutableCall, callback: Installation, depth: number, failed: boolean, value: unknown): void {
+  if (failed) call.error = value;
+  else call.result = value;
+  call.failed = failed;
+  call.phase = Phase.EXIT;
+  callback.notify(call);
+  callback.release();
+  stepOut(call.correlationId, depth);
+}
+
+function pendingCallback(call: MutableCall, callback: Installation, depth: number): Pending {
+  return {
+    suspend: () => stepOut(call.correlationId, depth),
+    end: (result) => exitCallback(call, callback, depth, false, result),
+    fail: (error) => exitCallback(call, callback, depth, true, error),
+  };
 }
 
 // These two are kept out of `traced`, where their closures would make every call allocate a context.
@@ -43,12 +91,17 @@ function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: u
   return guarded(entry, () => describe.apply(self, args));
 }
 
+/** Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it. */
+function isAwaited(value: unknown): value is Promise<unknown> {
+  return value instanceof Promise || isForeignPromise(value);
+}
+
 /** A promise of another realm. `isPromise` calls into C++, so most results are ruled out first. */
 function isForeignPromise(value: unknown): value is Promise<unknown> {
   return typeof value === 'object' && value !== null && !(value instanceof Object) && isPromise(value);
 }
 
-function endOnSettling(call: OpenCall, promise: Promise<unknown>): Promise<unknown> {
+function endOnSettling(call: Pending, promise: Promise<unknown>): Promise<unknown> {
   call.suspend();
   // Listening marks a promise as handled, so the caller gets a new one, whose rejection can still go unhandled. But
   // that would lose a subclass's methods and extras such as `child`, so those promises are passed on themselves.

@@ -328,6 +328,31 @@ describe('changes in mid-call', () => {
     );
   });
 
+  test.each(['alone', 'beside a hook'])(
+    'a callback %s hears a wrapped call out, and drain waits for it',
+    async (how) => {
+      const domain = freshDomain();
+      const calls = listen(domain);
+      if (how !== 'alone') domain.setActivity('run', () => {});
+      const { promise, reject } = deferred();
+      const pending = domain.wrap(
+        'run',
+        () => promise,
+        () => ({ label: 'slow' }),
+      )(1);
+      domain.setCallback('run', null);
+      const drained = domain.drain('run');
+      expect([await hasSettled(drained), currentCorrelationId()]).toEqual([false, 0]);
+      reject('no');
+      await expect(pending).rejects.toBe('no');
+      await drained;
+      expect(calls).toMatchObject([
+        { phase: Phase.ENTER, label: 'slow', args: [1], failed: false },
+        { phase: Phase.EXIT, error: 'no', failed: true },
+      ]);
+    },
+  );
+
   test('a callback may remove itself, and drain', async () => {
     const domain = freshDomain();
     const phases = [];
