@@ -4,7 +4,7 @@ import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { Observer } from './observer.js';
 import { type Installation, Slot } from './slot.js';
-import { EVERYTHING, switches, switchOf } from './switches.js';
+import { EVERYTHING, SEAT_BITS, switches, switchOf } from './switches.js';
 
 /** All that a reader in another thread needs to know of an op. Records refer to it by the id of its JSON. */
 export interface OpDescription {
@@ -48,7 +48,7 @@ export class OpEntry {
   }
 
   isTraced(): boolean {
-    return (this.recordings() | this.#listened) !== 0 || this.isObserved();
+    return this.#listened !== 0 || (this.#words[EVERYTHING] !== 0 && this.recordings() !== 0) || this.isObserved();
   }
 
   isObserved(): boolean {
@@ -71,7 +71,7 @@ export class OpEntry {
 
   /** Call this after changing a slot. */
   refresh(): void {
-    this.#recordable = TRACING && this.#enabled && threadRecorded ? -1 : 0;
+    this.#recordable = TRACING && this.#enabled && threadRecorded ? SEAT_BITS : 0;
     this.#listened = this.#enabled && (this.callback.current || this.activity.current) ? 1 : 0;
   }
 

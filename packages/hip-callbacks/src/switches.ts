@@ -5,6 +5,9 @@
  * everything, a domain, or one op. A switch is the word at the interned id of its name, so any thread finds it with no
  * lock, before or after the domain is defined. An op is recorded while any of its three switches is not 0.
  *
+ * It also sets its *open* bit, in the upper half of the first switch. So that word is 0 while nothing is recorded,
+ * and an untraced call reads no other.
+ *
  * A seat is 0, or its holder's thread id + 1. Bits are set after the seat is taken and cleared before it is given up.
  * Whoever finds that a holder has died takes the seat over and then clears its bit, so a killed thread does not leave
  * tracing on, even one that is killed while clearing.
@@ -15,6 +18,10 @@ import { HeddleError } from '@heddle/types';
 
 /** As many as an event log has listeners. */
 const SEATS = 15;
+
+/** The bits of a switch that name recordings. */
+export const SEAT_BITS = (1 << SEATS) - 1;
+const openBit = (seat: number): number => 1 << (SEATS + seat);
 
 /** One more than the largest interned id. */
 export const STRING_IDS = 4 * registryLimits().strings + 1;
@@ -39,6 +46,7 @@ export function reclaimSeats(): void {
     if (Atomics.compareExchange(seats.i32, seat, holder, threadId + 1) !== holder) continue;
     const words = switches.i32;
     for (let i = 0; i < words.length; i++) if (words[i] & (1 << seat)) Atomics.and(words, i, ~(1 << seat));
+    Atomics.and(words, EVERYTHING, ~openBit(seat));
     Atomics.store(seats.i32, seat, 0);
   }
 }
@@ -57,9 +65,11 @@ export function switchOn(wanted: readonly number[]): Hold {
   for (let seat = 0; seat < SEATS; seat++) {
     if (Atomics.compareExchange(holders, seat, 0, threadId + 1) !== 0) continue;
     const bit = 1 << seat;
+    Atomics.or(words, EVERYTHING, openBit(seat));
     for (const index of wanted) Atomics.or(words, index, bit);
     const release = (): void => {
       for (const index of wanted) Atomics.and(words, index, ~bit);
+      Atomics.and(words, EVERYTHING, ~openBit(seat));
       Atomics.store(holders, seat, 0);
     };
     return { bit, release };

@@ -14,9 +14,23 @@ export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined)
   function traced(this: unknown, ...args: unknown[]): unknown {
     const info = describe && describeCall(entry, describe, this, args);
     const callback = entry.soleCallback();
-    if (callback) return runWithCallback(newCall(entry, info), callback, body, this, args);
-    const call = new OpenCall(entry, info, args);
-    return entry.isObserved() ? runObserved(call, body, this, args) : run(call, body, this, args);
+    if (!callback) return runOpen(entry, info, body, this, args);
+    // A callback alone needs no `OpenCall`, which would be half of the cost. This is inline so that `args` is forwarded.
+    const call = newCall(entry, info);
+    const depth = stepInto(call.correlationId);
+    call.args = args;
+    callback.hold();
+    callback.notify(call);
+    let result: unknown;
+    try {
+      result = body.apply(this, args);
+    } catch (error) {
+      exitCallback(call, callback, depth, true, error);
+      throw error;
+    }
+    if (isAwaited(result)) return endOnSettling(pendingCallback(call, callback, depth), result);
+    exitCallback(call, callback, depth, false, result);
+    return result;
   }
 
   // `args` is only ever forwarded here, which lets the optimiser leave the array out.
@@ -25,6 +39,11 @@ export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined)
   }
 
   return Object.defineProperties(wrapped, { name: { value: body.name }, length: { value: body.length } });
+}
+
+function runOpen(entry: OpEntry, info: CallInfo | undefined, body: Body, self: unknown, args: unknown[]): unknown {
+  const call = new OpenCall(entry, info, args);
+  return entry.isObserved() ? runObserved(call, body, self, args) : run(call, body, self, args);
 }
 
 function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
@@ -37,30 +56,6 @@ function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknow
   }
   if (isAwaited(result)) return endOnSettling(call, result);
   call.end(result);
-  return result;
-}
-
-/** What `run` does when only a callback listens, without an `OpenCall`, which is half of such a call's cost. */
-function runWithCallback(
-  call: MutableCall,
-  callback: Installation,
-  body: Body,
-  self: unknown,
-  args: unknown[],
-): unknown {
-  const depth = stepInto(call.correlationId);
-  call.args = args;
-  callback.hold();
-  callback.notify(call);
-  let result: unknown;
-  try {
-    result = body.apply(self, args);
-  } catch (error) {
-    exitCallback(call, callback, depth, true, error);
-    throw error;
-  }
-  if (isAwaited(result)) return endOnSettling(pendingCallback(call, callback, depth), result);
-  exitCallback(call, callback, depth, false, result);
   return result;
 }
 
@@ -82,7 +77,7 @@ function pendingCallback(call: MutableCall, callback: Installation, depth: numbe
   };
 }
 
-// These two are kept out of `traced`, where their closures would make every call allocate a context.
+// These two are kept out of their callers, where their closures would make every call allocate a context.
 function runObserved(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
   return call.observe(args).startAround(() => run(call, body, self, args));
 }
@@ -93,7 +88,7 @@ function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: u
 
 /** Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it. */
 function isAwaited(value: unknown): value is Promise<unknown> {
-  return value instanceof Promise || isForeignPromise(value);
+  return typeof value === 'object' && (value instanceof Promise || isForeignPromise(value));
 }
 
 /** A promise of another realm. `isPromise` calls into C++, so most results are ruled out first. */
