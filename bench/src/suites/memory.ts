@@ -27,11 +27,15 @@ function fragmented(live: number) {
   return { next, sizes, allocator, blocks, finish };
 }
 
-function amongLive(name: string, work: (state: ReturnType<typeof fragmented>) => Contender): Comparison {
+function amongLive(
+  name: string,
+  atMost: number | undefined,
+  work: (state: ReturnType<typeof fragmented>) => Contender,
+): Comparison {
   return {
     name,
     beside: 'the same among 100',
-    atMost: 3,
+    atMost,
     prepare() {
       const [many, few] = [100_000, 100].map(fragmented);
       return { ours: work(many), theirs: work(few), finish: () => [many, few].forEach(({ finish }) => finish()) };
@@ -83,12 +87,13 @@ export const memory = comparisonSuite('mem-stats', 'exact peaks, and the caching
       };
     },
   },
-  amongLive('allocate and free among 100,000 live blocks', ({ allocator, sizes }) =>
+  amongLive('allocate and free among 100,000 live blocks', 3, ({ allocator, sizes }) =>
     batched(BATCH, (count) => {
       for (let i = 0; i < count; i++) allocator.allocate(sizes[i & 1023]).free();
     }),
   ),
-  amongLive('replace a random one of 100,000 live blocks', ({ allocator, sizes, blocks, next }) =>
+  // No goal: this one mostly measures cache misses on the blocks' handles, and their promotion by the collector.
+  amongLive('replace a random one of 100,000 live blocks', undefined, ({ allocator, sizes, blocks, next }) =>
     batched(BATCH, (count) => {
       for (let i = 0; i < count; i++) {
         const at = Math.floor(next() * blocks.length);
