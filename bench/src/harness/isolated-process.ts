@@ -6,11 +6,13 @@ let contender: Contender;
 
 async function answer(request: Request): Promise<unknown> {
   if ('turnMs' in request) return contender.turn(request.turnMs);
-  const { prepare } = (await import(request.module)) as { prepare(setup: unknown): Promise<Prepared<unknown>> };
-  const { facts, work } = await prepare(request.setup);
-  contender = repeating(work);
+  const { prepare } = (await import(request.module)) as {
+    prepare(setup: unknown): Promise<Prepared<unknown> | Contender>;
+  };
+  const prepared = await prepare(request.setup);
+  contender = 'work' in prepared ? repeating(prepared.work) : prepared;
   await becomeIdle();
-  return facts;
+  return 'facts' in prepared ? prepared.facts : undefined;
 }
 
 const reply = (message: Reply): unknown => process.send?.(message);

@@ -30,7 +30,10 @@ function ask(child: ChildProcess, request: Request): Promise<unknown> {
   });
 }
 
-/** Starts a process that calls the `prepare(setup)` of `module`, which gives a `Prepared`. Disposing ends it. */
+/**
+ * Starts a process that calls the `prepare(setup)` of `module`, which gives a `Prepared`, or a `Contender` that takes
+ * its own measurements. Disposing ends it.
+ */
 export async function isolate<Facts>(module: URL, setup: unknown): Promise<Isolated<Facts>> {
   const child = fork(new URL('./isolated-process.js', import.meta.url), { serialization: 'advanced', execArgv: [] });
   try {

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { availableTargets, measureFmaPeak, selectTarget } from '@heddle/xnn-fusion';
 import { median } from './statistics.js';
 
-const PACKAGES = ['@heddle/xnn-fusion', '@heddle/onnx', 'onnxruntime-node', 'onnxruntime-web'];
+const PACKAGES = ['@heddle/xnn-fusion', '@heddle/onnx', 'onnxruntime-node', 'onnxruntime-web', 'piscina', 'tinypool'];
 
 /** Found by folder, because a package's `exports` may hide its package.json. */
 function versionOf(name: string): string {

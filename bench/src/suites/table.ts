@@ -4,6 +4,7 @@ import { counting } from './counting.js';
 import { layer } from './layer.js';
 import { memory } from './memory.js';
 import { models } from './models.js';
+import { tasking } from './tasking/suite.js';
 
 /** Every suite, in the order in which they run. */
-export const suites: readonly Suite[] = [counting, memory, callbacks, layer, models];
+export const suites: readonly Suite[] = [counting, memory, callbacks, tasking, layer, models];
