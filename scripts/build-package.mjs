@@ -1,9 +1,10 @@
-// Compiles the workspace in the current folder, then deletes what `dist` still holds of removed sources.
+// Compiles the workspace in the current folder, bundles it if it asks for that, then deletes what `dist` still holds of removed sources.
 // Emptying `dist` first would break whatever is running from it meanwhile.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, rmSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import { bundleFiles } from './bundle.mjs';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 const { status, stdout } = spawnSync(process.execPath, [tsc, '--listEmittedFiles'], {
@@ -16,6 +17,14 @@ for (const line of stdout.split(/\r?\n/).filter(Boolean)) {
   else console.error(line);
 }
 if (status !== 0) process.exit(status ?? 1);
+
+const { bundle } = JSON.parse(readFileSync('package.json', 'utf8'));
+for (const { path: file, contents } of bundle ? await bundleFiles(bundle) : []) {
+  mkdirSync(path.dirname(file), { recursive: true });
+  writeFileSync(`${file}.new`, contents);
+  renameSync(`${file}.new`, file);
+  emitted.add(file);
+}
 
 for (const name of readdirSync('dist', { recursive: true })) {
   const file = path.resolve('dist', name);

@@ -1,9 +1,10 @@
 import { performance } from 'node:perf_hooks';
-import { MessageChannel, type ResourceLimits, Worker } from 'node:worker_threads';
+import { MessageChannel, type ResourceLimits, type Worker } from 'node:worker_threads';
 import type { Board } from '../shared/board.js';
 import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
 import { Command, type WorkerSetup } from '../shared/messages.js';
 import type { TaskHandle } from '../task.js';
+import { startWorker } from './entry-point.js';
 import type { Job } from './job.js';
 
 const TASK_SLOTS = 256;
@@ -75,7 +76,7 @@ export class WorkerLink {
       reports: { memory: reports, port: ports.port2 },
     };
     const transferList = [taskPorts.port2, ports.port2];
-    this.thread = new Worker(entryPoint(), { name: this.name, workerData, transferList, resourceLimits });
+    this.thread = startWorker({ name: this.name, workerData, transferList, resourceLimits });
     this.threadId = this.thread.threadId;
   }
 
@@ -158,12 +159,4 @@ export class WorkerLink {
     this.load += sign;
     this.backlog += sign * job.cost;
   }
-}
-
-function entryPoint(): URL {
-  const file = new URL('../worker/main.js', import.meta.url);
-  // A worker inherits --input-type, under which Node refuses a file as the entry point.
-  const flags = `${process.execArgv.join(' ')} ${process.env.NODE_OPTIONS}`;
-  if (!flags.includes('--input-type')) return file;
-  return new URL(`data:text/javascript,${encodeURIComponent(`import ${JSON.stringify(file.href)}`)}`);
 }

@@ -8,6 +8,9 @@ import { clientOf, type HeapClient } from './heap-client.js';
 import { frameLayout, type InterpretedStep, type KernelStep, type Program } from './program.js';
 import { domain } from './tracing.js';
 
+/** This module, which the build also ships under the same name beside the package's entry. */
+const MODULE = new URL('./driver.js', import.meta.url);
+
 /** One run of a program, whose frame has its slots filled in. */
 export interface Run {
   readonly program: Program;
@@ -39,7 +42,7 @@ function crewOf(client: HeapClient, pool: Pool): { loop: Loop; notice: Uint32Arr
   let crew = crews.get(client);
   if (crew?.pool !== pool) {
     const notice = new Uint32Array(new SharedArrayBuffer(4 * NOTICE_WORDS));
-    const loop = pool.loopSync(task(import.meta.url, 'runItems', runItems), [client.memory, notice]);
+    const loop = pool.loopSync(task(MODULE, 'runItems', runItems), [client.memory, notice]);
     crews.set(client, (crew = { pool, loop, notice }));
   }
   return crew;
@@ -138,4 +141,4 @@ export function driveTask(
   drive(client, { program: client.programAt(address), address, frame, threads, signal }, context?.pool);
 }
 
-export const driveTaskHandle = task(import.meta.url, 'driveTask', driveTask);
+export const driveTaskHandle = task(MODULE, 'driveTask', driveTask);

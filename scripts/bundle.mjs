@@ -1,0 +1,59 @@
+// Joins a package's compiled modules into the few files that it ships, under dist/bundle. Node takes about a
+// millisecond for each module that it loads, in every thread, which was most of the time to a pool's first result.
+import { build } from 'esbuild';
+import { readFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+
+const FOLDER = 'dist/bundle';
+
+/** Other packages stay imports, and are left out where nothing of them is used. */
+const keepPackagesApart = {
+  name: 'keep packages apart',
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => ({ path, external: true, sideEffects: false })),
+};
+
+/** Importing a built-in module runs all its lazy getters, and so loads much that nobody asked for. */
+const builtinsOnDemand = {
+  name: 'built-ins on demand',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace(
+        /^import (\{[^}]*\}) from ['"]([^'"]+)['"];$/gm,
+        (line, names, from) =>
+          isBuiltin(from) ? `const ${names.replaceAll(' as ', ': ')} = process.getBuiltinModule('${from}');` : line,
+      ),
+    })),
+};
+
+async function join(entries, options) {
+  const { outputFiles } = await build({
+    entryPoints: Object.entries(entries).map(([out, module]) => ({ out, in: `./dist/${module}` })),
+    outdir: FOLDER,
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    plugins: [keepPackagesApart, builtinsOnDemand],
+    define: { EMBEDDED_WORKER: 'undefined' },
+    write: false,
+    ...options,
+  });
+  return outputFiles;
+}
+
+/**
+ * The files for the `bundle` field of a package.json, which maps each name to a module in dist:
+ * - `entries` are the package's exports, and share what they have in common.
+ * - `workers` are loaded by other threads, and each stands alone.
+ * - `embed` names a worker that `embedded.js` carries as text with all that it needs. That file is the main entry for
+ *   users' bundlers, whose output has no worker file beside it.
+ */
+export async function bundleFiles({ entries, workers = {}, embed }) {
+  const files = [...(await join(entries, { splitting: true })), ...(await join(workers))];
+  if (!embed) return files;
+  const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });
+  return [
+    ...files,
+    ...(await join({ embedded: entries.index }, { define: { EMBEDDED_WORKER: JSON.stringify(text) } })),
+  ];
+}
