@@ -52,8 +52,7 @@ export async function bundleFiles({ entries, workers = {}, embed }) {
   const files = [...(await join(entries, { splitting: true })), ...(await join(workers))];
   if (!embed) return files;
   const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });
-  return [
-    ...files,
-    ...(await join({ embedded: entries.index }, { define: { EMBEDDED_WORKER: JSON.stringify(text) } })),
-  ];
+  // A bundler that writes CommonJS warns of `import.meta`, even where it is never reached.
+  const define = { EMBEDDED_WORKER: JSON.stringify(text), 'import.meta.url': 'undefined' };
+  return [...files, ...(await join({ embedded: entries.index }, { define }))];
 }
