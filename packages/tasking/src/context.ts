@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { TransferListItem } from 'node:worker_threads';
 import type { TaskGroup } from './group.js';
 import type { Pool } from './pool.js';
 
@@ -16,6 +17,8 @@ export interface RunningTask extends TaskContext {
   readonly job?: number;
   /** Lets the worker take other tasks until `promise` settles. Absent where there is no worker to free. */
   waitFor?(promise: Promise<unknown>): void;
+  /** Has these moved along with the result. Absent where the result crosses no thread. */
+  move?(items: readonly TransferListItem[]): void;
 }
 
 interface ThreadContext {

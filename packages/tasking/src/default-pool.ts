@@ -4,6 +4,7 @@ import { HeddleError } from '@heddle/types';
 import { context } from './context.js';
 import { invalid } from './errors.js';
 import { type TaskGroup, throwFirst } from './group.js';
+import type { ThreadPoolOptions } from './options.js';
 import type { Pool } from './pool.js';
 import { checkSize } from './size.js';
 import {
@@ -12,7 +13,6 @@ import {
   createDefaultPool,
   schedulerOf,
   type ThreadPool,
-  type ThreadPoolOptions,
   within,
 } from './thread-pool.js';
 
@@ -77,10 +77,11 @@ async function drainAndClose(pool: ThreadPool, timeout: number): Promise<void> {
   const deadline = performance.now() + timeout;
   const joined = joinGroups(pool);
   await within(timeout, joined);
-  await pool.close({ timeout: Math.max(0, Math.round(deadline - performance.now())) });
-  await joined;
+  const closed = pool.close({ timeout: Math.max(0, Math.round(deadline - performance.now())) });
+  await closed.catch(() => {});
   // Tasks outside any group may have added to one while the pool was draining.
-  await joinGroups(pool);
+  const outcomes = await Promise.allSettled([joined.then(() => joinGroups(pool)), closed]);
+  throwFirst(outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as unknown] : [])));
 }
 
 async function joinGroups(pool: ThreadPool): Promise<void> {

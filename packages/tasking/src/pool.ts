@@ -1,6 +1,7 @@
 import type { TransferListItem } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { aborted, invalid } from './errors.js';
+import type { PoolStats } from './figures.js';
 import { LocalGroup, type TaskGroup } from './group.js';
 import { type Loop, type LoopHost, ParallelLoop } from './loop.js';
 import { checkCall, loadTasks, type Task, type TaskHandle, type Tasks } from './task.js';
@@ -14,20 +15,47 @@ export interface RunOptions {
   signal?: AbortSignal;
   /** Buffers and ports among the arguments that are moved to the worker instead of copied. */
   transfer?: readonly TransferListItem[];
+  /**
+   * Milliseconds that a started task gets to settle after `signal` aborts. Then its worker is terminated and replaced,
+   * the task rejects with `ABORTED`, and others that the worker had started reject with `WORKER_DIED`. By default no
+   * worker is ever killed.
+   */
+  killAfter?: number;
+}
+
+/** The longest delay that a timer takes. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** One thread's end of a pool. */
+export interface PoolHost extends LoopHost {
+  readonly isFull: boolean;
+  submitToAll(task: TaskHandle, args: unknown[], options: RunOptions): Promise<unknown[]>;
+  waitForRoom(signal: AbortSignal | undefined): Promise<void>;
+  stats(): PoolStats;
 }
 
 /** What a pool's owner and its tasks can both do with it. */
 export class Pool {
-  readonly #host: LoopHost;
+  readonly #host: PoolHost;
 
   /** Users get a pool from `new ThreadPool()`, `getThreadPool()` or `currentTask()`. */
-  constructor(connect: (pool: Pool) => LoopHost) {
+  constructor(connect: (pool: Pool) => PoolHost) {
     this.#host = connect(this);
   }
 
   /** How many workers the pool keeps. With 0, everything runs on the caller. */
   get size(): number {
     return this.#host.board.size;
+  }
+
+  /** Whether `run` would be refused now, because of `maxQueue`. It never is for a task of the pool. */
+  get isFull(): boolean {
+    return this.#host.isFull;
+  }
+
+  /** The pool's figures now. Only its owner can ask; other threads find the totals in `@heddle/per-thread`. */
+  stats(): PoolStats {
+    return this.#host.stats();
   }
 
   /** Imports a module on this thread, and gives a handle for each function that it exports. */
@@ -46,6 +74,35 @@ export class Pool {
   ): Promise<Result> {
     try {
       return this.#host.submit(checkCall(task, args), args, options) as Promise<Result>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Runs a task once on each of the present workers, ahead of the queue, and gives the results in the order of their
+   * names. It waits and throws as a group's join does. Workers that start later need an `initializer`.
+   */
+  async runOnAll<Args extends unknown[], Result>(
+    task: Task<Args, Result>,
+    args: NoInfer<Args>,
+    options: Omit<RunOptions, 'transfer'> = {},
+  ): Promise<Result[]> {
+    const handle = checkCall(task, args);
+    checkRunOptions(handle, options);
+    const { transfer } = options as RunOptions;
+    if (transfer?.length) throw invalid('transfer', 'left out of runOnAll, which copies to each worker', transfer);
+    return this.#host.submitToAll(handle, args, options) as Promise<Result[]>;
+  }
+
+  /**
+   * Resolves when the queue has a place, to producers in the order that they asked. The place is not offered to another
+   * waiter before the event loop turns, so submit one task straight away.
+   */
+  waitForRoom(options?: { signal?: AbortSignal }): Promise<void> {
+    try {
+      checkSignal('waitForRoom', options?.signal);
+      return this.#host.waitForRoom(options?.signal);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -83,9 +140,16 @@ export class Pool {
 }
 
 /** Throws if `options` are malformed, or say that the task should not start. */
-export function checkRunOptions(task: TaskHandle, { signal, transfer }: RunOptions): void {
+export function checkRunOptions(task: TaskHandle, { signal, transfer, killAfter }: RunOptions): void {
   if (transfer !== undefined && !Array.isArray(transfer)) throw invalid('transfer', 'an array', transfer);
+  if (killAfter !== undefined && !(typeof killAfter === 'number' && killAfter >= 0)) {
+    throw invalid('killAfter', 'milliseconds, 0 or more', killAfter);
+  }
+  checkSignal(task.name, signal);
+}
+
+function checkSignal(name: string, signal: AbortSignal | undefined): void {
   if (signal === undefined) return;
   if (typeof signal?.addEventListener !== 'function') throw invalid('signal', 'an AbortSignal', signal);
-  if (signal.aborted) throw aborted(task.name, signal.reason);
+  if (signal.aborted) throw aborted(name, signal.reason);
 }

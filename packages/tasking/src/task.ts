@@ -100,10 +100,10 @@ export async function loadTasks<Module>(module: string | URL): Promise<Tasks<Mod
 }
 
 /** Checks a task and its arguments as a user passed them. */
-export function checkCall(value: unknown, args: unknown): TaskHandle {
+export function checkCall(value: unknown, args: unknown, what = 'A task'): TaskHandle {
   // Not `instanceof`: a task module may have imported another copy of this package.
   if (typeof (value as Partial<TaskHandle> | undefined)?.source !== 'function') {
-    throw invalid('A task', 'a handle from pool.load() or task(), because functions cannot cross threads', value);
+    throw invalid(what, 'a handle from pool.load() or task(), because functions cannot cross threads', value);
   }
   const handle = value as TaskHandle;
   if (!Array.isArray(args)) throw invalid(`The arguments of "${handle.name}"`, 'an array', args);

@@ -1,25 +1,12 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import type { ResourceLimits } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { invalid } from './errors.js';
+import { throwFirst } from './group.js';
+import { poolSettings, type ThreadPoolOptions } from './options.js';
+import { TERMINATE_TIMEOUT_MS } from './owner/crew.js';
 import { Scheduler } from './owner/scheduler.js';
-import { Pool } from './pool.js';
+import { MAX_TIMER_MS, Pool } from './pool.js';
 import { checkSize, chooseSize, usableCpus } from './size.js';
-
-/** How a pool is made. */
-export interface ThreadPoolOptions {
-  /** How many workers. The default is `HEDDLE_THREAD_POOL_SIZE`, else the CPUs that this process may use. */
-  size?: number;
-  /** Workers are called `name.0`, `name.1` and so on. The default is `heddle`. */
-  name?: string;
-  /**
-   * `background` is for work that should not disturb the program: by default half the CPUs, from 1 to 4, at a lower
-   * priority on Linux, and left out of activity recordings.
-   */
-  preset?: 'background';
-  /** Heap and stack limits for each worker. */
-  resourceLimits?: ResourceLimits;
-}
 
 /** How a pool is closed. */
 export interface CloseOptions {
@@ -31,9 +18,6 @@ export interface CloseOptions {
 }
 
 const CLOSE_TIMEOUT_MS = 30_000;
-/** A thread that is inside native code cannot be terminated, and is not waited for beyond this. */
-const TERMINATE_TIMEOUT_MS = 1000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const defaultPoolOptions = new WeakSet<ThreadPoolOptions>();
 const schedulers = new WeakMap<Pool, Scheduler>();
@@ -44,18 +28,11 @@ export class ThreadPool extends Pool implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: ThreadPoolOptions = {}) {
-    if (typeof options !== 'object' || options === null) {
-      throw invalid("A pool's options", 'an object, such as { size: 4 }', options);
-    }
-    const { name = 'heddle', preset, resourceLimits } = options;
-    if (typeof name !== 'string') throw invalid("A pool's name", 'a string', name);
-    if (preset !== undefined && preset !== 'background') throw invalid("A pool's preset", "'background'", preset);
-    const background = preset === 'background';
-    const isDefault = defaultPoolOptions.has(options);
     const cpus = usableCpus();
-    const size = chooseSize(options.size, cpus, background);
+    const settings = poolSettings(options, cpus, defaultPoolOptions.has(options));
+    const size = chooseSize(options.size, cpus, settings.worker.background);
     super((pool) => {
-      const scheduler = new Scheduler(pool, { name, cpus, isDefault, background, resourceLimits });
+      const scheduler = new Scheduler(pool, settings);
       schedulers.set(pool, scheduler);
       return scheduler;
     });
@@ -76,10 +53,14 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     this.#scheduler.onChange();
   }
 
-  /** Refuses new tasks, lets those already submitted finish, and ends the workers. Calling it again is harmless. */
+  /**
+   * Refuses new tasks, lets those already submitted finish, and ends the workers. If a finalizer threw, it then throws
+   * that error. Calling it again is harmless.
+   */
   async close(options?: CloseOptions): Promise<void> {
     const timeout = closeTimeout(options);
-    await (this.#closing ??= this.#close(timeout));
+    if (this.#closing) return this.#closing.catch(() => {});
+    await (this.#closing = this.#close(timeout));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -95,8 +76,9 @@ export class ThreadPool extends Pool implements AsyncDisposable {
       scheduler.state = 'closed';
       crew.resize(0);
       await ended();
+      await scheduler.inline.finalize().catch((error: unknown) => scheduler.finalizerFailed(error));
     };
-    scheduler.state = 'closing';
+    scheduler.beginClosing();
     if (!(await within(timeout, drain()))) {
       scheduler.state = 'closed';
       const message = `The pool was closed, and this task had not finished ${timeout} ms later.`;
@@ -105,6 +87,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
       await within(TERMINATE_TIMEOUT_MS, ended());
     }
     scheduler.release();
+    throwFirst(scheduler.finalizerErrors);
   }
 }
 

@@ -1,9 +1,14 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { ThreadPool } from '@heddle/tasking';
+import { task, ThreadPool } from '@heddle/tasking';
 import { onTestFinished, vi } from 'vitest';
 
 export const workUrl = new URL('./fixtures/work.js', import.meta.url);
+
+export const featuresUrl = new URL('./fixtures/features.js', import.meta.url);
+
+/** A task from the second fixture. */
+export const feature = (name) => task(featuresUrl, name);
 
 export const ints = (length = 8) => new Int32Array(new SharedArrayBuffer(length * 4));
 

@@ -1,14 +1,17 @@
 import { declareStat, hostStat } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { abandonRun } from '../driver.js';
+import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { Command, type LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
-import { WorkerLink, type WorkerSettings } from './worker-link.js';
+import { WorkerLink } from './worker-link.js';
 
 /** Workers that may die in a row, with no task or loop body to blame, before the pool stops replacing them. */
 const MAX_UNEXPLAINED_DEATHS = 3;
+/** A thread that is inside native code cannot be terminated, and is not waited for beyond this. */
+export const TERMINATE_TIMEOUT_MS = 1000;
 
 declareStat('ThreadPool', { releaseOnExit: true });
 /** The shared memory of boards, channels and loops, which goes when their owner does. */
@@ -36,12 +39,12 @@ export class Crew {
   failure: HeddleError | undefined;
 
   readonly #board: Board;
-  readonly #settings: WorkerSettings;
+  readonly #settings: PoolSettings;
   readonly #listener: CrewListener;
   readonly #loops = new Map<number, { source: LoopSource; maker: WorkerLink | undefined }>();
   #unexplainedDeaths = 0;
 
-  constructor(board: Board, settings: WorkerSettings, listener: CrewListener) {
+  constructor(board: Board, settings: PoolSettings, listener: CrewListener) {
     this.#board = board;
     this.#settings = settings;
     this.#listener = listener;
@@ -74,6 +77,14 @@ export class Crew {
   stop(worker: WorkerLink): void {
     worker.state = 'stopping';
     worker.command(Command.Stop);
+  }
+
+  /** Ends one worker now, and starts another in its place. */
+  kill(worker: WorkerLink): void {
+    worker.state = 'stopping';
+    this.#board.unlist(worker.seat);
+    void worker.thread.terminate();
+    this.#fill();
   }
 
   /** Ends every worker now, whatever it is doing. */
@@ -166,7 +177,9 @@ export class Crew {
     const quiet = Promise.all(orphans.map(([, { source }]) => abandonRun(new Shares(source.shares), this)));
     for (const [id] of orphans) this.dropLoop(id);
     const wasInTask = this.#listener.onGone(worker, how, cause, quiet);
-    if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
+    if (worker.failure) {
+      if (!expected) this.failure = worker.failure;
+    } else if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
       const message = `The pool's workers keep dying before they run a task. The last one, ${worker.name}, ${how}.`;
       this.failure = new HeddleError('WORKER_DIED', message, { cause });
     }

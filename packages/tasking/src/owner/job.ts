@@ -1,4 +1,5 @@
 import type { TransferListItem } from 'node:worker_threads';
+import type { RunOptions } from '../pool.js';
 import type { TaskHandle } from '../task.js';
 import type { WorkerLink } from './worker-link.js';
 
@@ -9,42 +10,81 @@ export interface Definition {
   cost: number;
 }
 
-/** One call of a task, from submission until it settles. */
+/** How a job differs from the usual. */
+export interface Terms {
+  /** How many tasks it is nested in. */
+  readonly depth: number;
+  /** The correlation id of its submission, or 0. */
+  readonly causeId: number;
+  readonly transfer: readonly TransferListItem[] | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly killAfter: number | undefined;
+  /** The seat of the only worker that may run it. */
+  readonly seat: number | undefined;
+  /** Told what was moved with the result. */
+  readonly onMoved: ((items: TransferListItem[]) => void) | undefined;
+}
+
+/** Most jobs share these terms. */
+export const USUAL: Terms = {
+  depth: 0,
+  causeId: 0,
+  transfer: undefined,
+  signal: undefined,
+  killAfter: undefined,
+  seat: undefined,
+  onMoved: undefined,
+};
+
+/** The terms for a submission with checked options. */
+export function termsOf(options: RunOptions | undefined, causeId: number): Terms {
+  if (!options && causeId === 0) return USUAL;
+  const { transfer, signal, killAfter } = options ?? {};
+  return { ...USUAL, causeId, transfer: transfer?.length ? [...transfer] : undefined, signal, killAfter };
+}
+
+/** Times are whole microseconds modulo 2^30, which V8 does not box, so a wait is right up to 17 minutes. */
+export const TICK_MASK = 0x3fffffff;
+/** The `queuedAt` of a job whose wait has been recorded. */
+export const HANDED_OVER = -1;
+
+/**
+ * One call of a task, from submission until it settles. The collector copies every queued job twice, which is most of
+ * what a long queue costs, so whatever is rare belongs in {@link Terms}.
+ */
 export class Job {
   readonly id: number;
   readonly task: TaskHandle;
   readonly definition: Definition;
-  /** How many tasks it is nested in. */
-  readonly depth: number;
-  readonly promise: Promise<unknown>;
-  resolve!: (result: unknown) => void;
-  reject!: (error: unknown) => void;
   readonly args: unknown[];
-  /** The correlation id of its submission, or 0. */
-  causeId = 0;
-  transfer: readonly TransferListItem[] | undefined = undefined;
-  signal: AbortSignal | undefined = undefined;
-  /** Where it is: with a worker, on the owner itself, or else in the queue. */
+  readonly terms: Terms;
+  /** Settles its promise, and is gone once it has. */
+  resolve: ((outcome: unknown) => void) | undefined;
+  queuedAt = HANDED_OVER;
+  /** The worker that holds it. */
   worker: WorkerLink | undefined = undefined;
-  inline: AbortController | undefined = undefined;
   /** Its place in the worker's task channel, and the estimate that it added to the worker's backlog. */
   position = 0;
   cost = 0;
   waiting = false;
   /** Set when it is asked to stop after it has started. */
   abortError: Error | undefined = undefined;
-  settled = false;
 
-  constructor(id: number, task: TaskHandle, definition: Definition, args: unknown[], depth: number) {
+  constructor(id: number, task: TaskHandle, definition: Definition, args: unknown[], terms: Terms) {
     this.id = id;
     this.task = task;
     this.definition = definition;
     this.args = args;
-    this.depth = depth;
-    this.promise = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
+    this.terms = terms;
+  }
+
+  get settled(): boolean {
+    return this.resolve === undefined;
+  }
+
+  /** Whether it may go to another worker once it has been offered. What was transferred cannot be sent again. */
+  get isMovable(): boolean {
+    return this.terms.transfer === undefined && this.terms.seat === undefined;
   }
 }
 
@@ -86,7 +126,7 @@ export class JobQueue {
     return this.peek() && this.#levels[this.#deepest].front.pop();
   }
 
-  #level({ depth }: Job): { front: Job[]; back: Job[] } {
+  #level({ terms: { depth } }: Job): { front: Job[]; back: Job[] } {
     while (this.#levels.length <= depth) this.#levels.push({ front: [], back: [] });
     this.#deepest = Math.max(this.#deepest, depth);
     return this.#levels[depth];

@@ -11,13 +11,14 @@ const AHEAD_US = 1000;
 /** A worker that has finished nothing for this long is not doing the short work that was expected of it. */
 export const STALL_MS = 5;
 
-/** The best worker with nothing to do: ready, with no suspended task, and the most recently used, for its caches. */
+/** The best worker that would start a job now: ready, with the fewest tasks, and the most recently used, for its caches. */
 export function freeWorker(workers: readonly WorkerLink[]): WorkerLink | undefined {
   let best: WorkerLink | undefined;
   for (const worker of workers) {
-    if (worker.load > 0 || !worker.takesJobs) continue;
+    if (!worker.isFree) continue;
     const better = best
       ? Number(worker.ready) - Number(best.ready) ||
+        best.load - worker.load ||
         best.jobs.size - worker.jobs.size ||
         worker.lastProgress - best.lastProgress
       : 1;
@@ -28,7 +29,7 @@ export function freeWorker(workers: readonly WorkerLink[]): WorkerLink | undefin
 
 /** The least busy worker that `job` may be queued on. */
 export function workerAhead(workers: readonly WorkerLink[], job: Job, now: number): WorkerLink | undefined {
-  if (job.transfer) return undefined;
+  if (!job.isMovable) return undefined;
   let best: WorkerLink | undefined;
   for (const worker of workers) {
     if (worker.backlog + job.definition.cost > AHEAD_US || now - worker.lastProgress > STALL_MS) continue;
@@ -45,10 +46,12 @@ export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: 
     const stalled = now - worker.lastProgress > STALL_MS;
     let most = 0;
     if (worker.state !== 'serving' || (stalled && idle?.ready)) most = worker.load;
-    else if (stalled) most = worker.load - 1;
-    else if (idle) most = worker.load >> 1;
-    if (most > 0) worker.recall(most, (job) => queue.unshift(job));
+    else if (stalled) most = worker.load - worker.width;
+    else if (idle) most = (worker.load - worker.width + 1) >> 1;
+    if (most <= 0) continue;
+    const before = worker.load;
+    worker.recall(most, (job) => queue.unshift(job));
     // It seemed free and started nothing, so something else is holding its thread.
-    if (worker.load === 0) worker.ready = false;
+    if (worker.load < Math.min(before, worker.width)) worker.ready = false;
   }
 }

@@ -1,9 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import type { TransferListItem } from 'node:worker_threads';
 import { aborted, packThrown, type Thrown, uncloneable, unpackThrown } from '../errors.js';
+import { initializerFailed } from '../hooks.js';
 import { Unreadable } from '../shared/channel.js';
-import { Command, type LoopSource, Report, type Submission } from '../shared/messages.js';
+import { Command, type LoopSource, MAX_COST, Report, type Submission } from '../shared/messages.js';
 import { TaskHandle, type TaskSource } from '../task.js';
+import { type Job, termsOf } from './job.js';
 import type { Scheduler } from './scheduler.js';
 import type { WorkerLink } from './worker-link.js';
 
@@ -19,6 +21,12 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
       case Report.Threw:
         finish(scheduler, worker, id, detail, kind === Report.Returned, value);
         break;
+      case Report.Moved: {
+        const [result, items] = value instanceof Unreadable ? [value, []] : (value as [unknown, TransferListItem[]]);
+        worker.jobs.get(id)?.terms.onMoved?.(items);
+        finish(scheduler, worker, id, detail, true, result);
+        break;
+      }
       case Report.Waiting: {
         const job = worker.jobs.get(id);
         if (job) worker.setWaiting(job, detail === 1);
@@ -34,13 +42,11 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
         worker.nestedTasks.delete(id);
         break;
       case Report.Submit:
-        answer(worker, id, submitNested(scheduler, worker, id, detail, value));
+        submitNested(scheduler, worker, id, detail, value);
         break;
-      case Report.Abort: {
-        const job = worker.nestedJobs.get(id);
-        if (job) scheduler.abort(job, aborted(job.task.name));
+      case Report.Abort:
+        for (const job of worker.nestedJobs.get(id) ?? []) scheduler.abort(job, aborted(job.task.name));
         break;
-      }
       case Report.Join:
         answer(worker, id, scheduler.group(value as number).join());
         break;
@@ -56,6 +62,12 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
       case Report.Ready:
         worker.ready = true;
         break;
+      case Report.InitializerThrew:
+        worker.failure = initializerFailed(unpackThrown(value as Thrown));
+        break;
+      case Report.FinalizerThrew:
+        scheduler.finalizerFailed(unpackThrown(value as Thrown));
+        break;
     }
   }
   return count;
@@ -65,7 +77,7 @@ function finish(scheduler: Scheduler, worker: WorkerLink, id: number, cost: numb
   const job = worker.jobs.get(id);
   if (!job) return;
   // The estimate falls fast, so that a first, cold call is soon forgotten.
-  job.definition.cost = Math.max(1, (job.definition.cost + 3 * cost) >> 2);
+  job.definition.cost = Math.max(1, (job.definition.cost + 3 * Math.min(cost, MAX_COST)) >> 2);
   worker.lastProgress = performance.now();
   scheduler.crew.noteSuccess();
   if (value instanceof Unreadable) {
@@ -80,18 +92,29 @@ function submitNested(scheduler: Scheduler, worker: WorkerLink, request: number,
     const task = worker.nestedTasks.get(definition);
     if (!(task instanceof TaskHandle)) throw task;
     if (value instanceof Unreadable) throw uncloneable(`The arguments of "${task.name}"`, value.cause);
-    const [parent, causeId, group, transfer, ...args] = value as Submission;
-    const depth = (worker.jobs.get(parent)?.depth ?? 0) + 1;
-    const job = scheduler.enqueue(task, args, { transfer: transfer as TransferListItem[] | undefined }, depth, causeId);
-    worker.nestedJobs.set(request, job);
-    return group === undefined ? job.promise : scheduler.group(group).add(job.promise);
+    const [parent, causeId, target, transfer, killAfter, ...args] = value as Submission;
+    const depth = (worker.jobs.get(parent)?.terms.depth ?? 0) + 1;
+    const terms = { ...termsOf({ transfer: transfer as TransferListItem[] | undefined, killAfter }, causeId), depth };
+    const jobs: Job[] = [];
+    worker.nestedJobs.set(request, jobs);
+    if (target === 'all') return answer(worker, request, scheduler.enqueueOnAll(task, args, terms, jobs));
+    // A group keeps the result for its join too, so only a lone task's is moved on.
+    let moved: TransferListItem[] | undefined;
+    if (target === undefined) terms.onMoved = (items) => (moved = items);
+    const outcome = scheduler.enqueue(task, args, terms, jobs);
+    answer(worker, request, target === undefined ? outcome : scheduler.group(target).add(outcome), () => moved);
   } catch (error) {
-    return Promise.reject(error);
+    answer(worker, request, Promise.reject(error));
   }
 }
 
 /** Sends the outcome of a worker's request back to it. */
-function answer(worker: WorkerLink, request: number, outcome: Promise<unknown>): void {
+function answer(
+  worker: WorkerLink,
+  request: number,
+  outcome: Promise<unknown>,
+  moved?: () => TransferListItem[] | undefined,
+): void {
   const reject = (error: unknown) => {
     worker.nestedJobs.delete(request);
     worker.command(Command.Reject, request, packThrown(error));
@@ -99,7 +122,7 @@ function answer(worker: WorkerLink, request: number, outcome: Promise<unknown>):
   outcome.then((result) => {
     worker.nestedJobs.delete(request);
     try {
-      worker.command(Command.Resolve, request, result);
+      worker.resolve(request, result, moved?.());
     } catch (cause) {
       reject(uncloneable('The result of a nested task', cause));
     }

@@ -4,40 +4,50 @@ import { HeddleError } from '@heddle/types';
 import { AbortWatch } from '../abort-watch.js';
 import { context, type TaskContext } from '../context.js';
 import { aborted, uncloneable } from '../errors.js';
+import { OwnerFigures, type PoolStats } from '../figures.js';
 import { LocalGroup } from '../group.js';
 import { TaskInterner } from '../interner.js';
-import type { LoopHost } from '../loop.js';
-import { checkRunOptions, type Pool, type RunOptions } from '../pool.js';
+import type { PoolSettings } from '../options.js';
+import { checkRunOptions, MAX_TIMER_MS, type Pool, type PoolHost, type RunOptions } from '../pool.js';
 import { Board, NO_SEAT } from '../shared/board.js';
 import { Command, type LoopSource, MAX_COST, nextId } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
 import type { TaskHandle } from '../task.js';
-import { callTask, traceSubmit } from '../tracing.js';
-import { Crew, type CrewListener } from './crew.js';
-import { type Definition, Job, JobQueue } from './job.js';
+import { traceSubmit } from '../tracing.js';
+import { Crew, type CrewListener, TERMINATE_TIMEOUT_MS } from './crew.js';
+import { InlineWorker } from './inline.js';
+import { type Definition, HANDED_OVER, Job, JobQueue, type Terms, termsOf, TICK_MASK } from './job.js';
 import { freeWorker, rebalance, STALL_MS, workerAhead } from './placement.js';
 import { readReports } from './reports.js';
-import type { WorkerLink, WorkerSettings } from './worker-link.js';
+import { Room } from './room.js';
+import type { WorkerLink } from './worker-link.js';
 
 /** The owner spins for a result only if it expects one within this many microseconds. */
 const SPIN_BELOW_US = 50;
 
 /** The owner's side of a pool: it takes jobs, places them on workers, and settles each exactly once. */
-export class Scheduler implements LoopHost, Pumped, CrewListener {
+export class Scheduler implements PoolHost, Pumped, CrewListener {
   readonly board = new Board();
   readonly seat = NO_SEAT;
   readonly cpus: number;
   readonly bodyContext: TaskContext;
   readonly crew: Crew;
+  readonly inline: InlineWorker;
+  /** What finalizers have thrown since the close began. */
+  readonly finalizerErrors: unknown[] = [];
   /** The default pool's groups, by id. */
   readonly groups = new Map<number, LocalGroup>();
   /** While `closing`, only what running tasks submit is taken. */
   state: 'open' | 'closing' | 'closed' = 'open';
 
   readonly #pool: Pool;
-  readonly #name: string;
+  readonly #settings: PoolSettings;
+  readonly #figures: OwnerFigures;
+  /** Absent if the queue has no bound. */
+  readonly #room: Room | undefined;
   readonly #queue = new JobQueue();
-  readonly #inline = new Set<Job>();
+  /** Jobs for one seat each, which that worker has had no room for yet. */
+  #pinned: Job[] = [];
   readonly #bell = this.board.doorbell(NO_SEAT);
   readonly #pump: Pump;
   readonly #signals = new AbortWatch<Job>((job, reason) => this.abort(job, aborted(job.task.name, reason)));
@@ -53,13 +63,20 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
   #lastJob = 0;
   #lastDefinition = 0;
 
-  constructor(pool: Pool, settings: WorkerSettings) {
+  constructor(pool: Pool, settings: PoolSettings) {
     this.#pool = pool;
-    this.#name = settings.name;
-    this.cpus = settings.cpus;
+    this.#settings = settings;
+    this.#figures = new OwnerFigures(settings.worker.name);
+    this.#room = settings.maxQueue < Infinity ? new Room(() => this.#places) : undefined;
+    this.cpus = settings.worker.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
+    this.inline = new InlineWorker(pool, settings.worker);
     this.crew = new Crew(this.board, settings, this);
-    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, settings.cpus));
+    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus));
+  }
+
+  get isFull(): boolean {
+    return this.#places <= 0 && !this.#isNested;
   }
 
   get isIdle(): boolean {
@@ -71,61 +88,132 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
   }
 
   submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined): Promise<unknown> {
-    if (this.state !== 'open' && context.tasks.getStore()?.pool !== this.#pool) throw this.#closedError();
-    return this.enqueue(task, args.slice(), options, 0, traceSubmit(task.name, args)).promise;
+    if (this.state !== 'open' && !this.#isNested) throw this.#closedError();
+    if (options) checkRunOptions(task, options);
+    if (this.#room && !this.#isNested && !this.#room.take()) {
+      const { worker, maxQueue } = this.#settings;
+      const message = `The queue of the pool "${worker.name}" is full, at ${maxQueue}. Await pool.waitForRoom() first.`;
+      throw new HeddleError('RESOURCE_EXHAUSTED', message);
+    }
+    return this.enqueue(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
   }
 
-  /** Takes a job, and hands it over at once if it is next and a worker is free. It keeps `args`. */
-  enqueue(task: TaskHandle, args: unknown[], options: RunOptions | undefined, depth: number, causeId: number): Job {
+  submitToAll(task: TaskHandle, args: unknown[], options: RunOptions): Promise<unknown[]> {
+    if (this.state !== 'open' && !this.#isNested) throw this.#closedError();
+    return this.enqueueOnAll(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
+  }
+
+  waitForRoom(signal: AbortSignal | undefined): Promise<void> {
+    if (this.#isNested) return Promise.resolve();
+    if (this.state !== 'open') throw this.#closedError();
+    return this.#room?.wait(signal) ?? Promise.resolve();
+  }
+
+  stats(): PoolStats {
+    const { workers } = this.crew;
+    const running = workers.reduce((sum, worker) => sum + worker.started, this.inline.jobs.size);
+    this.#figures.publish();
+    return this.#figures.read(
+      running,
+      workers.map((worker) => worker.threadId),
+    );
+  }
+
+  /** Takes a job, adds it to `made`, and hands it over at once if it is next and a worker is free. It keeps `args`. */
+  enqueue(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown> {
     this.checkOpen();
-    if (options) checkRunOptions(task, options);
-    const job = new Job((this.#lastJob = nextId(this.#lastJob)), task, this.#definitions.get(task), args, depth);
-    job.causeId = causeId;
-    if (options?.transfer?.length) job.transfer = [...options.transfer];
-    if (options?.signal) this.#signals.add((job.signal = options.signal), job);
+    const job = new Job((this.#lastJob = nextId(this.#lastJob)), task, this.#definitions.get(task), args, terms);
+    const promise = new Promise((resolve) => (job.resolve = resolve));
+    made?.push(job);
+    if (terms.signal) this.#signals.add(terms.signal, job);
     this.#unsettled++;
+    this.#figures.submitted++;
     this.#pump.kick();
-    // Each new job earns a pool that has given up on its workers one more try.
-    if (this.crew.failure) this.crew.resize(this.board.size);
-    const worker = this.#queue.peek() ? undefined : freeWorker(this.crew.workers);
-    if (worker) this.#offer(worker, job);
-    else this.#queue.push(job);
-    worker?.announce();
-    return job;
+    this.#retry();
+    const worker = terms.seat !== undefined || this.#queue.peek() ? undefined : freeWorker(this.crew.workers);
+    if (worker) {
+      this.#figures.waitTimes.observe(0);
+      this.#offer(worker, job, 0);
+      worker.announce();
+    } else {
+      job.queuedAt = (performance.now() * 1000) & TICK_MASK;
+      if (terms.seat === undefined) this.#queue.push(job);
+      else this.#pinned.push(job);
+    }
+    return promise;
+  }
+
+  /** Takes one job for each worker. */
+  enqueueOnAll(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown[]> {
+    this.checkOpen();
+    this.#retry();
+    if (this.crew.failure) throw this.crew.failure;
+    const group = new LocalGroup(this.#pool);
+    for (const { seat, state } of this.crew.workers) {
+      if (state === 'serving') void group.add(this.enqueue(task, args, { ...terms, seat }, made));
+    }
+    return group.join();
   }
 
   settle(job: Job, ok: boolean, outcome: unknown): void {
-    if (job.settled) return;
-    job.settled = true;
-    job.worker?.remove(job);
-    if (job.inline) this.#inline.delete(job);
-    if (job.signal) this.#signals.delete(job.signal, job);
+    const { resolve, terms } = job;
+    if (!resolve) return;
+    job.resolve = undefined;
+    if (job.worker) job.worker.remove(job);
+    else this.inline.jobs.delete(job);
+    if (terms.signal) this.#signals.delete(terms.signal, job);
     this.#unsettled--;
-    if (ok) return job.resolve(outcome);
+    if (ok) {
+      this.#figures.completed++;
+      return resolve(outcome);
+    }
+    this.#figures.failed++;
     // The task's own abort error does not know the submitter's reason.
     const stopped = outcome instanceof HeddleError && outcome.code === 'ABORTED';
-    job.reject(stopped ? (job.abortError ?? outcome) : outcome);
+    // A job keeps no function for rejecting, which would be a fifth of its size. A thenable is handed one.
+    resolve({
+      then: (_: unknown, reject: (error: unknown) => void) => reject(stopped ? (job.abortError ?? outcome) : outcome),
+    });
   }
 
   /** Drops a job that has not started, and tells one that has. */
   abort(job: Job, error: Error): void {
     if (job.settled || job.abortError) return;
     job.abortError = error;
-    if (job.inline) job.inline.abort(error);
-    else if (job.worker && !job.worker.revoke(job)) job.worker.command(Command.Abort, job.id);
-    else this.settle(job, false, error);
+    const { worker, terms } = job;
+    const inline = this.inline.jobs.get(job);
+    if (inline) {
+      inline.abort(error);
+    } else if (worker && !worker.revoke(job)) {
+      worker.command(Command.Abort, job.id);
+      const { killAfter = Infinity } = terms;
+      if (killAfter <= MAX_TIMER_MS) setTimeout(() => this.#kill(job), killAfter).unref();
+    } else {
+      this.settle(job, false, error);
+    }
     this.#pump.kick();
   }
 
   /** Rejects every job, wherever it is. */
   rejectAll(error: Error): void {
-    const held = [...this.#inline, ...this.crew.workers.flatMap((worker) => [...worker.jobs.values()])];
-    for (const job of held) {
-      job.inline?.abort(error);
+    const held = this.crew.workers.flatMap((worker) => [...worker.jobs.values()]);
+    for (const job of [...this.inline.jobs.keys(), ...held, ...this.#pinned.splice(0)]) {
+      this.inline.jobs.get(job)?.abort(error);
       this.settle(job, false, error);
     }
     for (let job; (job = this.#queue.shift());) this.settle(job, false, error);
     this.#pump.kick();
+  }
+
+  beginClosing(): void {
+    this.state = 'closing';
+    this.#room?.rejectAll(this.#closedError());
+  }
+
+  /** Nobody awaits a resize, so a finalizer's error is then a warning. */
+  finalizerFailed(error: unknown): void {
+    if (this.state !== 'open') this.finalizerErrors.push(error);
+    else process.emitWarning(`The finalizer of the pool "${this.#settings.worker.name}" failed: ${String(error)}`);
   }
 
   /** Resolves once `holds` is true after a step. The process is kept alive until then. */
@@ -139,6 +227,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     for (const { resolve } of this.#conditions.splice(0)) resolve();
     clearTimeout(this.#keepAlive);
     clearTimeout(this.#stallTimer);
+    this.#figures.publish();
     this.#bell.release();
     this.crew.release();
   }
@@ -170,11 +259,19 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
   }
 
   onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean {
-    worker.recall(Infinity, (job) => this.#queue.unshift(job));
+    const requeue = (job: Job) => {
+      if (job.isMovable) this.#queue.unshift(job);
+      else if (job.terms.seat !== undefined) this.#pinned.unshift(job);
+      else this.settle(job, false, worker.failure ?? died(job, 'before it started'));
+    };
+    const died = ({ task }: Job, when: string) => {
+      const message = `The worker ${worker.name} ${worker.killedFor ? 'was killed to stop another task' : how} ${when} "${task.name}".`;
+      return new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
+    };
+    worker.recall(Infinity, requeue, true);
     const lost = [...worker.jobs.values()];
     for (const job of lost) {
-      const message = `The worker ${worker.name} ${how} while it was running "${job.task.name}".`;
-      const error = new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
+      const error = (job === worker.killedFor && job.abortError) || died(job, 'while it was running');
       worker.remove(job);
       // Its outcome is fixed, so a later abort must not settle it early.
       job.abortError = error;
@@ -183,7 +280,7 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
         this.#pump.kick();
       });
     }
-    for (const orphan of worker.nestedJobs.values()) this.abort(orphan, aborted(orphan.task.name));
+    for (const orphan of [...worker.nestedJobs.values()].flat()) this.abort(orphan, aborted(orphan.task.name));
     return lost.length > 0;
   }
 
@@ -191,6 +288,8 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     let reports = 0;
     for (const worker of this.crew.workers) reports += readReports(this, worker);
     if (this.#unsettled > 0) this.#dispatch();
+    this.#room?.admit();
+    this.#figures.publish();
     let soon = false;
     for (const worker of this.crew.workers) {
       if (worker.state === 'retiring' && worker.jobs.size === 0) this.crew.stop(worker);
@@ -229,19 +328,38 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     const queue = this.#queue;
     const now = performance.now();
     rebalance(workers, queue, now);
+    if (this.#pinned.length > 0) this.#pinned = this.#pinned.filter((job) => !this.#placePinned(job, now));
     for (let job; (job = queue.peek());) {
       const worker = freeWorker(workers) ?? workerAhead(workers, job, now);
       const stranded = failure !== undefined && !workers.some((each) => each.state === 'serving');
       if (!worker && !stranded && this.board.size > 0) break;
       queue.shift();
-      if (worker) this.#offer(worker, job);
+      if (worker) this.#offer(worker, job, now);
       else if (stranded) this.settle(job, false, failure);
-      else void this.#runInline(job);
+      else this.#runInline(job);
     }
     for (const worker of workers) worker.announce();
   }
 
-  #offer(worker: WorkerLink, job: Job): void {
+  /** Offers a job to the worker in its seat, who may be a replacement. Returns false if it must wait for room. */
+  #placePinned(job: Job, now: number): boolean {
+    if (job.settled) return true;
+    const worker = this.crew.workers.find(({ seat }) => seat === job.terms.seat);
+    if (worker && worker.state !== 'stopping') {
+      if (!worker.hasRoom) return false;
+      this.#offer(worker, job, now);
+    } else {
+      const message = `The worker that was to run "${job.task.name}" ended first.`;
+      this.settle(job, false, this.crew.failure ?? new HeddleError('WORKER_DIED', message));
+    }
+    return true;
+  }
+
+  #offer(worker: WorkerLink, job: Job, now: number): void {
+    if (job.queuedAt !== HANDED_OVER) {
+      this.#figures.waitTimes.observe(((((now * 1000) & TICK_MASK) - job.queuedAt) & TICK_MASK) / 1e6);
+      job.queuedAt = HANDED_OVER;
+    }
     try {
       worker.offer(job);
     } catch (cause) {
@@ -249,27 +367,51 @@ export class Scheduler implements LoopHost, Pumped, CrewListener {
     }
   }
 
-  /** Runs a job of a pool that has no workers. Nothing is cloned. */
-  async #runInline(job: Job): Promise<void> {
-    const { task, args } = job;
-    const { signal } = (job.inline = new AbortController());
-    this.#inline.add(job);
-    try {
-      const fn = await task.load();
-      signal.throwIfAborted();
-      const running = { pool: this.#pool, signal };
-      this.settle(
-        job,
-        true,
-        await context.tasks.run(running, callTask, fn, [...task.bound, ...args], task.name, job.causeId),
-      );
-    } catch (error) {
-      this.settle(job, false, error);
-    }
+  #runInline(job: Job): void {
+    const settle = (ok: boolean) => (outcome: unknown) => {
+      this.settle(job, ok, outcome);
+      this.#pump.kick();
+    };
+    this.inline.run(job).then(settle(true), settle(false));
+  }
+
+  /** Terminates the worker of an aborted job that is still running. The job settles once the thread has ended. */
+  #kill(job: Job): void {
+    const { worker } = job;
+    if (!worker) return;
+    // Once nothing is on offer, the worker can start nothing new, even if the job ends at this instant.
+    worker.recall(Infinity, (each) => this.#queue.unshift(each));
+    readReports(this, worker);
     this.#pump.kick();
+    if (job.settled) return;
+    worker.killedFor ??= job;
+    this.crew.kill(worker);
+    setTimeout(() => {
+      if (job.worker) this.settle(job, false, job.abortError);
+      this.#pump.kick();
+    }, TERMINATE_TIMEOUT_MS).unref();
+  }
+
+  /** Each new job earns a pool that has given up on its workers one more try. */
+  #retry(): void {
+    if (this.crew.failure) this.crew.resize(this.board.size);
+  }
+
+  /** How many more jobs the bound allows. */
+  get #places(): number {
+    const { maxQueue, worker } = this.#settings;
+    return maxQueue + Math.max(1, this.board.size) * worker.tasksPerWorker - this.#unsettled;
+  }
+
+  /** Whether the caller is a task of this pool, which can be so on the owner only at size 0. */
+  get #isNested(): boolean {
+    return context.tasks.getStore()?.pool === this.#pool;
   }
 
   #closedError(): HeddleError {
-    return new HeddleError('FAILED_PRECONDITION', `The pool "${this.#name}" has been closed. Make a new one.`);
+    return new HeddleError(
+      'FAILED_PRECONDITION',
+      `The pool "${this.#settings.worker.name}" has been closed. Make a new one.`,
+    );
   }
 }

@@ -1,5 +1,7 @@
 import { performance } from 'node:perf_hooks';
-import { MessageChannel, type ResourceLimits, type Worker } from 'node:worker_threads';
+import { MessageChannel, type TransferListItem, type Worker } from 'node:worker_threads';
+import type { HeddleError } from '@heddle/types';
+import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
 import { Command, type WorkerSetup } from '../shared/messages.js';
@@ -11,15 +13,6 @@ const TASK_SLOTS = 256;
 const COMMAND_SLOTS = 64;
 /** Room for a result for every task, and as much again for what tasks ask for. */
 const REPORT_SLOTS = 2 * TASK_SLOTS;
-
-/** What all the workers of a pool have in common. */
-export interface WorkerSettings {
-  readonly name: string;
-  readonly cpus: number;
-  readonly isDefault: boolean;
-  readonly background: boolean;
-  readonly resourceLimits: ResourceLimits | undefined;
-}
 
 /** The owner's end of one worker: its thread, its channels, and the jobs that it holds. */
 export class WorkerLink {
@@ -33,7 +26,13 @@ export class WorkerLink {
   readonly jobs = new Map<number, Job>();
   /** The tasks that the worker has described and the jobs that it has submitted, by its own numbers. */
   readonly nestedTasks = new Map<number, TaskHandle | Error>();
-  readonly nestedJobs = new Map<number, Job>();
+  readonly nestedJobs = new Map<number, Job[]>();
+  /** How many tasks it runs at once. */
+  readonly width: number;
+  /** The job for whose sake it is being terminated. */
+  killedFor: Job | undefined;
+  /** Set if its initializer threw. */
+  failure: HeddleError | undefined;
   /** How many of its jobs are not waiting for others, and their estimated microseconds. */
   load = 0;
   backlog = 0;
@@ -53,13 +52,14 @@ export class WorkerLink {
   /** The job in each slot of the task channel. */
   readonly #offered = new Array<Job | undefined>(TASK_SLOTS).fill(undefined);
 
-  constructor(board: Board, seat: number, { name, cpus, isDefault, background, resourceLimits }: WorkerSettings) {
+  constructor(board: Board, seat: number, { worker: settings, thread }: PoolSettings) {
     const taskPorts = new MessageChannel();
     const ports = new MessageChannel();
     const [tasks, commands, reports] = [TASK_SLOTS, COMMAND_SLOTS, REPORT_SLOTS].map(channelMemory);
     this.bytes = tasks.byteLength + commands.byteLength + reports.byteLength;
     this.seat = seat;
-    this.name = `${name}.${seat}`;
+    this.name = `${settings.name}.${seat}`;
+    this.width = settings.tasksPerWorker;
     this.#board = board;
     this.#tasks = new ChannelWriter({ memory: tasks, port: taskPorts.port1 });
     this.#commands = new ChannelWriter({ memory: commands, port: ports.port1 });
@@ -67,21 +67,35 @@ export class WorkerLink {
     const workerData: WorkerSetup = {
       name: this.name,
       seat,
-      cpus,
-      isDefault,
-      background,
+      settings,
       board: board.memory,
       tasks: { memory: tasks, port: taskPorts.port2 },
       commands: { memory: commands, port: ports.port2 },
       reports: { memory: reports, port: ports.port2 },
     };
     const transferList = [taskPorts.port2, ports.port2];
-    this.thread = startWorker({ name: this.name, workerData, transferList, resourceLimits });
+    this.thread = startWorker({ ...thread, name: this.name, workerData, transferList });
     this.threadId = this.thread.threadId;
   }
 
+  /** Whether a job that is offered now can be taken back. */
+  get hasRoom(): boolean {
+    return (this.load < TASK_SLOTS || this.load < this.width) && this.#tasks.hasRoom;
+  }
+
   get takesJobs(): boolean {
-    return this.state === 'serving' && this.load < TASK_SLOTS && this.#tasks.hasRoom;
+    return this.state === 'serving' && this.hasRoom;
+  }
+
+  /** Whether it should start another job without finishing one. */
+  get isFree(): boolean {
+    return (this.load === 0 || (this.load < this.width && this.ready)) && this.takesJobs;
+  }
+
+  /** How many of its jobs it has started. */
+  get started(): number {
+    const unclaimed = this.#offered.filter((job) => job && this.#tasks.isOnOffer(job.position, job.id));
+    return this.jobs.size - unclaimed.length;
   }
 
   /** Whether it may hold a job that it has not started. */
@@ -96,22 +110,30 @@ export class WorkerLink {
     this.#board.ring(this.seat);
   }
 
+  /** Answers a request with a result, and moves `transfer` with it. It throws as `command` does. */
+  resolve(request: number, result: unknown, transfer: TransferListItem[] | undefined): void {
+    if (this.state === 'gone') return;
+    this.#commands.write(Command.Resolve, request, 0, result, transfer);
+    this.#board.ring(this.seat);
+  }
+
   /** Hands over a job, to be followed by `announce`. If its arguments cannot be cloned, it throws and the job stays with the caller. */
   offer(job: Job): void {
     const { definition } = job;
+    const { causeId, transfer } = job.terms;
     if (!this.#defined.has(definition.id)) {
       this.#commands.write(Command.Define, definition.id, 0, job.task.source());
       this.#defined.add(definition.id);
     }
     job.position = this.#tasks.tail;
-    if (job.causeId === 0) this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, job.transfer);
-    else this.#tasks.writeList(Command.RunTraced, job.id, definition.id, [job.causeId, ...job.args], job.transfer);
+    if (causeId === 0) this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, transfer);
+    else this.#tasks.writeList(Command.RunTraced, job.id, definition.id, [causeId, ...job.args], transfer);
     this.#unannounced = true;
     this.#offered[job.position & (TASK_SLOTS - 1)] = job;
     this.jobs.set(job.id, job);
     job.worker = this;
     job.cost = definition.cost;
-    if (this.load === 0) this.lastProgress = performance.now();
+    if (this.load < this.width) this.lastProgress = performance.now();
     this.#count(job, 1);
   }
 
@@ -132,11 +154,11 @@ export class WorkerLink {
     return true;
   }
 
-  /** Takes back up to `most` jobs that have not started, newest first. What was transferred cannot be sent again. */
-  recall(most: number, each: (job: Job) => void): void {
+  /** Takes back up to `most` jobs that have not started, newest first. Only movable ones, unless `all`. */
+  recall(most: number, each: (job: Job) => void, all = false): void {
     for (let back = 1, { unread, tail } = this.#tasks; back <= unread && most > 0; back++) {
       const job = this.#offered[(tail - back) & (TASK_SLOTS - 1)];
-      if (!job || job.transfer || !this.revoke(job)) continue;
+      if (!job || !(all || job.isMovable) || !this.revoke(job)) continue;
       most--;
       each(job);
     }

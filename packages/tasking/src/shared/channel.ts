@@ -80,11 +80,11 @@ export class ChannelWriter extends Ring {
   }
 
   /** Writes a record. If `value` cannot be cloned, it throws and has written nothing. */
-  write(kind: number, id: number, detail = 0, value?: unknown): void {
+  write(kind: number, id: number, detail = 0, value?: unknown, transfer?: readonly TransferListItem[]): void {
     const at = this.slotAt(this.tail);
-    if (!this.hasRoom) return this.#spill([kind, id, detail, value]);
-    const inline = encode(this.words, at + VALUE, at + SLOT_WORDS, value);
-    if (!inline) this.port.postMessage(value);
+    if (!this.hasRoom) return this.#spill([kind, id, detail, value], transfer);
+    const inline = !transfer && encode(this.words, at + VALUE, at + SLOT_WORDS, value);
+    if (!inline) this.port.postMessage(value, transfer);
     this.#publish(at, kind, id, detail, inline);
   }
 
@@ -100,6 +100,11 @@ export class ChannelWriter extends Ring {
   /** Takes back the record `id` at `position`, unless the reader has claimed it. */
   revoke(position: number, id: number): boolean {
     return Atomics.compareExchange(this.words, this.slotAt(position) + CLAIM, id, 0) === id;
+  }
+
+  /** Whether neither end has claimed the record `id` at `position`. */
+  isOnOffer(position: number, id: number): boolean {
+    return Atomics.load(this.words, this.slotAt(position) + CLAIM) === id;
   }
 
   #publish(at: number, kind: number, id: number, detail: number, inline: boolean): void {

@@ -5,6 +5,7 @@
  * Tasks travel apart from commands, because a command must not wait behind a task that cannot start yet. A task's
  * definition is written before the task, so a worker that has read a task finds the definition among its commands.
  */
+import type { WorkerSettings } from '../options.js';
 import type { TaskSource } from '../task.js';
 import type { ChannelEnd } from './channel.js';
 
@@ -57,14 +58,24 @@ export const Report = {
   Printing: 10,
   /** It has booted, or has caught up with a task that was taken back. */
   Ready: 11,
+  /** Job, microseconds taken, [result, what was moved with it]. */
+  Moved: 12,
+  /** -, -, Thrown. The worker exits next, and has started no task. */
+  InitializerThrew: 13,
+  /** -, -, Thrown. */
+  FinalizerThrew: 14,
 } as const;
 
-/** A task that `job` submits. `transfer` lists what was moved with it, and must be moved on. */
+/**
+ * A task that `job` submits, to one of the default pool's groups, to all workers, or by itself. `transfer` lists what was
+ * moved with it, and must be moved on.
+ */
 export type Submission = [
   job: number,
   causeId: number,
-  group: number | undefined,
+  target: number | 'all' | undefined,
   transfer: unknown,
+  killAfter: number | undefined,
   ...args: unknown[],
 ];
 
@@ -80,11 +91,9 @@ export const DRIVE_LOOP_MODULE = 'heddle:loop';
 
 /** A worker's `workerData`. */
 export interface WorkerSetup {
+  readonly settings: WorkerSettings;
   readonly name: string;
   readonly seat: number;
-  readonly cpus: number;
-  readonly isDefault: boolean;
-  readonly background: boolean;
   readonly board: SharedArrayBuffer;
   readonly tasks: ChannelEnd;
   readonly commands: ChannelEnd;
@@ -96,5 +105,5 @@ export function nextId(id: number): number {
   return (id % 0x3fffffff) + 1;
 }
 
-/** The most microseconds that a task is reported to have taken, and the estimate for one that has never run. */
+/** The highest estimate of a task, in microseconds, which is also that for one that has never run. */
 export const MAX_COST = 4000;

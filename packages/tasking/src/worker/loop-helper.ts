@@ -3,6 +3,7 @@ import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context, currentTask } from '../context.js';
 import { applyBody, Driver, type Station } from '../driver.js';
+import type { WorkerFigures } from '../figures.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { type Body, Shares } from '../shared/shares.js';
@@ -26,6 +27,7 @@ interface KnownLoop {
 export class LoopHelper {
   readonly #station: Station;
   readonly #bell: Doorbell;
+  readonly #figures: WorkerFigures;
   readonly #budget: SpinBudget;
   readonly #loops = new Map<number, KnownLoop>();
   /** The share that was last found open, which is the likeliest to open again. */
@@ -35,7 +37,8 @@ export class LoopHelper {
   /** When watching that share stops being worth it, or 0 if it is not being watched. */
   #lingerUntil = 0;
 
-  constructor(station: Station, bell: Doorbell) {
+  constructor(station: Station, bell: Doorbell, figures: WorkerFigures) {
+    this.#figures = figures;
     this.#station = station;
     this.#bell = bell;
     this.#budget = new SpinBudget(station.cpus);
@@ -98,12 +101,18 @@ export class LoopHelper {
     context.loop = bodyContext;
     context.participant = share;
     let lingering = this.#lingerUntil > 0;
-    for (let now = 0; now < deadline;) {
+    for (let now = performance.now(), first = true; first || now < deadline; first = false) {
       let open = false;
       for (let i = 0; i < SPINS_PER_CLOCK && !open; i++) open = shares.isOpenFor(share, seat);
-      if (open && shares.enter(share, seat, threadId)) this.#work(loop, share);
+      const entered = open && shares.enter(share, seat, threadId);
+      if (entered) {
+        // The last reading of the clock is under a microsecond old, and another would delay the run.
+        this.#figures.begin(now);
+        this.#work(loop, share);
+      }
       if (open && lingering) this.#budget.hit();
       now = performance.now();
+      if (entered) this.#figures.end(now);
       // Even a run that ended before the helper got in is likely to be followed by another.
       if (open || !lingering) this.#lingerUntil = linger && this.#budget.take() ? now + LINGER_MS : 0;
       else if (now >= this.#lingerUntil) this.#budget.miss();

@@ -4,7 +4,9 @@ import { threadId, workerData } from 'node:worker_threads';
 import { setThreadRecorded } from '@heddle/hip-callbacks';
 import { setThreadName } from '@heddle/per-thread';
 import { context } from '../context.js';
+import { packThrown } from '../errors.js';
 import type { TaskGroup } from '../group.js';
+import { callHook } from '../hooks.js';
 import { Pool } from '../pool.js';
 import { Report, type WorkerSetup } from '../shared/messages.js';
 import { OwnerLink } from './owner-link.js';
@@ -14,8 +16,12 @@ import { Runner } from './runner.js';
 const BACKGROUND_PRIORITY = 5;
 
 const setup = workerData as WorkerSetup;
+const { settings } = setup;
+// Task modules are imported later, so they find the user's data where this package's was.
+Object.assign(process.getBuiltinModule('node:worker_threads'), { workerData: settings.workerData });
+process.getBuiltinModule('node:module').syncBuiltinESMExports();
 setThreadName(setup.name);
-if (setup.background) {
+if (settings.background) {
   setThreadRecorded(false);
   // Elsewhere a priority belongs to the whole process.
   if (process.platform === 'linux' && getPriority() < BACKGROUND_PRIORITY) setPriority(BACKGROUND_PRIORITY);
@@ -23,9 +29,9 @@ if (setup.background) {
 
 let owner!: OwnerLink;
 const pool = new Pool((self) => (owner = new OwnerLink(self, setup)));
-const runner = new Runner(pool, owner, setup);
+let runner: Runner | undefined;
 
-if (setup.isDefault) {
+if (settings.isDefault) {
   const groups = new Map<number, TaskGroup>();
   const group = (id: number) => {
     const found = groups.get(id) ?? owner.group(id);
@@ -37,11 +43,26 @@ if (setup.isDefault) {
 
 // A driver that is blocked in a loop gets no exit event, and learns of the death from the board.
 process.on('exit', () => {
-  runner.loops.abandon();
+  runner?.loops.abandon();
   owner.board.vacate(setup.seat);
 });
 // A pending `waitAsync` does not keep the thread alive.
 setInterval(() => {}, 2 ** 30);
 
 owner.board.sit(setup.seat, threadId);
-owner.report(Report.Ready);
+
+function serve(): void {
+  owner.initializing = false;
+  runner = new Runner(pool, owner, setup);
+  owner.report(Report.Ready);
+}
+
+if (settings.initializer) {
+  owner.initializing = true;
+  callHook(settings.initializer).then(serve, (error: unknown) => {
+    owner.report(Report.InitializerThrew, 0, 0, packThrown(error));
+    process.exit(1);
+  });
+} else {
+  serve();
+}

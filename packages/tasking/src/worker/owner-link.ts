@@ -1,11 +1,11 @@
+import type { TransferListItem } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { AbortWatch } from '../abort-watch.js';
 import { context, type TaskContext } from '../context.js';
 import { aborted, type Thrown, uncloneable, unpackThrown } from '../errors.js';
 import { foldResults, type TaskGroup } from '../group.js';
 import { TaskInterner } from '../interner.js';
-import type { LoopHost } from '../loop.js';
-import { checkRunOptions, type Pool, type RunOptions } from '../pool.js';
+import { checkRunOptions, type Pool, type PoolHost, type RunOptions } from '../pool.js';
 import { Board, NO_SEAT } from '../shared/board.js';
 import { ChannelWriter, Unreadable } from '../shared/channel.js';
 import { type LoopSource, nextId, Report, type Submission, type WorkerSetup } from '../shared/messages.js';
@@ -20,11 +20,14 @@ interface Request {
 }
 
 /** A worker's end of its pool: it reports to the owner, and asks it to run nested tasks and pass on loops. */
-export class OwnerLink implements LoopHost {
+export class OwnerLink implements PoolHost {
   readonly board: Board;
   readonly seat: number;
   readonly cpus: number;
   readonly bodyContext: TaskContext;
+  readonly isFull = false;
+  /** While the initializer runs, the worker takes no task, so one that it awaited might never start. */
+  initializing = false;
   readonly #reports: ChannelWriter;
   readonly #requests = new Map<number, Request>();
   readonly #signals = new AbortWatch<number>((request) => this.report(Report.Abort, request));
@@ -40,22 +43,37 @@ export class OwnerLink implements LoopHost {
   constructor(pool: Pool, setup: WorkerSetup) {
     this.board = new Board(setup.board);
     this.seat = setup.seat;
-    this.cpus = setup.cpus;
+    this.cpus = setup.settings.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.#reports = new ChannelWriter(setup.reports);
   }
 
   /** Tells the owner something. If `value` cannot be cloned, it throws and has sent nothing. */
-  report(kind: number, id = 0, detail = 0, value?: unknown): void {
-    this.#reports.write(kind, id, detail, value);
+  report(kind: number, id = 0, detail = 0, value?: unknown, transfer?: readonly TransferListItem[]): void {
+    this.#reports.write(kind, id, detail, value, transfer);
     this.board.ring(NO_SEAT);
   }
 
-  submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined, group?: number): Promise<unknown> {
+  submit(
+    task: TaskHandle,
+    args: unknown[],
+    options: RunOptions | undefined,
+    target?: number | 'all',
+  ): Promise<unknown> {
+    if (this.initializing) {
+      throw new HeddleError('FAILED_PRECONDITION', `An initializer cannot submit "${task.name}". Call it directly.`);
+    }
     if (options) checkRunOptions(task, options);
     const parent = context.tasks.getStore();
     const transfer = options?.transfer?.length ? options.transfer : undefined;
-    const submission: Submission = [parent?.job ?? 0, traceSubmit(task.name, args), group, transfer, ...args];
+    const submission: Submission = [
+      parent?.job ?? 0,
+      traceSubmit(task.name, args),
+      target,
+      transfer,
+      options?.killAfter,
+      ...args,
+    ];
     try {
       const definition = this.#definitions.get(task);
       this.#lastId = nextId(this.#lastId);
@@ -69,6 +87,18 @@ export class OwnerLink implements LoopHost {
     parent.waitFor(outcome);
     // `waitFor` has handled that promise, and a failure that the task ignores should not pass in silence.
     return outcome.then();
+  }
+
+  submitToAll(task: TaskHandle, args: unknown[], options: RunOptions): Promise<unknown[]> {
+    return this.submit(task, args, options, 'all') as Promise<unknown[]>;
+  }
+
+  waitForRoom(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  stats(): never {
+    throw new HeddleError('FAILED_PRECONDITION', 'stats() is for the thread that owns the pool, not for its workers.');
   }
 
   /** The owner has answered a request. */

@@ -1,11 +1,14 @@
 import { performance } from 'node:perf_hooks';
 import { context } from '../context.js';
 import { packThrown, uncloneable } from '../errors.js';
+import { WorkerFigures } from '../figures.js';
+import { callHook } from '../hooks.js';
+import type { WorkerSettings } from '../options.js';
 import type { Pool } from '../pool.js';
 import { BUSY, FREE } from '../shared/board.js';
 import { ChannelReader, Unreadable } from '../shared/channel.js';
 import type { Doorbell } from '../shared/doorbell.js';
-import { Command, DRIVE_LOOP_MODULE, type LoopSource, MAX_COST, Report, type WorkerSetup } from '../shared/messages.js';
+import { Command, DRIVE_LOOP_MODULE, type LoopSource, Report, type WorkerSetup } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
 import { type Callable, TaskHandle, type TaskSource } from '../task.js';
 import { callTask } from '../tracing.js';
@@ -15,12 +18,15 @@ import { type TaskHost, WorkerTask } from './worker-task.js';
 
 /** After a longer task than this, spinning saves little, and may take the CPU that the owner needs for the result. */
 const SPIN_AFTER_US = 500;
+const MAX_REPORTED_US = 1e9;
 
-/** A worker's main loop: it obeys commands, runs tasks one at a time, and helps with loops in between. */
+/** A worker's main loop: it obeys commands, runs tasks, and helps with loops in between. */
 export class Runner implements Pumped, TaskHost {
   readonly pool: Pool;
   readonly loops: LoopHelper;
   readonly #owner: OwnerLink;
+  readonly #settings: WorkerSettings;
+  readonly #figures: WorkerFigures;
   readonly #bell: Doorbell;
   readonly #pump: Pump;
   readonly #tasks: ChannelReader;
@@ -29,13 +35,15 @@ export class Runner implements Pumped, TaskHost {
   /** Tasks that have returned a promise, and the one that has been called and has not returned. */
   readonly #suspended = new Map<number, WorkerTask>();
   #calling: WorkerTask | undefined;
-  /** How many tasks are under way and not waiting for others. Another starts only when there is none. */
+  /** How many tasks are under way and not waiting for others. Another starts only below `tasksPerWorker`. */
   #active = 0;
+  /** While a task waits for its module, no other starts: the first may prove synchronous, and hold up the second. */
+  #loading = false;
   #finishedAt = 0;
   /** Whether the last thing done was a short task, after which another is likely. */
   #expectsTask = false;
   #answered = false;
-  #stopping = false;
+  #phase: 'serving' | 'stopping' | 'finalizing' = 'serving';
   #printing = false;
   /** What the board says of this worker, or undefined if the loop helper wrote it last. */
   #activity: number | undefined = BUSY;
@@ -43,24 +51,26 @@ export class Runner implements Pumped, TaskHost {
   constructor(pool: Pool, owner: OwnerLink, setup: WorkerSetup) {
     this.pool = pool;
     this.#owner = owner;
+    this.#settings = setup.settings;
+    this.#figures = new WorkerFigures(setup.settings.name);
     this.#bell = owner.board.doorbell(owner.seat);
     this.#pump = new Pump(this.#bell, this, owner.cpus);
     this.#tasks = new ChannelReader(setup.tasks);
     this.#commands = new ChannelReader(setup.commands);
-    this.loops = new LoopHelper(owner, this.#bell);
+    this.loops = new LoopHelper(owner, this.#bell, this.#figures);
     this.#pump.kick();
   }
 
   step(deadline: number): Next {
     const seen = this.#bell.count;
     this.readCommands();
-    if (this.#stopping) process.exit(0);
+    if (this.#phase === 'stopping') void this.#finalize();
     if (this.#answered) {
       // Tasks that were waiting go on before a new one starts.
       this.#answered = false;
       return 'yield';
     }
-    if (this.#active === 0 && this.#tasks.next()) {
+    if (!this.#loading && this.#active < this.#settings.tasksPerWorker && this.#tasks.next()) {
       do this.#start();
       while (this.#suspended.size === 0 && this.#finishedAt < deadline && this.#tasks.next());
       return 'again';
@@ -109,7 +119,7 @@ export class Runner implements Pumped, TaskHost {
           this.loops.drop(id);
           break;
         case Command.Stop:
-          this.#stopping = true;
+          this.#phase = 'stopping';
           break;
       }
     }
@@ -121,6 +131,17 @@ export class Runner implements Pumped, TaskHost {
     if (!waiting) this.#setActivity(BUSY);
     this.#owner.report(Report.Waiting, task.job, waiting ? 1 : 0);
     this.#pump.kick();
+  }
+
+  /** The worker goes on stepping meanwhile, so that a finalizer that submits a task gets its answer. */
+  async #finalize(): Promise<void> {
+    this.#phase = 'finalizing';
+    try {
+      await callHook(this.#settings.finalizer);
+    } catch (error) {
+      this.#owner.report(Report.FinalizerThrew, 0, 0, packThrown(error));
+    }
+    process.exit(0);
   }
 
   #define(source: TaskSource): TaskHandle {
@@ -150,15 +171,21 @@ export class Runner implements Pumped, TaskHost {
     const { fn, bound } = handle;
     if (!fn) {
       this.#suspended.set(task.job, task);
+      this.#loading = true;
+      const after = (next: () => void) => {
+        this.#loading = false;
+        next();
+        this.#pump.kick();
+      };
       handle.load().then(
-        () => this.#run(task, handle, args),
-        (error: unknown) => this.#finish(task, false, error),
+        () => after(() => this.#run(task, handle, args)),
+        (error: unknown) => after(() => this.#finish(task, false, error)),
       );
       return;
     }
     let result: unknown;
     this.#calling = task;
-    task.startedAt = performance.now();
+    this.#figures.begin((task.startedAt = performance.now()));
     try {
       result = context.tasks.run(
         task,
@@ -187,13 +214,22 @@ export class Runner implements Pumped, TaskHost {
     task.finished = true;
     if (!task.waiting) this.#active--;
     this.#finishedAt = performance.now();
-    const cost = Math.min(MAX_COST, Math.ceil((this.#finishedAt - task.startedAt) * 1000));
+    let cost = MAX_REPORTED_US;
+    if (task.startedAt > 0) {
+      const ms = this.#finishedAt - task.startedAt;
+      cost = Math.min(cost, Math.ceil(ms * 1000));
+      this.#figures.end(this.#finishedAt);
+      this.#figures.finishedTask(ms);
+    }
     this.#expectsTask = cost < SPIN_AFTER_US;
     this.#holdForOutput();
     // Before the report, so that a loop that the owner starts next finds this worker available.
     if (this.#active === 0) this.#setActivity(FREE);
     try {
-      this.#owner.report(ok ? Report.Returned : Report.Threw, task.job, cost, ok ? outcome : packThrown(outcome));
+      const moved = task.moved && [...task.moved];
+      if (!ok) this.#owner.report(Report.Threw, task.job, cost, packThrown(outcome));
+      else if (moved) this.#owner.report(Report.Moved, task.job, cost, [outcome, moved], moved);
+      else this.#owner.report(Report.Returned, task.job, cost, outcome);
     } catch (cause) {
       this.#owner.report(Report.Threw, task.job, cost, packThrown(uncloneable(`The result of "${task.name}"`, cause)));
     }

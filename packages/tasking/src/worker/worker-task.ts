@@ -1,3 +1,4 @@
+import type { TransferListItem } from 'node:worker_threads';
 import type { RunningTask } from '../context.js';
 import { aborted } from '../errors.js';
 import type { Pool } from '../pool.js';
@@ -17,9 +18,12 @@ export class WorkerTask implements RunningTask {
   /** Whether the worker counts it as waiting for other tasks. */
   waiting = false;
   finished = false;
+  /** When its function was called, or 0. */
   startedAt = 0;
   /** The correlation id of its submission, or 0. */
   causeId = 0;
+  /** What is to be moved with its result. */
+  moved: Set<TransferListItem> | undefined = undefined;
   readonly #host: TaskHost;
   #controller: AbortController | undefined;
   #waits = 0;
@@ -39,6 +43,10 @@ export class WorkerTask implements RunningTask {
 
   abort(): void {
     (this.#controller ??= this.#liveController()).abort(aborted(this.name));
+  }
+
+  move(items: readonly TransferListItem[]): void {
+    for (const item of items) (this.moved ??= new Set()).add(item);
   }
 
   waitFor(promise: Promise<unknown>): void {
