@@ -24,6 +24,15 @@ test("a model runs beside its target's peer, and the mean is over the cases that
   expect(stdout).toMatch(/^\| mnist-8 +(\| +[\d.]+ ){3}\| +\d+% \|\n\| Geometric mean, 1 of 1 /m);
 });
 
+test('tasking has a figure for each pool, and one beside itself', () => {
+  const { status, stdout, stderr } = bench('tasking --only round,start,threads');
+  expect([status, stderr]).toEqual([0, '']);
+  expect(stdout).toMatch(/^\| 2 workers +\| +Heddle \| +piscina \| +Ratio \| +tinypool \|/m);
+  expect(stdout).toMatch(/^\| round trip +\| +[\d.]+ .s (\| +[\d.]+ .s \| +[\d.]+ ){2}\| +ratio 5/m);
+  expect(stdout).toMatch(/^\| start to first result +\| +[\d.]+ ms /m);
+  expect(stdout).toMatch(/^\| 1 ms loop on two threads .* one thread /m);
+});
+
 test.for(['nosuch', '--only nosuch', '--without nosuch', '--threads nosuch', 'layer --target nosuch'])(
   '%s is one line of error',
   (args) => {
