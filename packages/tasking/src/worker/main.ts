@@ -11,6 +11,7 @@ import { Pool } from '../pool.js';
 import { Report, type WorkerSetup } from '../shared/messages.js';
 import { OwnerLink } from './owner-link.js';
 import { Runner } from './runner.js';
+import { dormantTsx, registerTsx } from './tsx.js';
 
 /** The nice value of a background worker. */
 const BACKGROUND_PRIORITY = 5;
@@ -57,9 +58,15 @@ function serve(): void {
   owner.report(Report.Ready);
 }
 
-if (settings.initializer) {
+const tsx = dormantTsx();
+async function initialize(): Promise<void> {
+  if (tsx) await registerTsx(tsx);
+  await callHook(settings.initializer);
+}
+
+if (tsx || settings.initializer) {
   owner.initializing = true;
-  callHook(settings.initializer).then(serve, (error: unknown) => {
+  initialize().then(serve, (error: unknown) => {
     owner.report(Report.InitializerThrew, 0, 0, packThrown(error));
     process.exit(1);
   });
