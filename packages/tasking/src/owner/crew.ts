@@ -102,6 +102,10 @@ export class Crew {
     for (const worker of this.workers) this.#sendLoop(worker, id, source);
   }
 
+  loop(id: number): LoopSource | undefined {
+    return this.#loops.get(id)?.source;
+  }
+
   dropLoop(id: number): void {
     const loop = this.#loops.get(id);
     if (!loop) return;

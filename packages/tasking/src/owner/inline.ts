@@ -1,20 +1,25 @@
+import { HeddleError } from '@heddle/types';
 import { context } from '../context.js';
+import { applyBody, Driver } from '../driver.js';
 import { callHook, initializerFailed } from '../hooks.js';
 import type { WorkerSettings } from '../options.js';
-import type { Pool } from '../pool.js';
+import { DRIVE_LOOP_MODULE } from '../shared/messages.js';
+import { Shares } from '../shared/shares.js';
+import { type Callable, TaskHandle } from '../task.js';
 import { callTask } from '../tracing.js';
 import type { Job } from './job.js';
+import type { Scheduler } from './scheduler.js';
 
 /** Stands in for the workers of a pool that has none. Jobs run on the owner, and nothing is cloned. */
 export class InlineWorker {
   /** The jobs under way. */
   readonly jobs = new Map<Job, AbortController>();
-  readonly #pool: Pool;
+  readonly #owner: Scheduler;
   readonly #settings: WorkerSettings;
   #initialized: Promise<void> | undefined;
 
-  constructor(pool: Pool, settings: WorkerSettings) {
-    this.#pool = pool;
+  constructor(owner: Scheduler, settings: WorkerSettings) {
+    this.#owner = owner;
     this.#settings = settings;
   }
 
@@ -27,14 +32,28 @@ export class InlineWorker {
       this.#initialized = undefined;
       throw initializerFailed(cause);
     }));
-    const fn = await task.load();
+    const fn =
+      task.fn ?? (await (task.module === DRIVE_LOOP_MODULE ? this.#adoptLoop(args[0] as number, signal) : task.load()));
     signal.throwIfAborted();
-    const running = { pool: this.#pool, signal };
+    const running = { pool: this.#owner.bodyContext.pool, signal };
     return context.tasks.run(running, callTask, fn, [...task.bound, ...args], task.name, terms.causeId);
   }
 
   /** Calls the finalizer, if the owner has ever stood in. */
   async finalize(): Promise<void> {
     if (this.#initialized) await callHook(this.#settings.finalizer);
+  }
+
+  /** Gives the function that drives a loop of a task on a worker that is retiring. */
+  async #adoptLoop(id: number, signal: AbortSignal): Promise<Callable> {
+    const source = this.#owner.crew.loop(id);
+    if (!source)
+      throw new HeddleError('INVALID_ARGUMENT', "The loop's arguments could not be sent to the pool's owner.");
+    const { name, bound } = source.body;
+    const body = applyBody(await new TaskHandle(source.body).load(), bound, source.args);
+    const driver = new Driver(this.#owner, id, name, new Shares(source.shares), body);
+    const drive = (_id: number, count: number, grain: number, threads: number, stoppable: boolean) =>
+      driver.run(count, grain, threads, stoppable ? signal : undefined);
+    return drive as Callable;
   }
 }

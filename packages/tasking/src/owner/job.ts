@@ -53,7 +53,6 @@ export const HANDED_OVER = -1;
  * what a long queue costs, so whatever is rare belongs in {@link Terms}.
  */
 export class Job {
-  readonly id: number;
   readonly task: TaskHandle;
   readonly definition: Definition;
   readonly args: unknown[];
@@ -63,15 +62,14 @@ export class Job {
   queuedAt = HANDED_OVER;
   /** The worker that holds it. */
   worker: WorkerLink | undefined = undefined;
-  /** Its place in the worker's task channel, and the estimate that it added to the worker's backlog. */
-  position = 0;
+  /** The worker's number for it, and the estimate that it added to the worker's backlog. */
+  id = 0;
   cost = 0;
   waiting = false;
   /** Set when it is asked to stop after it has started. */
   abortError: Error | undefined = undefined;
 
-  constructor(id: number, task: TaskHandle, definition: Definition, args: unknown[], terms: Terms) {
-    this.id = id;
+  constructor(task: TaskHandle, definition: Definition, args: unknown[], terms: Terms) {
     this.task = task;
     this.definition = definition;
     this.args = args;

@@ -24,6 +24,11 @@ import type { WorkerLink } from './worker-link.js';
 
 /** The owner spins for a result only if it expects one within this many microseconds. */
 const SPIN_BELOW_US = 50;
+/**
+ * A caller that submits this many tasks without a pause takes a step itself. Workers then work while it submits, and
+ * most jobs settle before the collector has had to copy them.
+ */
+const BURST = 256;
 
 /** The owner's side of a pool: it takes jobs, places them on workers, and settles each exactly once. */
 export class Scheduler implements PoolHost, Pumped, CrewListener {
@@ -60,7 +65,8 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   #stallTimer: NodeJS.Timeout | undefined;
   #conditions: { holds: () => boolean; resolve: () => void }[] = [];
   #unsettled = 0;
-  #lastJob = 0;
+  /** Submissions since the last step. */
+  #burst = 0;
   #lastDefinition = 0;
 
   constructor(pool: Pool, settings: PoolSettings) {
@@ -70,7 +76,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     this.#room = settings.maxQueue < Infinity ? new Room(() => this.#places) : undefined;
     this.cpus = settings.worker.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
-    this.inline = new InlineWorker(pool, settings.worker);
+    this.inline = new InlineWorker(this, settings.worker);
     this.crew = new Crew(this.board, settings, this);
     this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus));
   }
@@ -95,7 +101,9 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
       const message = `The queue of the pool "${worker.name}" is full, at ${maxQueue}. Await pool.waitForRoom() first.`;
       throw new HeddleError('RESOURCE_EXHAUSTED', message);
     }
-    return this.enqueue(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
+    const outcome = this.enqueue(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
+    if (++this.#burst >= BURST && this.board.size > 0) this.#pump.stepNow();
+    return outcome;
   }
 
   submitToAll(task: TaskHandle, args: unknown[], options: RunOptions): Promise<unknown[]> {
@@ -122,7 +130,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   /** Takes a job, adds it to `made`, and hands it over at once if it is next and a worker is free. It keeps `args`. */
   enqueue(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown> {
     this.checkOpen();
-    const job = new Job((this.#lastJob = nextId(this.#lastJob)), task, this.#definitions.get(task), args, terms);
+    const job = new Job(task, this.#definitions.get(task), args, terms);
     const promise = new Promise((resolve) => (job.resolve = resolve));
     made?.push(job);
     if (terms.signal) this.#signals.add(terms.signal, job);
@@ -196,7 +204,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
 
   /** Rejects every job, wherever it is. */
   rejectAll(error: Error): void {
-    const held = this.crew.workers.flatMap((worker) => [...worker.jobs.values()]);
+    const held = this.crew.workers.flatMap((worker) => worker.jobs.values());
     for (const job of [...this.inline.jobs.keys(), ...held, ...this.#pinned.splice(0)]) {
       this.inline.jobs.get(job)?.abort(error);
       this.settle(job, false, error);
@@ -269,7 +277,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
       return new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
     };
     worker.recall(Infinity, requeue, true);
-    const lost = [...worker.jobs.values()];
+    const lost = worker.jobs.values();
     for (const job of lost) {
       const error = (job === worker.killedFor && job.abortError) || died(job, 'while it was running');
       worker.remove(job);
@@ -285,6 +293,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   }
 
   step(): Next {
+    this.#burst = 0;
     let reports = 0;
     for (const worker of this.crew.workers) reports += readReports(this, worker);
     if (this.#unsettled > 0) this.#dispatch();

@@ -7,6 +7,7 @@ import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.j
 import { Command, type WorkerSetup } from '../shared/messages.js';
 import type { TaskHandle } from '../task.js';
 import { startWorker } from './entry-point.js';
+import { HeldJobs, jobId } from './held-jobs.js';
 import type { Job } from './job.js';
 
 const TASK_SLOTS = 256;
@@ -23,7 +24,7 @@ export class WorkerLink {
   /** The size of its channels. */
   readonly bytes: number;
   readonly reports: ChannelReader;
-  readonly jobs = new Map<number, Job>();
+  readonly jobs = new HeldJobs(TASK_SLOTS);
   /** The tasks that the worker has described and the jobs that it has submitted, by its own numbers. */
   readonly nestedTasks = new Map<number, TaskHandle | Error>();
   readonly nestedJobs = new Map<number, Job[]>();
@@ -49,8 +50,6 @@ export class WorkerLink {
   readonly #commands: ChannelWriter;
   readonly #defined = new Set<number>();
   #unannounced = false;
-  /** The job in each slot of the task channel. */
-  readonly #offered = new Array<Job | undefined>(TASK_SLOTS).fill(undefined);
 
   constructor(board: Board, seat: number, { worker: settings, thread }: PoolSettings) {
     const taskPorts = new MessageChannel();
@@ -94,8 +93,7 @@ export class WorkerLink {
 
   /** How many of its jobs it has started. */
   get started(): number {
-    const unclaimed = this.#offered.filter((job) => job && this.#tasks.isOnOffer(job.position, job.id));
-    return this.jobs.size - unclaimed.length;
+    return this.jobs.values().filter(({ id }) => !this.#tasks.isOnOffer(id - 1, id)).length;
   }
 
   /** Whether it may hold a job that it has not started. */
@@ -125,12 +123,11 @@ export class WorkerLink {
       this.#commands.write(Command.Define, definition.id, 0, job.task.source());
       this.#defined.add(definition.id);
     }
-    job.position = this.#tasks.tail;
+    job.id = jobId(this.#tasks.tail);
     if (causeId === 0) this.#tasks.writeList(Command.Run, job.id, definition.id, job.args, transfer);
     else this.#tasks.writeList(Command.RunTraced, job.id, definition.id, [causeId, ...job.args], transfer);
     this.#unannounced = true;
-    this.#offered[job.position & (TASK_SLOTS - 1)] = job;
-    this.jobs.set(job.id, job);
+    this.jobs.add(job);
     job.worker = this;
     job.cost = definition.cost;
     if (this.load < this.width) this.lastProgress = performance.now();
@@ -149,7 +146,7 @@ export class WorkerLink {
 
   /** Takes a job back, unless the worker has started it. */
   revoke(job: Job): boolean {
-    if (!this.#tasks.revoke(job.position, job.id)) return false;
+    if (!this.#tasks.revoke(job.id - 1, job.id)) return false;
     this.remove(job);
     return true;
   }
@@ -157,7 +154,7 @@ export class WorkerLink {
   /** Takes back up to `most` jobs that have not started, newest first. Only movable ones, unless `all`. */
   recall(most: number, each: (job: Job) => void, all = false): void {
     for (let back = 1, { unread, tail } = this.#tasks; back <= unread && most > 0; back++) {
-      const job = this.#offered[(tail - back) & (TASK_SLOTS - 1)];
+      const job = this.jobs.get(jobId(tail - back));
       if (!job || !(all || job.isMovable) || !this.revoke(job)) continue;
       most--;
       each(job);
@@ -170,10 +167,8 @@ export class WorkerLink {
   }
 
   remove(job: Job): void {
-    const slot = job.position & (TASK_SLOTS - 1);
-    if (this.#offered[slot] === job) this.#offered[slot] = undefined;
     if (!job.waiting) this.#count(job, -1);
-    this.jobs.delete(job.id);
+    this.jobs.delete(job);
     job.worker = undefined;
   }
 

@@ -35,6 +35,7 @@ export class Pump {
   /** Keeps the async context of whoever woke the pump out of the work that it starts. */
   readonly #scope = new AsyncResource('heddle.tasking');
   #scheduled = false;
+  #stepping = false;
   #deadline = 0;
 
   constructor(bell: Doorbell, work: Pumped, cpus: number) {
@@ -50,6 +51,12 @@ export class Pump {
     this.#bell.wake();
     if (performance.now() < this.#deadline) void resolved.then(this.#turn);
     else setImmediate(this.#freshTurn);
+  }
+
+  /** Takes one step at once, unless the caller is inside one. Another follows soon, as after `kick`. */
+  stepNow(): void {
+    this.kick();
+    if (!this.#stepping) this.#scope.runInAsyncScope(this.#guardedStep, this);
   }
 
   readonly #rung = (): void => {
@@ -68,7 +75,7 @@ export class Pump {
     this.#scheduled = false;
     bell.wake();
     const seen = bell.count;
-    const next = this.#work.step(this.#deadline);
+    const next = this.#guardedStep();
     if (this.#scheduled || this.#work.finished) return;
     if (next === 'yield') this.#deadline = 0;
     const awake =
@@ -78,6 +85,15 @@ export class Pump {
       !this.#work.maySleep() ||
       !bell.sleep(seen, this.#rung);
     if (awake) this.kick();
+  }
+
+  #guardedStep(): Next {
+    this.#stepping = true;
+    try {
+      return this.#work.step(this.#deadline);
+    } finally {
+      this.#stepping = false;
+    }
   }
 
   #spin(seen: number): boolean {
