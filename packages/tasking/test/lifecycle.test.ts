@@ -6,7 +6,7 @@ import { threads } from '@heddle/per-thread';
 import * as tasking from '@heddle/tasking';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { cgroupQuota, chooseSize, usableCpus } from '../dist/size.js';
-import { everyWorker, ints, raise, reached, script, start, workUrl } from './support.js';
+import { everyWorker, featuresUrl, ints, raise, reached, script, start, workUrl } from './support.js';
 
 const { getTaskGroup, getThreadPool, initializeThreadPool, join, setup, shutdown, threadPoolState } = tasking;
 const named = (prefix) => threads().filter(({ name }) => name.startsWith(prefix));
@@ -122,6 +122,23 @@ describe('ending', () => {
         quiet = user + system < 3000;
       }
       console.log(String(quiet));`;
+    expect(await script(text)).toBe('true');
+  });
+
+  test('ten 1 ms tasks a second use under 5% of a core', async () => {
+    const text = `
+      const pool = new tasking.ThreadPool({ size: 2 });
+      const busy = tasking.task('${featuresUrl}', 'busy');
+      await pool.runOnAll(busy, [1]);
+      // This counts CPU time, which a loaded machine does not add to, and one calm spell is enough.
+      let calm = false;
+      for (let spell = 0; spell < 30 && !calm; spell++) {
+        const start = process.cpuUsage();
+        for (let i = 0; i < 5; i++) await Promise.all([pool.run(busy, [1]), fns.later(0, 100)]);
+        const { user, system } = process.cpuUsage(start);
+        calm = user + system < 25_000;
+      }
+      console.log(String(calm));`;
     expect(await script(text)).toBe('true');
   });
 });

@@ -208,9 +208,20 @@ describe('groups', () => {
     await group.run(work.add, ['sec', 'ond']);
     raise(flags, 1);
     expect(await group.join()).toEqual([await first, 'second']);
-    for (let i = 0; i < 100; i++) group.run(work.fib, [10 + (i % 4)]);
-    expect(await group.join((a, b) => a + b, 0)).toBe(25 * (55 + 89 + 144 + 233));
+    for (let i = 0; i < 100; i++) group.run(work.fib, [30 + (i % 4)]);
+    expect(await group.join((a, b) => a + b, 0)).toBe(197_029_900);
     expect(await group.join()).toEqual([]);
+  });
+
+  test('groups join independently', async () => {
+    const { pool, work } = await start(2);
+    const [slow, quick] = [pool.taskGroup(), pool.taskGroup()];
+    const flags = ints();
+    slow.run(work.block, [flags]);
+    quick.run(work.add, [1, 2]);
+    expect(await quick.join()).toEqual([3]);
+    raise(flags, 1);
+    expect(await slow.join()).toHaveLength(1);
   });
 
   test('a join waits for siblings, then throws the first error with the others attached', async () => {
