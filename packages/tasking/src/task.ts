@@ -123,9 +123,16 @@ function functionNames(exports: Record<string, unknown>): string[] {
   return Object.keys(exports).filter((name) => typeof exports[name] === 'function');
 }
 
+/** Node gives a CommonJS module's exports as `default`, and by name only those that it can find in the text. */
+function withCommonJsExports(namespace: Record<string, unknown>): Record<string, unknown> {
+  const exports = namespace.default as Record<string, unknown> | null | undefined;
+  if (exports === null || (typeof exports !== 'object' && typeof exports !== 'function')) return namespace;
+  return exports.__esModule ? { ...namespace, ...exports } : { ...exports, ...namespace };
+}
+
 async function importModule(url: string): Promise<Record<string, unknown>> {
   try {
-    return (await import(url)) as Record<string, unknown>;
+    return withCommonJsExports((await import(url)) as Record<string, unknown>);
   } catch (cause) {
     const missing = (cause as { code?: unknown } | undefined)?.code === 'ERR_MODULE_NOT_FOUND';
     const why = cause instanceof Error ? cause.message : String(cause);

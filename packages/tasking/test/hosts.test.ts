@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { node, script } from './support.js';
+import { node, script, start } from './support.js';
 
 const main = 'test/fixtures/typed-main.ts';
 
@@ -24,6 +24,12 @@ describe('ways to start a program', () => {
   test("a .ts task module runs under Node's type stripping", async ({ skip }) => {
     skip(!process.allowedNodeEnvironmentFlags.has('--experimental-strip-types'), 'this Node cannot strip types');
     expect(await node('--experimental-strip-types', main)).toBe('5');
+  });
+
+  test("a CommonJS module's exports are tasks, also those that Node cannot find in its text", async () => {
+    const { pool } = await start(1);
+    const work = await pool.load(new URL('./fixtures/computed.cjs', import.meta.url));
+    expect(await pool.run(work.double, [4])).toBe(8);
   });
 
   test('tasks, nested groups and loops work under --input-type=module -e, with or without execArgv', async () => {
