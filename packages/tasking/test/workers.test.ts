@@ -161,7 +161,7 @@ describe('tasksPerWorker', () => {
     await reached(flags, 0, 6);
     expect(pool.stats()).toMatchObject({ running: 6, queued: 4 });
     raise(flags, 1);
-    expect(new Set((await Promise.all(runs)).slice(0, 2))).toEqual(new Set(ids));
+    expect(new Set(await Promise.all(runs))).toEqual(new Set(ids));
     const overlaps = await Promise.all(Array.from({ length: 3000 }, () => pool.run(work.overlap, [])));
     expect(Math.max(...overlaps)).toBeLessThanOrEqual(3);
   });
