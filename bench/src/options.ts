@@ -15,7 +15,7 @@ export interface Options {
   readonly turnMs: number;
 }
 
-const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'piscina', 'tinypool'];
+const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'xnnpack', 'piscina', 'tinypool'];
 
 export const usage = (suites: readonly Suite[]): string => `Usage: npm run bench -- [suite...] [options]
 

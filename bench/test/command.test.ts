@@ -24,6 +24,13 @@ test("a model runs beside its target's peer, and the mean is over the cases that
   expect(stdout).toMatch(/^\| mnist-8 +(\| +[\d.]+ ){3}\| +\d+% \|\n\| Geometric mean, 1 of 1 /m);
 });
 
+test('a kernel runs beside onnxruntime in its layout, and beside its baseline', () => {
+  const { status, stdout, stderr } = bench('kernels --only 14x14x576,chain --threads 1 --target native');
+  expect([status, stderr]).toEqual([0, '']);
+  expect(stdout).toMatch(/^\| depthwise 3x3 14x14x576 \| +[\d.]+ .s \| +[\d.]+ \| +\d+% \| +[\d.]+ .s \| +[\d.]+ \|/m);
+  expect(stdout).toMatch(/^\| chain of 8 .* met one kernel \(1\); \w+ within 1.5x a copy \([\d.]+x /m);
+});
+
 test('tasking has a figure for each pool, and one beside itself', () => {
   const { status, stdout, stderr } = bench('tasking --only round,start,threads');
   expect([status, stderr]).toEqual([0, '']);

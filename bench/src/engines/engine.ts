@@ -8,7 +8,8 @@ export type Engine = 'heddle' | 'onnxruntime-node' | 'onnxruntime-web';
 export const engineModule = (engine: Engine): URL => new URL(`./${engine}.js`, import.meta.url);
 
 export interface Setup {
-  readonly model: string;
+  /** A path, or the model itself. */
+  readonly model: string | Uint8Array;
   /** In the order of the model's inputs. */
   readonly inputs: readonly TensorData[];
   readonly threads: number;

@@ -4,7 +4,9 @@ import { type Facts, prepareSession, proveNativeLibrary, type Setup } from './en
 
 export async function prepare(setup: Setup): Promise<Prepared<Facts>> {
   const options = { executionProviders: ['cpu'], intraOpNumThreads: setup.threads, logSeverityLevel: 3 } as const;
-  const prepared = await prepareSession(await ort.InferenceSession.create(setup.model, options), ort.Tensor, setup);
+  // It has an overload for each kind of model, and none for either.
+  const session = await ort.InferenceSession.create(setup.model as string, options);
+  const prepared = await prepareSession(session, ort.Tensor, setup);
   proveNativeLibrary('onnxruntime-node');
   return prepared;
 }

@@ -1,6 +1,6 @@
 import type { TensorData } from '@heddle/types';
 
-/** A result is right when every element is within this share of the expected output's largest magnitude. */
+/** Integers must be exact. Floats are right when every element is within this share of the expected output's largest magnitude. */
 const TOLERANCE = 1e-3;
 
 /** Throws unless `actual` is right. */
@@ -13,6 +13,6 @@ export function checkResult(what: string, actual: TensorData | undefined, expect
     largest = Math.max(largest, Math.abs(Number(expected.data[i])));
     error = Math.max(error, Math.abs(Number(actual.data[i]) - Number(expected.data[i])));
   }
-  if (!(error <= TOLERANCE * largest))
+  if (!(error <= (expected.dtype === 'f32' ? TOLERANCE * largest : 0)))
     throw new Error(`${what} is off by ${error}, where the largest value is ${largest}.`);
 }

@@ -1,10 +1,11 @@
 import type { Suite } from '../harness/suite.js';
 import { callbacks } from './callbacks.js';
 import { counting } from './counting.js';
+import { kernels } from './kernels/suite.js';
 import { layer } from './layer.js';
 import { memory } from './memory.js';
 import { models } from './models.js';
 import { tasking } from './tasking/suite.js';
 
 /** Every suite, in the order in which they run. */
-export const suites: readonly Suite[] = [counting, memory, callbacks, tasking, layer, models];
+export const suites: readonly Suite[] = [counting, memory, callbacks, tasking, layer, kernels, models];
