@@ -5,6 +5,7 @@ import { at, KernelBuilder } from './ir/kernel-builder.js';
 import { repeat } from './ir/loops.js';
 import { addressOf, getHeap } from './runtime/heap.js';
 import { clientOf } from './runtime/heap-client.js';
+import { setArgument } from './runtime/program.js';
 import { selectTarget, targets } from './targets/targets.js';
 
 const TRIPS = 4096;
@@ -27,7 +28,7 @@ export function measureFmaPeak(targetName?: string): number {
   using block = heap.allocate(64 * (totals.length + 1), 'scratch');
   const args = addressOf(block);
   heap.bytes(args, block.size).fill(0);
-  heap.words[args / 4] = args + 64;
+  setArgument(heap.words, args, 0, args + 64);
   const releases: (() => void)[] = [];
   const [code] = loadCode([{ id: newId(), bytes: target.lower(k) }], target.engine, (release) =>
     releases.push(release),

@@ -20,12 +20,15 @@ function check(seed) {
         `result ${i}: ${context}`,
       ).toBeUndefined();
     });
-    for (const threads of [2, 3]) {
-      const threaded = runGuarded(graph, { target, threads });
+    for (const options of [{ threads: 2 }, { threads: 3, useSlinky: true }]) {
+      const threaded = runGuarded(graph, { target, ...options });
       const isSame = threaded.outputs.every((output, i) =>
         Buffer.from(output.buffer).equals(Buffer.from(outputs[i].buffer)),
       );
-      expect(isSame && threaded.isIntact, `${threads} threads differ from one: ${context}`).toBe(true);
+      expect(
+        isSame && threaded.isIntact,
+        `${JSON.stringify(options)} differs from one thread: ${context}${threaded.explanation}`,
+      ).toBe(true);
     }
   }
 }

@@ -151,7 +151,9 @@ function vectorForms(width) {
     define('vpmovm2d', (m, a) => [`${m} ${name(a)}, k1`, a, 0, 1]);
     define('vpmovd2m', (m, a) => [`${m} k1, ${name(a)}`, 1, 0, a]);
     define('kmovw', (m) => ((n) => [`${m} k2, ${d(n)}`, 2, 0, n, undefined, { width: 16, evex: false }])(general()));
+    define('kmovwOut', () => ((n) => [`kmovw ${d(n)}, k1`, n, 0, 1, undefined, { width: 16, evex: false }])(general()));
   } else {
+    define('vmovmskps', (m, a, b) => [`${m} ${d(a)}, ${name(b)}`, a, 0, b]);
     define('vblendvps', (m, a, b, c, text) => [`${m} ${name(a)}, ${name(b)}, ${text}, ymm11`, a, b, c, 11 << 4]);
   }
   return forms;

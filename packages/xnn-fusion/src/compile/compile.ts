@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { type Node, sortNodes } from '../graph/node.js';
 import { byteLengthOf } from '../graph/shape.js';
 import { emitKernel } from '../kernels/emit.js';
@@ -7,6 +8,7 @@ import { rewrite } from '../rewrite/rewrite.js';
 import { type Storage, StoredConstant } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 import { type Arena, planArena } from '../schedule/arena.js';
+import { formChains } from '../schedule/chains.js';
 import { schedule } from '../schedule/schedule.js';
 import type { Step } from '../schedule/steps.js';
 import type { Target } from '../targets/targets.js';
@@ -18,6 +20,10 @@ export interface CompileOptions {
   readonly parameters: number;
   /** Whether a result may share memory with a parameter. */
   readonly overlaps: boolean;
+  /** The most threads to plan memory for. The default is one for each CPU. */
+  readonly threads?: number;
+  /** Whether to run chains of kernels band by band wherever that saves memory, never, or by default where it is faster. */
+  readonly useSlinky?: boolean;
 }
 
 /** A kernel's code. Its id is never given to other code. */
@@ -38,7 +44,7 @@ export interface Compiled extends CompileOptions {
 }
 
 const CACHED_KERNELS = 2048;
-const kernels = new Lru<string, Code>(CACHED_KERNELS);
+const cache = new Lru<string, Code>(CACHED_KERNELS);
 let lastId = 0;
 
 /** An id for something in the heap that threads cache. */
@@ -46,7 +52,7 @@ export const newId = (): number => ++lastId;
 
 export function codeFor(plan: Plan, target: Target): Code {
   const key = target.machine.name + JSON.stringify(plan);
-  return kernels.get(key) ?? kernels.add(key, { id: newId(), bytes: target.lower(emitKernel(plan, target.machine)) });
+  return cache.get(key) ?? cache.add(key, { id: newId(), bytes: target.lower(emitKernel(plan, target.machine)) });
 }
 
 /** The `Constant` that a node is, if it is one. It lies in the heap already, and is used where it lies. */
@@ -61,8 +67,10 @@ export function packedBytes({ weights }: Compiled): number {
 
 export function compile(results: readonly Node[], options: CompileOptions): Compiled {
   using _ = domain.scope('compile', { label: options.name });
-  const { target, parameters, overlaps } = options;
-  const steps = schedule(rewrite(results), { machine: target.machine, parameters, overlaps });
+  const { target, parameters, overlaps, useSlinky, threads = availableParallelism() } = options;
+  const { machine } = target;
+  const kernels = schedule(rewrite(results), { machine, parameters, overlaps });
+  const steps = useSlinky === false ? kernels : formChains(kernels, { machine, threads, always: useSlinky === true });
 
   const keyOf = constantKeys();
   const weights = new Map<Node, string>();

@@ -1,5 +1,5 @@
 import { type Compiled, packedBytes } from './compile.js';
-import { trafficOf } from './load.js';
+import { trafficOf } from './link.js';
 import { nameStep, originsOf } from './names.js';
 
 /** One step of a compiled function. */

@@ -36,6 +36,8 @@ export function nameStep(step: Step, machine: Machine): string {
   switch (work.kind) {
     case 'interpret':
       return `${'fn' in work.op ? work.op.fn : work.op.kind} ${dtype}[${shape}] interpreted`;
+    case 'chain':
+      return `${work.bands} bands of (${work.links.map((link) => nameStep(link, machine)).join(' > ')})`;
     case 'tile':
       return `${nameTile(work, step, machine)} ${machine.name}`;
     case 'map':

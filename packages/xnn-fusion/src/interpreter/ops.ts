@@ -3,7 +3,7 @@ import { type DataArray, type DataType, HeddleError, type TensorData, type Tenso
 import { arrayOf, familyOf, isBig, rangeOf } from '../graph/dtype.js';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
 import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
-import { range, sizeOf } from '../graph/shape.js';
+import { sizeOf } from '../graph/shape.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
 
@@ -56,6 +56,23 @@ function forEachTap(
       }
     }
   }
+}
+
+const isAbove = (a: Scalar, b: Scalar): boolean => a > b || (a !== a && b === b);
+
+/** The positions of the `count` largest elements. Candidates are sorted only now and then, to raise the bar for the rest. */
+function largest(x: DataArray, count: number): number[] {
+  const best: number[] = [];
+  const cut = (): Scalar => {
+    best.sort((i, j) => +isAbove(x[j], x[i]) - +isAbove(x[i], x[j])).length = count;
+    return x[best[count - 1]];
+  };
+  for (let i = 0; i < count; i++) best.push(i);
+  for (let i = count, bar = cut(); i < x.length; i++) {
+    if (!(x[i] <= bar) && bar === bar && best.push(i) === 2 * count) bar = cut();
+  }
+  cut();
+  return best;
 }
 
 type Evaluator<O> = (op: O, inputs: readonly Strided[], out: TensorData) => void;
@@ -168,12 +185,8 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     const x = densify(input);
     const length = input.shape[shape.length - 1];
     const count = shape[shape.length - 1];
-    const above = (a: Scalar, b: Scalar): boolean => a > b || (a !== a && b === b);
-    for (let first = 0, next = 0; next < data.length; first += length) {
-      const order = range(length).sort(
-        (i, j) => +above(x[first + j], x[first + i]) - +above(x[first + i], x[first + j]),
-      );
-      for (let i = 0; i < count; i++) data[next++] = order[i];
+    for (let first = 0, next = 0; next < data.length; first += length, next += count) {
+      (data as Int32Array).set(largest(x.subarray(first, first + length), count), next);
     }
   },
 };

@@ -74,7 +74,7 @@ export interface StoreShape {
 export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<ShiftOp, number> {
   /** The index of the work item. */
   item: undefined;
-  /** The address in this position of the argument list. */
+  /** The address in this position of the argument list, whose entries are 64-bit and signed. */
   argument: number;
   /** (int or literal) */
   set: undefined;
@@ -100,6 +100,8 @@ export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<S
   else: undefined;
   end: undefined;
 
+  /** (mask): an `int` that is not 0 if any lane is set. */
+  any: undefined;
   /** (any vector) */
   move: undefined;
   /** (memory) */

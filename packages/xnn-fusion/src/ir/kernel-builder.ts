@@ -117,6 +117,10 @@ export class KernelBuilder implements Kernel {
     this.#emit('end', undefined, [], undefined);
   }
 
+  any(mask: Register): Register {
+    return this.#define('int', 'any', [mask], undefined);
+  }
+
   /** Always a copy, so the result may be changed. */
   move(x: Vector, into?: Register): Register {
     return this.#define('vector', 'move', [typeof x === 'number' ? bits(floatBits(x)) : x], undefined, into);

@@ -7,6 +7,7 @@ import type { BinaryOp, Literal, Operand, Register, UnaryOp } from '../ir/instru
 import { bits, floatBits, type KernelBuilder } from '../ir/kernel-builder.js';
 import { convert, fitsLane, wrap } from './lanes.js';
 import * as math from './math.js';
+import { cos, sin } from './trigonometry.js';
 
 type Emit = (k: KernelBuilder, a: Operand, b: Operand) => Operand;
 
@@ -42,14 +43,14 @@ const lowerings: Record<Exclude<MapFn, 'copy' | 'select' | 'convert'>, Lowering>
   mul: { f32: binary('fmul'), integer: binary('imul') },
   div: { f32: binary('fdiv'), cost: 8 },
   rem: {},
-  pow: {},
+  pow: { f32: math.pow, cost: 100 },
   min: { f32: (k, a, b) => math.extreme(k, 'fmin', a, b), integer: binary('imin') },
   max: { f32: (k, a, b) => math.extreme(k, 'fmax', a, b), integer: binary('imax') },
   sqrt: { f32: unary('sqrt'), cost: 10 },
   exp: { f32: math.exp, cost: 14 },
   log: { f32: math.log, cost: 32 },
-  sin: {},
-  cos: {},
+  sin: { f32: sin, cost: 24 },
+  cos: { f32: cos, cost: 24 },
   erf: { f32: math.erf, cost: 20 },
   tanh: { f32: math.tanh, cost: 18 },
   sigmoid: { f32: math.sigmoid, cost: 20 },

@@ -4,6 +4,7 @@ import { KernelBuilder } from '../ir/kernel-builder.js';
 import { emitGatherKernel, gatherGrid } from './gather-kernel.js';
 import { emitMapKernel, mapGrid } from './map-kernel.js';
 import type { Plan } from './plans.js';
+import { emitSlideKernel } from './slide-kernel.js';
 import { emitTileKernel, tileGrid } from './tile-kernel.js';
 
 interface Family<P extends Plan> {
@@ -15,6 +16,7 @@ const families: { [Kind in Plan['kind']]: Family<Extract<Plan, { kind: Kind }>> 
   map: { grid: mapGrid, emit: emitMapKernel },
   tile: { grid: tileGrid, emit: emitTileKernel },
   gather: { grid: gatherGrid, emit: emitGatherKernel },
+  slide: { grid: () => [], emit: emitSlideKernel },
 };
 
 const familyOf = (plan: Plan): Family<Plan> => families[plan.kind];

@@ -15,6 +15,11 @@ const LOG = [
   -0.0762179568,
 ];
 
+/** (atanh(s) - s) / s³ in powers of s², for |s| up to 0.1716. */
+const ATANH = [0.333333313, 0.200001672, 0.142686427, 0.117913];
+/** exp() is 0 and infinity past these. */
+const [LOG_LEAST, LOG_MOST] = [-104, 89];
+
 /** f(x) / x as a ratio of polynomials in x², up to the `limit` where f(x) rounds to 1. */
 interface Sigmoidal {
   readonly limit: number;
@@ -65,26 +70,90 @@ function ldexp(k: KernelBuilder, x: Register, n: Register): Register {
   return k.binary('fmul', k.binary('fmul', x, k.shift('shl', half, 23)), k.shift('shl', rest, 23));
 }
 
-export function exp(k: KernelBuilder, value: Vector): Register {
-  const x = clamp(k, value, -104, 89);
-  const n = k.unary('round', k.binary('fmul', x, Math.LOG2E));
-  const r = k.fma(n, -LN2_LOW, k.fma(n, -LN2_HIGH, x));
+/** exp(x + extra), for an x in the range of floats' logarithms and a small `extra`. */
+function expOfSum(k: KernelBuilder, x: Register, extra?: Register): Register {
+  const n = k.unary('round', k.binary('fmul', extra ? k.binary('fadd', x, extra) : x, Math.LOG2E));
+  const high = k.fma(n, -LN2_HIGH, x);
+  const r = k.fma(n, -LN2_LOW, extra ? k.binary('fadd', high, extra) : high);
   return ldexp(k, polynomial(k, r, EXP), n);
+}
+
+export const exp = (k: KernelBuilder, x: Vector): Register => expOfSum(k, clamp(k, x, LOG_LEAST, LOG_MOST));
+
+/** A positive, finite x as (1 + f) * 2^e, with 1 + f between √½ and √2. */
+function decompose(k: KernelBuilder, x: Register): { e: Register; f: Register } {
+  const subnormal = k.binary('flt', x, 2 ** -126);
+  const start = bits(floatBits(Math.SQRT1_2));
+  const shifted = k.binary('isub', k.select(subnormal, k.binary('fmul', x, 2 ** 23), x), start);
+  return {
+    e: k.binary('fsub', k.unary('toFloat', k.shift('sar', shifted, 23)), k.binary('and', subnormal, 23)),
+    f: k.binary('fsub', k.binary('iadd', k.binary('and', shifted, bits(0x7fffff)), start), 1),
+  };
+}
+
+/** `ordinary` where x is positive and finite, and its logarithm elsewhere. */
+function withSpecialLogs(k: KernelBuilder, x: Register, ordinary: Register): Register {
+  const special = k.select(k.binary('feq', x, 0), -Infinity, k.binary('or', x, k.binary('flt', x, 0)));
+  return k.select(k.binary('and', k.binary('flt', 0, x), k.binary('flt', x, Infinity)), ordinary, special);
 }
 
 export function log(k: KernelBuilder, value: Vector): Register {
   const x = k.hold(value);
-  const subnormal = k.binary('flt', x, 2 ** -126);
-  const normal = k.select(subnormal, k.binary('fmul', x, 2 ** 23), x);
-  // x = (1 + f) * 2^e
-  const start = bits(floatBits(Math.SQRT1_2));
-  const shifted = k.binary('isub', normal, start);
-  const e = k.binary('fsub', k.unary('toFloat', k.shift('sar', shifted, 23)), k.binary('and', subnormal, 23));
-  const f = k.binary('fsub', k.binary('iadd', k.binary('and', shifted, bits(0x7fffff)), start), 1);
+  const { e, f } = decompose(k, x);
   const small = k.fma(k.binary('fmul', f, f), polynomial(k, f, LOG), k.binary('fmul', e, LN2_LOW));
-  const result = k.fma(e, LN2_HIGH, k.binary('fadd', small, f));
-  const special = k.select(k.binary('feq', x, 0), -Infinity, k.binary('or', x, k.binary('flt', x, 0)));
-  return k.select(k.binary('and', k.binary('flt', 0, x), k.binary('flt', x, Infinity)), result, special);
+  return withSpecialLogs(k, x, k.fma(e, LN2_HIGH, k.binary('fadd', small, f)));
+}
+
+/** The leading 12 bits. The product of two such numbers is exact, with or without a fused multiply-add. */
+const head = (k: KernelBuilder, x: Register): Register => k.binary('and', x, bits(0xfffff000));
+
+/** log(x) as a head and a rest, to about 32 bits: an exponent multiplies its error by as much as 104. */
+function longLog(k: KernelBuilder, x: Register): { high: Register; low: Register } {
+  const { e, f } = decompose(k, x);
+  // log(1 + f) = 2 atanh(s), with s = f / (2 + f)
+  const inverse = k.binary('fdiv', 1, k.binary('fadd', f, 2));
+  const sHigh = head(k, k.binary('fmul', f, inverse));
+  const [fHigh, minusS] = [head(k, f), k.binary('xor', sHigh, SIGN)];
+  const left = k.fma(minusS, k.binary('fsub', f, fHigh), k.fma(minusS, fHigh, k.fma(minusS, 2, f)));
+  const sLow = k.binary('fmul', left, inverse);
+  const s = k.binary('fadd', sHigh, sLow);
+  const square = k.binary('fmul', s, s);
+  const rest = k.fma(
+    k.fma(k.binary('fmul', square, s), polynomial(k, square, ATANH), sLow),
+    2,
+    k.binary('fmul', e, LN2_LOW),
+  );
+  const whole = k.binary('fmul', e, LN2_HIGH);
+  const high = head(k, k.binary('fadd', k.fma(sHigh, 2, whole), rest));
+  return { high, low: k.binary('fadd', k.fma(sHigh, 2, k.binary('fsub', whole, high)), rest) };
+}
+
+/** With C's special cases. */
+export function pow(k: KernelBuilder, base: Vector, exponent: Vector): Register {
+  const [x, y] = [k.hold(base), k.hold(exponent)];
+  const size = k.binary('and', x, MAGNITUDE);
+  const { high, low } = longLog(k, size);
+  const rough = k.binary('fmul', y, withSpecialLogs(k, size, k.binary('fadd', high, low)));
+  const isInRange = k.binary('flt', k.binary('and', rough, MAGNITUDE), -LOG_LEAST);
+  const yHigh = head(k, y);
+  const extra = k.binary('and', k.fma(k.binary('fsub', y, yHigh), high, k.binary('fmul', y, low)), isInRange);
+  const power = expOfSum(
+    k,
+    k.select(isInRange, k.binary('fmul', yHigh, high), clamp(k, rough, LOG_LEAST, LOG_MOST)),
+    extra,
+  );
+
+  const isOne = k.binary('or', k.binary('feq', y, 0), k.binary('and', k.binary('feq', size, 1), k.binary('feq', y, y)));
+  const half = k.binary('fmul', y, 0.5);
+  const isWhole = k.binary('feq', k.unary('floor', y), y);
+  const isOdd = k.binary('and', isWhole, k.binary('fne', k.unary('floor', half), half));
+  const signed = k.binary(
+    'or',
+    k.select(k.binary('or', isOne, k.binary('feq', x, 1)), 1, power),
+    k.binary('and', k.binary('and', x, SIGN), isOdd),
+  );
+  const isNegative = k.binary('and', k.binary('flt', x, 0), k.binary('flt', size, Infinity));
+  return k.select(isWhole, signed, k.binary('or', signed, isNegative));
 }
 
 function sigmoidal(k: KernelBuilder, value: Vector, { limit, above, below }: Sigmoidal): Register {

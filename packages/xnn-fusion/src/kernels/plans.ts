@@ -106,6 +106,11 @@ export interface GatherPlan {
   readonly block: number;
 }
 
-export type Plan = MapPlan | TilePlan | GatherPlan;
+/** Moves bytes to a lower address, a fixed number for each item. Its caller counts the items, and runs them in order. */
+export interface SlidePlan {
+  readonly kind: 'slide';
+}
+
+export type Plan = MapPlan | TilePlan | GatherPlan | SlidePlan;
 
 export const argsOf = (term: Term): readonly number[] => ('args' in term ? term.args : []);

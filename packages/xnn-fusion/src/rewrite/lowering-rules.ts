@@ -5,6 +5,7 @@ import {
   broadcast,
   convert,
   dot,
+  literal,
   map,
   padAxis,
   reduce,
@@ -15,6 +16,7 @@ import {
 } from '../graph/primitives.js';
 import { range } from '../graph/shape.js';
 import { identityOf } from '../interpreter/ops.js';
+import { fitsLane } from '../kernels/lanes.js';
 import { type Rule, rule } from './pass.js';
 
 /** Past this much padding, the tiles along the border, which each have code of their own, are too many or too large. */
@@ -64,6 +66,16 @@ export const loweringRules: readonly Rule[] = [
     if (!isInteger(dtype) || bytesOf(dtype) >= 4) return undefined;
     const pooled = context.rewrite(makeNode(op, [convert(x, 'i32')], 'i32', shape));
     return convert(op.fn === 'max' ? map('max', [pooled, scalar(identityOf('max', dtype), 'i32')]) : pooled, dtype);
+  }),
+
+  // topIndices(x, 1) -> min(position, where x is its maximum or NaN)
+  rule('position of the maximum', ['topIndices'], ({ inputs: [x], shape }) => {
+    const axis = shape.length - 1;
+    if (shape[axis] !== 1 || !fitsLane(x.dtype) || x.dtype === 'bool') return undefined;
+    const length = x.shape[axis];
+    const isBest = map('or', [map('equal', [x, reduce('max', x, [axis])]), map('not', [map('equal', [x, x])])]);
+    const positions = literal({ dtype: 'i32', shape: [length], data: Int32Array.from(range(length)) });
+    return reduce('min', map('select', [isBest, positions, scalar(length, 'i32')]), [axis]);
   }),
 
   // dot(rows, one column) -> sum(rows * column), which runs along the rows as they lie

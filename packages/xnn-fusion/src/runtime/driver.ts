@@ -4,8 +4,18 @@ import { HeddleError } from '@heddle/types';
 import { arrayOf, bytesOf } from '../graph/dtype.js';
 import { computeOp, indexOutOfRange } from '../interpreter/ops.js';
 import { asStrided, copyStrided } from '../interpreter/strided.js';
+import { runBands, startChain } from './chain.js';
 import { clientOf, type HeapClient } from './heap-client.js';
-import { frameLayout, type InterpretedStep, type KernelStep, type Program } from './program.js';
+import {
+  type ChainStep,
+  FRAME_SLOTS,
+  frameArguments,
+  type InterpretedStep,
+  type KernelStep,
+  type Program,
+  type ProgramStep,
+  setArgument,
+} from './program.js';
 import { domain } from './tracing.js';
 
 /** This module, which the build also ships under the same name beside the package's entry. */
@@ -23,15 +33,33 @@ export interface Run {
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
 // starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
-const [IS_WASM, CODE, ARGS, PROGRAM, STEP, NOTICE_WORDS] = [0, 1, 2, 3, 4, 5];
+const [PROGRAM, STEP, FRAME, NOTICE_WORDS] = [0, 1, 2, 3];
+
+function runPart(
+  client: HeapClient,
+  program: Program,
+  step: ProgramStep,
+  frame: number,
+  thread: number,
+  begin: number,
+  end: number,
+): void {
+  const call = client.caller(program.engine);
+  if (step.kind === 'kernel') call(step.code, frame + frameArguments(program), begin, end);
+  else if (step.kind === 'chain') runBands(client.words, (frame + FRAME_SLOTS) / 4, step, call, thread, begin, end);
+}
 
 /** The body of the parallel loop. */
 export function runItems(begin: number, end: number, memory: WebAssembly.Memory, notice: Uint32Array): void {
   const client = clientOf(memory);
-  const isTraced = domain.isTraced('items') && participantIndex() > 0;
-  const step = isTraced ? client.programAt(notice[PROGRAM]).steps[notice[STEP]] : undefined;
-  const scope = step && domain.scope('items', { label: step.name, detail: step.origins });
-  client.caller(notice[IS_WASM] ? 'wasm' : 'native')(notice[CODE], notice[ARGS], begin, end);
+  const program = client.programAt(notice[PROGRAM]);
+  const step = program.steps[notice[STEP]];
+  const thread = participantIndex();
+  const scope =
+    thread > 0 && domain.isTraced('items')
+      ? domain.scope('items', { label: step.name, detail: step.origins })
+      : undefined;
+  runPart(client, program, step, notice[FRAME], thread, begin, end);
   scope?.end();
 }
 
@@ -52,40 +80,45 @@ function interpret({ buffer, words }: HeapClient, { op, types }: InterpretedStep
   const operands = types.map((type, i) => {
     const bytes = bytesOf(type.dtype);
     const data = new (arrayOf(type.dtype))(buffer, 0, buffer.byteLength / bytes);
-    return { ...type, data, offset: words[args / 4 + i] / bytes };
+    return { ...type, data, offset: words[args / 4 + 2 * i] / bytes };
   });
   const output = operands[operands.length - 1];
   copyStrided(output, asStrided(computeOp(op, operands.slice(0, -1), output)));
 }
 
-function runKernel(
-  client: HeapClient,
-  run: Run,
-  step: KernelStep,
-  index: number,
-  args: number,
-  pool: Pool | undefined,
-): void {
+/** Runs a step's items, on as many threads as they are worth. */
+function shareOut(client: HeapClient, run: Run, index: number, threads: number, pool: Pool | undefined): void {
+  const step = run.program.steps[index] as KernelStep | ChainStep;
+  if (threads === 1 || step.items <= step.grain) return runPart(client, run.program, step, run.frame, 0, 0, step.items);
+  const { loop, notice } = crewOf(client, pool ?? getThreadPool());
+  notice[PROGRAM] = run.address;
+  notice[STEP] = index;
+  notice[FRAME] = run.frame;
+  loop.runSync(step.items, { threads, grain: step.grain });
+}
+
+function runStep(client: HeapClient, run: Run, index: number, pool: Pool | undefined): void {
+  const { program, frame, threads } = run;
   const { words } = client;
-  const fault = run.frame / 4;
-  if (step.canFault) {
-    words[args / 4 + step.operands.length / 2] = run.frame;
-    words[fault + 2] = 0;
+  const step = program.steps[index];
+  const slots = (frame + FRAME_SLOTS) / 4;
+  if (step.kind === 'chain') {
+    startChain(words, slots, step);
+    return shareOut(client, run, index, Math.min(threads, step.threads), pool);
   }
-  if (run.threads > 1 && step.items > step.grain) {
-    const { loop, notice } = crewOf(client, pool ?? getThreadPool());
-    notice[IS_WASM] = +(run.program.engine === 'wasm');
-    notice[CODE] = step.code;
-    notice[ARGS] = args;
-    notice[PROGRAM] = run.address;
-    notice[STEP] = index;
-    loop.runSync(step.items, { threads: run.threads, grain: step.grain });
-  } else {
-    client.caller(run.program.engine)(step.code, args, 0, step.items);
-  }
-  if (step.canFault && words[fault + 2] !== 0) {
-    throw indexOutOfRange(new BigInt64Array(client.buffer, run.frame, 1)[0], words[fault + 2] - 1);
-  }
+  const { operands } = step;
+  const args = frame + frameArguments(program);
+  for (let i = 0; i < operands.length; i += 2)
+    setArgument(words, args, i / 2, words[slots + operands[i]] + operands[i + 1]);
+  if (step.kind === 'interpreted') return interpret(client, step, args);
+  if (!step.canFault) return shareOut(client, run, index, threads, pool);
+
+  const sizePlusOne = frame / 4 + 2;
+  words[sizePlusOne] = 0;
+  setArgument(words, args, operands.length / 2, frame);
+  shareOut(client, run, index, threads, pool);
+  if (words[sizePlusOne] !== 0)
+    throw indexOutOfRange(new BigInt64Array(client.buffer, frame, 1)[0], words[sizePlusOne] - 1);
 }
 
 export function abortError(name: string, signal: AbortSignal): HeddleError {
@@ -94,29 +127,18 @@ export function abortError(name: string, signal: AbortSignal): HeddleError {
 
 /** Runs every step on this thread, with the help of `pool`, or else of the default pool. */
 export function drive(client: HeapClient, run: Run, pool?: Pool): void {
-  const { program, frame, signal } = run;
-  const { words } = client;
-  const layout = frameLayout(program);
-  const slots = (frame + layout.slots) / 4;
-  const args = frame + layout.args;
+  const { program, signal } = run;
   const isTraced = domain.isTraced('kernel');
   const whole = domain.isTraced('run') ? domain.scope('run', { label: program.name }) : undefined;
   let scope;
   try {
     for (let index = 0; index < program.steps.length; index++) {
       if (signal?.aborted) throw abortError(program.name, signal);
-      const step = program.steps[index];
-      const { operands } = step;
-      for (let i = 0, word = args / 4; i < operands.length; i += 2)
-        words[word++] = words[slots + operands[i]] + operands[i + 1];
-      if (isTraced)
-        scope = domain.scope('kernel', {
-          label: step.name,
-          detail: step.origins,
-          attributes: [step.flops, step.bytes],
-        });
-      if (step.kind === 'kernel') runKernel(client, run, step, index, args, pool);
-      else interpret(client, step, args);
+      if (isTraced) {
+        const { name, origins, flops, bytes } = program.steps[index];
+        scope = domain.scope('kernel', { label: name, detail: origins, attributes: [flops, bytes] });
+      }
+      runStep(client, run, index, pool);
       scope?.end();
     }
   } catch (error) {

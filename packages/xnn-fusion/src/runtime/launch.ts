@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { abortError, drive, driveTaskHandle } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
-import { frameLayout, type Program, Slot } from './program.js';
+import { FRAME_SLOTS, frameScratch, type Program, Slot } from './program.js';
 
 /** A program whose code, weights and JSON lie in the heap. */
 export interface LoadedProgram {
@@ -26,11 +26,11 @@ const TURN_MS = 2;
 
 function openFrame(program: Program, externals: readonly number[]): HeapBlock {
   const heap = getHeap();
-  const layout = frameLayout(program);
-  const block = heap.allocate(layout.scratch + program.scratchBytes, 'scratch');
-  const slots = (addressOf(block) + layout.slots) / 4;
+  const scratch = frameScratch(program);
+  const block = heap.allocate(scratch + program.scratchBytes, 'scratch');
+  const slots = (addressOf(block) + FRAME_SLOTS) / 4;
   heap.words[slots + Slot.absolute] = 0;
-  heap.words[slots + Slot.scratch] = addressOf(block) + layout.scratch;
+  heap.words[slots + Slot.scratch] = addressOf(block) + scratch;
   for (let i = 0; i < externals.length; i++) heap.words[slots + Slot.firstExternal + i] = externals[i];
   return block;
 }
@@ -45,8 +45,7 @@ export function launchSync(
   options: LaunchOptions,
 ): void {
   // A program with nothing to share out does not start the pool.
-  const isParallel = program.steps.some((step) => step.kind === 'kernel' && step.items > step.grain);
-  const threads = isParallel ? threadCount(options) : 1;
+  const threads = program.isParallel ? threadCount(options) : 1;
   const block = openFrame(program, externals);
   try {
     drive(

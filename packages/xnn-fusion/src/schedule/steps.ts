@@ -36,10 +36,27 @@ export function reviewed({ buffer, dtype }: View, shape: View['shape'], { offset
 
 export const byteOffsetOf = ({ offset, dtype }: View): number => offset * bytesOf(dtype);
 
-/** One kernel, or one op for the interpreter. */
+/** Kernels that run band by band. Ranges are a start and an end for each band, in turn. */
+export interface Chain {
+  readonly kind: 'chain';
+  readonly links: readonly Step[];
+  readonly bands: number;
+  /** The ranges of items that each link must have run. */
+  readonly items: readonly (readonly number[])[];
+  /** The buffers that never exist whole: where in a thread's area each one's window is, and the ranges that it holds. */
+  readonly windows: readonly {
+    readonly buffer: ScratchBuffer;
+    readonly offset: number;
+    readonly bytes: readonly number[];
+  }[];
+  readonly threads: number;
+  readonly threadBytes: number;
+}
+
+/** One kernel, a chain of them, or one op for the interpreter. */
 export interface Step {
-  readonly work: Plan | { readonly kind: 'interpret'; readonly op: ComputeOp };
-  /** A kernel's arguments, or the op's inputs and then its output. */
+  readonly work: Plan | Chain | { readonly kind: 'interpret'; readonly op: ComputeOp };
+  /** A kernel's arguments; a chain's areas and then all outside its windows; or the op's inputs and then its output. */
   readonly operands: readonly View[];
   /** What it computes, for its name. */
   readonly nodes: readonly Node[];

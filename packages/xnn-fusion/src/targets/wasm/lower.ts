@@ -166,6 +166,8 @@ class Lowering {
         this.#vector(sources[0]);
         w.constant(detail);
         return w.simd(shifts[op]);
+      case 'any':
+        return this.#apply('v128.any_true', sources);
       case 'swap':
         this.#apply('i8x16.shuffle', [sources[0], sources[0]]);
         for (let byte = 0; byte < 16; byte++) w.byte(byte ^ (4 * detail));
@@ -185,7 +187,7 @@ class Lowering {
         return w.op('local.get', ITEM);
       case 'argument':
         w.op('local.get', ARGUMENTS);
-        return this.#access('i32.load', 4 * detail);
+        return this.#access('i32.load', 8 * detail);
       case 'set':
         return this.#int(sources[0]);
       case 'add':

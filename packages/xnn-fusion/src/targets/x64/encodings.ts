@@ -66,6 +66,9 @@ export const vectorEncodings = {
   vgatherdps: of(2, 1, 0x92, 'element'),
   /** From a general register. */
   kmovw: of(1, 0, 0x92),
+  /** To a general register. */
+  kmovwOut: of(1, 0, 0x93),
+  vmovmskps: of(1, 0, 0x50),
 } satisfies Record<string, Encoding>;
 
 export type Mnemonic = keyof typeof vectorEncodings;

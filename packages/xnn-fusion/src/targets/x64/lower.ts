@@ -149,6 +149,8 @@ class Lowering {
       }
       case 'select':
         return unit.select(to, first, this.#place(sources[1]) as number, this.#place(sources[2]));
+      case 'any':
+        return unit.any(to, first);
       case 'swap':
         return unit.swap(to, first, detail);
       case 'shl':
@@ -175,7 +177,7 @@ class Lowering {
         return a.mov(to, this.#fromCaller('item'));
       case 'argument':
         a.mov(to, this.#fromCaller('arguments'));
-        a.mov32(to, { base: to, offset: 4 * detail });
+        a.mov(to, { base: to, offset: 8 * detail });
         return a.combine('add', to, this.#fromCaller('heap'));
       case 'set':
         return sources[0].kind === 'literal' ? a.movImmediate(to, sources[0].lanes[0]) : a.mov(to, first);

@@ -22,6 +22,8 @@ export abstract class VectorUnit {
   abstract literal(lanes: readonly number[]): Address;
   abstract compare(mnemonic: Mnemonic, to: number, a: number, b: Place, predicate?: number): void;
   abstract select(to: number, mask: number, clear: number, set: Place): void;
+  /** `to` is a general register. */
+  abstract any(to: number, mask: number): void;
   abstract gather(to: number, from: Address, mask: number): void;
   abstract store(to: Address, from: number, shape: StoreShape): void;
   /** Swaps neighbouring groups of 4 or 8 lanes. */
@@ -76,6 +78,10 @@ export class Avx2Unit extends VectorUnit {
     this.op('vblendvps', to, clear, set, mask << 4);
   }
 
+  any(to: number, mask: number): void {
+    this.op('vmovmskps', to, 0, mask);
+  }
+
   gather(to: number, from: Address, mask: number): void {
     this.op('vgatherdps', to, mask, from);
   }
@@ -117,6 +123,11 @@ export class Avx512Unit extends VectorUnit {
   select(to: number, mask: number, clear: number, set: Place): void {
     this.op('vpmovd2m', CONDITION, 0, mask);
     this.a.vector('vblendmps', to, clear, set, { ...this.whole, mask: CONDITION });
+  }
+
+  any(to: number, mask: number): void {
+    this.op('vpmovd2m', CONDITION, 0, mask);
+    this.a.vector('kmovwOut', to, 0, CONDITION, xmm);
   }
 
   gather(to: number, from: Address, mask: number): void {

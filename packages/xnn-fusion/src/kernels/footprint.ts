@@ -1,0 +1,80 @@
+// Which bytes of an operand each work item touches. Bounds may be wider than the truth, never narrower.
+import { bytesOf } from '../graph/dtype.js';
+import { mapGrid } from './map-kernel.js';
+import type { MapPlan, TilePlan } from './plans.js';
+import { tileGrid } from './tile-kernel.js';
+
+/** An item at a position of the grid touches `low` up to `high`, moved by that position times `steps`. */
+export interface Footprint {
+  readonly grid: readonly number[];
+  readonly steps: readonly number[];
+  readonly low: number;
+  readonly high: number;
+}
+
+/** `spans` are the distances from the first position to the last along each axis that an item covers. */
+function footprint(grid: number[], steps: number[], spans: readonly number[], elementBytes: number): Footprint {
+  const sum = (pick: (a: number, b: number) => number): number =>
+    spans.reduce((total, span) => total + pick(span, 0), 0);
+  return { grid, steps, low: sum(Math.min), high: sum(Math.max) + elementBytes };
+}
+
+function ofMap(plan: MapPlan, operand: number, lanes: number): Footprint {
+  const { kept, reduced, vector, split, block, unroll } = plan;
+  const [cut, ...inner] = [...kept.slice(split), vector];
+  const length = split < kept.length ? block : block * unroll * lanes;
+  const steps = [...kept.slice(0, split).map(({ strides }) => strides[operand]), cut.strides[operand] * length];
+  const covered = [{ ...cut, size: Math.min(length, cut.size) }, ...inner, ...reduced];
+  const spans = covered.map(({ size, strides }) => (size - 1) * strides[operand]);
+  return footprint(mapGrid(plan, lanes), steps, spans, bytesOf(plan.operands[operand]));
+}
+
+function ofTile(plan: TilePlan, operand: number, lanes: number): Footprint {
+  const { outer, lines, rows, columns, tile, item, input, window } = plan;
+  const [rowCount, columnCount] = [tile.rows * item.rowTiles, tile.vectors * lanes * item.columnTiles];
+  const [rowStride, columnStride] = [rows.strides[operand], columns.strides[operand]];
+  const steps = [
+    ...[...outer, lines].map(({ strides }) => strides[operand]),
+    rowCount * rowStride,
+    columnCount * columnStride,
+  ];
+  const spans = [
+    (Math.min(rowCount, rows.size) - 1) * rowStride,
+    (Math.min(columnCount, columns.size) - 1) * columnStride,
+  ];
+  if (operand === 0) {
+    const reach = ({ size, dilation, before }: TilePlan['window'][0], stride: number): number[] => [
+      -before * stride,
+      ((size - 1) * dilation - before) * stride,
+    ];
+    spans.push((plan.depth - 1) * input.depthStride, ...reach(window[0], input.lineStride));
+    // An item that takes whole lines reads nothing of their neighbours, though its padding would reach them.
+    if (rowCount >= rows.size) spans[0] = (input.rows - 1) * input.rowStride;
+    else spans.push(...reach(window[1], input.rowStride));
+  }
+  return footprint(tileGrid(plan, lanes), steps, spans, bytesOf(plan.operands[operand]));
+}
+
+/** An operand's footprint, if it never moves backward from one item to the next. */
+export function streamOf(plan: MapPlan | TilePlan, operand: number, lanes: number): Footprint | undefined {
+  if (plan.kind === 'tile' && plan.columnsFirst) return undefined;
+  // A pooling has no weights, and is given its input in their place.
+  if (plan.kind === 'tile' && operand === 1)
+    return plan.core === 'max' || plan.core === 'sum' ? streamOf(plan, 0, lanes) : undefined;
+  const found = plan.kind === 'map' ? ofMap(plan, operand, lanes) : ofTile(plan, operand, lanes);
+  for (let axis = found.grid.length - 1, travelled = 0; axis >= 0; axis--) {
+    if (found.grid[axis] > 1 && found.steps[axis] < travelled) return undefined;
+    travelled += (found.grid[axis] - 1) * found.steps[axis];
+  }
+  return found;
+}
+
+/** How far an item's bytes lie from the first item's. */
+export function shiftOf({ grid, steps }: Footprint, item: number): number {
+  let shift = 0;
+  for (let axis = grid.length - 1; axis >= 0; axis--) {
+    shift += (item % grid[axis]) * steps[axis];
+    item = Math.floor(item / grid[axis]);
+  }
+  return shift;
+}

@@ -1,0 +1,193 @@
+// Loop fusion: runs a chain of kernels band by band, so that what passes between them stays in a small window in the
+// cache. The kernels are the usual ones, and so are their results.
+import { countItems } from '../kernels/emit.js';
+import { streamOf } from '../kernels/footprint.js';
+import type { Machine } from '../ir/instructions.js';
+import type { MapPlan, TilePlan } from '../kernels/plans.js';
+import { chainHeaderBytes, SLIDE_BYTES } from '../runtime/program.js';
+import { inferBands, type Ranges, type Stream } from './bands.js';
+import { type Buffer, byteOffsetOf, type Chain, type ScratchBuffer, scratchView, type Step } from './steps.js';
+
+export interface ChainOptions {
+  readonly machine: Machine;
+  /** How many threads get windows of their own. */
+  readonly threads: number;
+  /** Whether to chain wherever it saves memory, and not only where it should be faster. */
+  readonly always: boolean;
+}
+
+type Link = Step & { readonly work: MapPlan | TilePlan };
+
+/** What one band adds to the windows, together. */
+const BAND_BYTES = 192 * 1024;
+/** A smaller intermediate stays in the second-level cache anyway. */
+const LARGE_BYTES = 512 * 1024;
+/** Windows and weights past this would push each other out of that cache. */
+const CACHED_BYTES = 768 * 1024;
+/** Each thread that starts in the middle computes the halo of its first band again. */
+const MOST_REPEATED_WORK = 0.03;
+/** The fewest bands for each thread: for an even finish, and for windows that are a small part of their buffers. */
+const BANDS_PER_THREAD = { faster: 4, smaller: 16 };
+const MOST_LINKS = 12;
+
+const isLink = (step: Step): step is Link => step.work.kind === 'map' || step.work.kind === 'tile';
+const total = <T>(list: readonly T[], of: (item: T) => number): number => list.reduce((sum, item) => sum + of(item), 0);
+
+function writes({ work, operands }: Step, operand: number): boolean {
+  if (work.kind !== 'map' && work.kind !== 'tile') return operand === operands.length - 1;
+  const stores = work.kind === 'map' ? [...work.stores, ...work.phases.flatMap((phase) => phase.stores)] : work.stores;
+  return stores.some((store) => store.operand === operand);
+}
+
+const outputsOf = (step: Step): Buffer[] => step.operands.filter((_, i) => writes(step, i)).map(({ buffer }) => buffer);
+
+function weightBytesOf({ work }: Link): number {
+  if (work.kind === 'map' || work.outer.some(({ strides }) => strides[1] !== 0)) return 0;
+  return work.window[0].size * work.window[1].size * work.depth * work.columns.size * 4;
+}
+
+/** The same kernel with its items in the order of its rows. */
+function byRows(link: Link): Link {
+  const { work } = link;
+  if (work.kind === 'map' || !work.columnsFirst) return link;
+  return { ...link, work: { ...work, columnsFirst: false, item: { ...work.item, columnTiles: work.columns.size } } };
+}
+
+function streamsOf(link: Link, passed: ReadonlySet<Buffer>, lanes: number): (Stream | undefined)[] {
+  return link.operands.flatMap((view, i) => {
+    if (!passed.has(view.buffer)) return [];
+    const found = streamOf(link.work, i, lanes);
+    const at = byteOffsetOf(view);
+    return (
+      found && { ...found, low: found.low + at, high: found.high + at, buffer: view.buffer, writes: writes(link, i) }
+    );
+  });
+}
+
+function layOutWindows(buffers: readonly ScratchBuffer[], ranges: ReadonlyMap<Buffer, Ranges>, start: number) {
+  let end = start;
+  const windows = buffers.map((buffer) => {
+    // Whole cache lines keep the buffer's alignment as the window slides.
+    const bytes = (ranges.get(buffer) as Ranges).map(
+      (at, i) => 64 * (i % 2 ? Math.ceil(at / 64) : Math.floor(at / 64)),
+    );
+    const offset = end;
+    end += bytes.reduce((most, at, i) => (i % 2 ? Math.max(most, at - bytes[i - 1]) : most), 0) + SLIDE_BYTES;
+    return { buffer, offset, bytes };
+  });
+  return { windows, threadBytes: end };
+}
+
+/** The chain of these links, if it can be run and is worth it. `isPrivate` tells the buffers that nothing else uses. */
+function planChain(
+  links: readonly Link[],
+  isPrivate: (buffer: Buffer) => buffer is ScratchBuffer,
+  options: ChainOptions,
+): Chain | undefined {
+  const { machine, always } = options;
+  const early = links.slice(0, -1);
+  // Two threads may run the same item of an early link. That is harmless, unless it parks values in a shared output.
+  if (
+    early.some((link) => link.work.kind === 'map' && link.work.phases.length > 1 && !outputsOf(link).every(isPrivate))
+  )
+    return undefined;
+  const passed = new Set(
+    early
+      .flatMap(outputsOf)
+      .filter((buffer) =>
+        links.some((link) => link.operands.some((view, i) => view.buffer === buffer && !writes(link, i))),
+      ),
+  );
+  const streams = links.map((link) => streamsOf(link, passed, machine.lanes));
+  if (streams.some((list) => list.includes(undefined))) return undefined;
+
+  const hidden = [...passed].filter(isPrivate);
+  const hiddenBytes = total(hidden, (buffer) => buffer.bytes);
+  const fewest = BANDS_PER_THREAD[always ? 'smaller' : 'faster'] * options.threads;
+  const bands = Math.min(
+    Math.max(Math.ceil(hiddenBytes / BAND_BYTES), fewest),
+    countItems(links[links.length - 1].work, machine),
+  );
+  const threads = Math.min(options.threads, bands);
+  const { items, bytes } = inferBands(streams as Stream[][], bands);
+  const { windows, threadBytes } = layOutWindows(
+    hidden,
+    bytes,
+    chainHeaderBytes(Math.max(...links.map((link) => link.operands.length))),
+  );
+  const chain: Chain = { kind: 'chain', links, bands, items, windows, threads, threadBytes };
+  if (always) return threads * threadBytes < hiddenBytes ? chain : undefined;
+
+  const middle = 2 * (bands >> 1);
+  const repeated = links.reduce(
+    (sum, link, i) =>
+      sum + (link.cycles * Math.max(items[i][middle - 1] - items[i][middle], 0)) / countItems(link.work, machine),
+    0,
+  );
+  const isFaster =
+    bands >= fewest &&
+    threadBytes + total(links, weightBytesOf) <= CACHED_BYTES &&
+    repeated * 2 * (threads - 1) <= MOST_REPEATED_WORK * total(links, (link) => link.cycles);
+  return isFaster ? chain : undefined;
+}
+
+function asStep(chain: Chain): Step {
+  const { links, windows, threads, threadBytes } = chain;
+  const outside = links
+    .flatMap((link) => link.operands)
+    .filter((view) => !windows.some(({ buffer }) => buffer === view.buffer));
+  return {
+    work: chain,
+    operands: [scratchView({ dtype: 'u8', shape: [threads * threadBytes] }), ...outside],
+    nodes: links.flatMap((link) => link.nodes),
+    flops: total(links, (link) => link.flops),
+    cycles: total(links, (link) => link.cycles),
+  };
+}
+
+/** Grows each chain backward from its last kernel. A kernel that joins is put off until then. */
+export function formChains(steps: readonly Step[], options: ChainOptions): Step[] {
+  const least = options.always ? 0 : LARGE_BYTES;
+  const isLarge = (buffer: Buffer): boolean => buffer.kind === 'scratch' && buffer.bytes >= least;
+  if (!steps.some(({ operands }) => operands.some(({ buffer }) => isLarge(buffer)))) return [...steps];
+  const users = new Map<Buffer, number[]>();
+  steps.forEach(({ operands }, i) =>
+    operands.forEach(({ buffer }) => users.set(buffer, [...(users.get(buffer) ?? []), i])),
+  );
+  const usersOf = (buffer: Buffer): number[] => users.get(buffer) as number[];
+  const linkAt = (i: number): Link => (options.always ? byRows(steps[i] as Link) : (steps[i] as Link));
+
+  const taken = new Set<number>();
+  const grow = (members: readonly number[]): [number[], Chain] | undefined => {
+    const last = members[members.length - 1];
+    const makers = members.flatMap((i) =>
+      steps[i].operands.flatMap(({ buffer }) => (isLarge(buffer) ? usersOf(buffer)[0] : [])),
+    );
+    for (const first of [...new Set(makers)]
+      .filter((i) => i < members[0] && !taken.has(i) && isLink(steps[i]))
+      .sort((a, b) => b - a)) {
+      const grown = [first, ...members];
+      const isPrivate = (buffer: Buffer): buffer is ScratchBuffer =>
+        buffer.kind === 'scratch' && usersOf(buffer).every((i) => grown.includes(i));
+      const outputs = outputsOf(steps[first]);
+      const canWait = outputs.every((buffer) =>
+        usersOf(buffer).every((i) => i < first || i > last || grown.includes(i)),
+      );
+      const chain = canWait && outputs.some(isPrivate) ? planChain(grown.map(linkAt), isPrivate, options) : undefined;
+      if (chain) return [grown, chain];
+    }
+    return undefined;
+  };
+
+  const result: Step[] = [];
+  for (let last = steps.length - 1; last >= 0; last--) {
+    if (taken.has(last)) continue;
+    let members = [last];
+    let chain: Chain | undefined;
+    for (let grown; isLink(steps[last]) && members.length < MOST_LINKS && (grown = grow(members));)
+      [members, chain] = grown;
+    for (const i of members) taken.add(i);
+    result.push(chain ? asStep(chain) : steps[last]);
+  }
+  return result.reverse();
+}
