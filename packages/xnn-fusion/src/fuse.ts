@@ -4,7 +4,7 @@ import { type Binding, checkCount, Fusion, type FusionOptions, type Subgraph, ty
 import { checkDataType } from './graph/dtype.js';
 import { type Elements, toTensorData } from './graph/host-data.js';
 import type { Value } from './graph/node.js';
-import { invalid } from './graph/shape.js';
+import { checkType, invalid, sameList } from './graph/shape.js';
 import { threadCount } from './runtime/launch.js';
 import { type Access, Storage } from './runtime/storage.js';
 import type { TargetChoice } from './targets/targets.js';
@@ -36,6 +36,15 @@ export type Results<Values extends Built> = Values extends Value
   ? Tensor
   : { -readonly [Index in keyof Values]: Tensor };
 
+/** One input for each value that a builder takes. */
+export type Inputs<Parameters extends readonly Value[]> = { readonly [Index in keyof Parameters]: Input };
+
+/** An input's type and shape without its elements. */
+interface InputType {
+  readonly shape: Shape;
+  readonly dtype?: DataType;
+}
+
 const DEFAULT_CACHED_SHAPES = 32;
 
 const whole = (storage: Storage, writes: boolean): Access => ({ storage, begin: 0, end: storage.bytes, writes });
@@ -48,6 +57,28 @@ function checkInput(input: Input, what: string): Tensor | Constant | TensorData 
   return toTensorData(input.data, input.shape, input.dtype, what);
 }
 
+const bindingOf = (input: TensorType): Binding =>
+  input instanceof Tensor || input instanceof Constant
+    ? { type: input.storage().type, captured: input instanceof Constant ? input.storage() : undefined }
+    : { type: { dtype: input.dtype, shape: [...input.shape] } };
+
+/** Whether these are tensors and constants that the bindings were made for, or could have been. */
+function fitBindings(inputs: readonly Input[], bindings: readonly Binding[]): boolean {
+  if (!Array.isArray(inputs) || inputs.length !== bindings.length) return false;
+  for (let i = 0; i < bindings.length; i++) {
+    const input: unknown = inputs[i];
+    const { type, captured } = bindings[i];
+    if (captured) {
+      if (!(input instanceof Constant) || input.storage() !== captured) return false;
+    } else {
+      if (!(input instanceof Tensor)) return false;
+      const given = input.storage().type;
+      if (given !== type && !(given.dtype === type.dtype && sameList(given.shape, type.shape))) return false;
+    }
+  }
+  return true;
+}
+
 /** One call's memory: the accesses of the run, and the storages that were made for it. */
 interface Call {
   readonly variant: Variant;
@@ -57,9 +88,11 @@ interface Call {
 }
 
 /** A function on tensors, made by `fuse`. The caller owns the tensors that it returns. */
-export class Fused<Values extends Built = Built> implements Disposable {
+export class Fused<Values extends Built = Built, Parameters extends readonly Value[] = Value[]> implements Disposable {
   readonly #fusion: Fusion;
   readonly #build: (g: Subgraph, ...inputs: Value[]) => Values;
+  /** The inputs of the latest call and their key, so that a call like it need not make the key again. */
+  #latest: { readonly bindings: readonly Binding[]; readonly key: string } | undefined;
 
   /** @internal */
   constructor(build: (g: Subgraph, ...inputs: Value[]) => Values, options: FuseOptions) {
@@ -80,7 +113,7 @@ export class Fused<Values extends Built = Built> implements Disposable {
   }
 
   /** Runs on the thread pool, and leaves the event loop free. An abort stops it before its next kernel. */
-  async run(inputs: readonly Input[], { signal }: { signal?: AbortSignal } = {}): Promise<Results<Values>> {
+  async run(inputs: Inputs<Parameters>, { signal }: { signal?: AbortSignal } = {}): Promise<Results<Values>> {
     const call = this.#prepare(inputs);
     try {
       await call.variant.executable.run(call.accesses, { threads: this.#fusion.threads, signal });
@@ -91,7 +124,9 @@ export class Fused<Values extends Built = Built> implements Disposable {
   }
 
   /** Runs on this thread, with the pool's help. */
-  runSync(inputs: readonly Input[]): Results<Values> {
+  runSync(inputs: Inputs<Parameters>): Results<Values> {
+    const variant = this.#latestFor(inputs);
+    if (variant && !variant.returnsList) return this.#runOne(variant, inputs) as Results<Values>;
     const call = this.#prepare(inputs);
     try {
       call.variant.executable.runSync(call.accesses, this.#fusion);
@@ -102,12 +137,14 @@ export class Fused<Values extends Built = Built> implements Disposable {
   }
 
   /** Compiles for these inputs without running, and tells the kernels and the memory plan. A shape alone will do as an input. */
-  explain(inputs: readonly (Input | { readonly shape: Shape; readonly dtype?: DataType })[]): Explanation {
-    const types = this.#each(inputs, (input, what) =>
-      input instanceof Tensor || input instanceof Constant || 'data' in input
-        ? checkInput(input, what)
-        : { dtype: checkDataType(input.dtype ?? 'f32'), shape: input.shape },
-    );
+  explain(inputs: { readonly [Index in keyof Parameters]: Input | InputType }): Explanation {
+    const types = this.#each<Input | InputType, TensorType>(inputs, (input, what) => {
+      if (input?.shape === undefined || input instanceof Tensor || input instanceof Constant || 'data' in input)
+        return checkInput(input as Input, what);
+      const type = { dtype: checkDataType(input.dtype ?? 'f32'), shape: input.shape };
+      checkType(type, what);
+      return type;
+    });
     return this.#variantFor(types).executable.explain();
   }
 
@@ -128,22 +165,44 @@ export class Fused<Values extends Built = Built> implements Disposable {
     return inputs.map((input, i) => check(input, `Input ${i} of ${name}`));
   }
 
+  #latestFor(inputs: readonly Input[]): Variant | undefined {
+    const latest = this.#latest;
+    return latest && fitBindings(inputs, latest.bindings) ? this.#fusion.cached(latest.key) : undefined;
+  }
+
+  /** The short way, for one result and inputs that are already in the heap. */
+  #runOne({ executable }: Variant, inputs: readonly Input[]): Tensor {
+    const addresses: number[] = [];
+    for (let i = 0; i < inputs.length; i++) {
+      const input = inputs[i];
+      if (!(input instanceof Tensor)) continue;
+      const storage = input.storage();
+      storage.checkIdle(0, storage.bytes, false, this.#fusion.name);
+      addresses.push(storage.address);
+    }
+    const result = new Storage(executable.resultTypes[0], 'result', executable.resultBytes[0]);
+    addresses.push(result.address);
+    try {
+      executable.runSyncAt(addresses, this.#fusion);
+    } catch (error) {
+      result.dispose();
+      throw error;
+    }
+    return new Tensor(result);
+  }
+
   #variantFor(inputs: readonly TensorType[]): Variant {
+    const bindings = inputs.map(bindingOf);
     let key = '';
-    for (const input of inputs)
-      key += input instanceof Constant ? input.storage().key : `;${input.dtype}:${input.shape.join()}`;
-    const bind = (input: TensorType): Binding => ({
-      type: { dtype: input.dtype, shape: [...input.shape] },
-      captured: input instanceof Constant ? input.storage() : undefined,
-    });
-    return (
-      this.#fusion.cached(key) ?? this.#fusion.compile(key, inputs.map(bind), (g, values) => this.#build(g, ...values))
-    );
+    for (const { type, captured } of bindings) key += captured ? captured.key : `;${type.dtype}:${type.shape.join()}`;
+    this.#latest = { bindings, key };
+    return this.#fusion.cached(key) ?? this.#fusion.compile(key, bindings, (g, values) => this.#build(g, ...values));
   }
 
   #prepare(inputs: readonly Input[]): Call {
-    const checked = this.#each(inputs, checkInput);
-    const call: Call = { variant: this.#variantFor(checked), accesses: [], copies: [], results: [] };
+    const latest = this.#latestFor(inputs);
+    const checked = latest ? (inputs as readonly (Tensor | Constant)[]) : this.#each(inputs, checkInput);
+    const call: Call = { variant: latest ?? this.#variantFor(checked), accesses: [], copies: [], results: [] };
     try {
       for (const input of checked) {
         if (input instanceof Constant) continue;
@@ -163,8 +222,8 @@ export class Fused<Values extends Built = Built> implements Disposable {
     }
   }
 
-  #takeResults({ variant: { executable, returnsList }, results }: Call): Results<Values> {
-    const tensors = results.splice(0).map((storage, i) => new Tensor(executable.resultTypes[i], storage));
+  #takeResults({ variant: { returnsList }, results }: Call): Results<Values> {
+    const tensors = results.splice(0).map((storage) => new Tensor(storage));
     return (returnsList ? tensors : tensors[0]) as Results<Values>;
   }
 
@@ -181,9 +240,9 @@ export class Fused<Values extends Built = Built> implements Disposable {
  * using layer = fuse((g, x, w, b) => g.relu(g.add(g.dot(x, w), b)));
  * using y = await layer.run([x, w, b]);
  */
-export function fuse<const Values extends Built>(
-  build: (g: Subgraph, ...inputs: Value[]) => Values,
+export function fuse<const Values extends Built, Parameters extends Value[] = Value[]>(
+  build: (g: Subgraph, ...inputs: Parameters) => Values,
   options: FuseOptions = {},
-): Fused<Values> {
-  return new Fused(build, options);
+): Fused<Values, Parameters> {
+  return new Fused(build as (g: Subgraph, ...inputs: Value[]) => Values, options);
 }

@@ -21,6 +21,11 @@ export interface FusionOptions {
   readonly useThreadPool?: boolean;
   /** The most threads that take part, the one that drives included. The default is the pool's size. */
   readonly threads?: number;
+  /**
+   * Whether chains of kernels run tile by tile, with intermediates the size of a tile. True does so wherever that saves
+   * scratch, and false never does. Left out, it does so only where the compiler expects it to be faster.
+   */
+  readonly useSlinky?: boolean;
 }
 
 /** A graph's input. It is given at each run, unless it is `captured` from a constant's bytes at `offset`. */
@@ -42,6 +47,11 @@ export function checkCount(value: number | undefined, name: string): number | un
   return invalid(`${name} must be a whole number, 1 or more, not ${String(value)}.`);
 }
 
+export function checkFlag(value: boolean | undefined, name: string): boolean | undefined {
+  if (value === undefined || typeof value === 'boolean') return value;
+  return invalid(`${name} must be true or false, not ${JSON.stringify(value)}.`);
+}
+
 function dropVariant({ executable, unwatch }: Variant): void {
   for (const stop of unwatch) stop();
   executable.release();
@@ -57,12 +67,14 @@ export class Fusion {
   readonly name: string;
   readonly target: TargetChoice;
   readonly threads: number | undefined;
+  readonly #useSlinky: boolean | undefined;
   readonly #variants: Lru<string, Variant>;
   #disposed = false;
 
-  constructor(name: string, { target, useThreadPool = true, threads }: FusionOptions, capacity: number) {
+  constructor(name: string, { target, useThreadPool = true, threads, useSlinky }: FusionOptions, capacity: number) {
+    this.#useSlinky = checkFlag(useSlinky, 'useSlinky');
     this.name = name;
-    this.threads = useThreadPool ? checkCount(threads, 'threads') : 1;
+    this.threads = checkFlag(useThreadPool, 'useThreadPool') ? checkCount(threads, 'threads') : 1;
     this.target = selectTarget(target);
     this.#variants = new Lru(capacity, dropVariant);
     abandoned.register(this, this.#variants);
@@ -104,6 +116,8 @@ export class Fusion {
       target: targets[this.target.name],
       parameters: parameters.length,
       overlaps,
+      threads: this.threads,
+      useSlinky: this.#useSlinky,
     });
     const sources = new Set([...executable.sources, ...bindings.flatMap(({ captured }) => captured ?? [])]);
     const unwatch = [...sources].map((source) => source.watch(dropper(this.#variants, key)));

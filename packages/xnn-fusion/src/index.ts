@@ -1,11 +1,30 @@
+export type { LayerNormOptions } from './builder/activations.js';
+export type { ConvolutionOptions, DotOptions, TransposedConvolutionOptions } from './builder/contractions.js';
+export type { PadOptions } from './builder/movement.js';
 export type { Operand } from './builder/operands.js';
+export type { AveragePoolOptions, PoolOptions } from './builder/pooling.js';
+export type { Axes, ReduceOptions, TopKOptions } from './builder/reductions.js';
+export type { ResizeOptions } from './builder/resize.js';
+export type { WindowOptions } from './builder/window.js';
 export type { Explanation, KernelReport } from './compile/explain.js';
-export { type Built, fuse, type Fused, type FuseOptions, type HostInput, type Input, type Results } from './fuse.js';
+export {
+  type Built,
+  fuse,
+  type Fused,
+  type FuseOptions,
+  type HostInput,
+  type Input,
+  type Inputs,
+  type Results,
+} from './fuse.js';
 export type { FusionOptions, Subgraph } from './fusion.js';
 export type { Elements } from './graph/host-data.js';
 export type { Value } from './graph/node.js';
 export { measureFmaPeak } from './peak.js';
 export { availableTargets, selectTarget, type TargetChoice, type TargetName } from './targets/targets.js';
 export { type Constant, constant, type Tensor, tensor } from './tensor.js';
+export { ConvolutionThunk, type ConvolutionThunkSpec } from './thunks/convolution-thunk.js';
+export { DotThunk, type DotThunkSpec } from './thunks/dot-thunk.js';
+export { ThunkExecutor } from './thunks/executor.js';
 export { type FusionKind, FusionThunk, type FusionThunkSpec, type ThunkOperand } from './thunks/fusion-thunk.js';
 export type { BufferSlice, BufferUse, ExecuteParams, Thunk, ThunkInfo } from './thunks/thunk.js';

@@ -7,6 +7,7 @@ import {
   type TensorData,
   type TensorType,
 } from '@heddle/types';
+import { setImmediate } from 'node:timers';
 import { bytesOf } from './graph/dtype.js';
 import { copyInto, copyOf, type Elements, toDataArray, toTensorData } from './graph/host-data.js';
 import { showType, sizeOf } from './graph/shape.js';
@@ -14,18 +15,42 @@ import { Storage } from './runtime/storage.js';
 
 const abandoned = new FinalizationRegistry<Storage>((storage) => storage.dispose());
 
+/** The most tensors that wait to be registered with `abandoned`. */
+const MOST_YOUNG = 64;
+
 /** Elements in this thread's tensor heap, which kernels read without a copy. */
 abstract class HeapTensor<Type extends DataType> implements TensorType, Disposable {
+  /**
+   * Registering and unregistering cost more than a small run, and most results are disposed at once. So a tensor waits
+   * here, and is registered only if it outlives this turn of the event loop or the list fills.
+   */
+  static readonly #young: HeapTensor<DataType>[] = [];
+  static #isSweepDue = false;
+
   readonly dtype: Type;
   readonly shape: Shape;
   readonly #storage: Storage;
+  #disposed = false;
 
   /** @internal */
-  constructor({ dtype, shape }: TensorType, storage: Storage) {
-    this.dtype = dtype as Type;
-    this.shape = shape;
+  constructor(storage: Storage) {
+    this.dtype = storage.type.dtype as Type;
+    this.shape = storage.type.shape;
     this.#storage = storage;
-    abandoned.register(this, storage, this);
+    if (HeapTensor.#young.push(this) > MOST_YOUNG) HeapTensor.#registerYoung();
+    else if (!HeapTensor.#isSweepDue) HeapTensor.#sweepSoon();
+  }
+
+  static #registerYoung(): void {
+    for (const tensor of HeapTensor.#young.splice(0)) abandoned.register(tensor, tensor.#storage, tensor);
+  }
+
+  static #sweepSoon(): void {
+    HeapTensor.#isSweepDue = true;
+    setImmediate(() => {
+      HeapTensor.#isSweepDue = false;
+      HeapTensor.#registerYoung();
+    }).unref();
   }
 
   get byteLength(): number {
@@ -41,7 +66,17 @@ abstract class HeapTensor<Type extends DataType> implements TensorType, Disposab
 
   /** Frees the memory, once the executions that use it have finished. One that is never disposed is freed when it is collected. */
   dispose(): void {
-    abandoned.unregister(this);
+    if (this.#disposed) return;
+    this.#disposed = true;
+    const young = HeapTensor.#young;
+    let at = young.length - 1;
+    while (at >= 0 && young[at] !== this) at--;
+    if (at < 0) {
+      abandoned.unregister(this);
+    } else {
+      young[at] = young[young.length - 1];
+      young.pop();
+    }
     this.#storage.dispose();
   }
 
@@ -51,7 +86,7 @@ abstract class HeapTensor<Type extends DataType> implements TensorType, Disposab
 
   /** @internal */
   storage(): Storage {
-    if (!this.#storage.disposed) return this.#storage;
+    if (!this.#disposed) return this.#storage;
     throw new HeddleError('FAILED_PRECONDITION', `The tensor ${showType(this)} has been disposed.`);
   }
 }
@@ -93,20 +128,15 @@ export type DefaultType<Data> = Data extends Float32Array | readonly unknown[]
       'f16' | 'bf16' | 'bool'
     >];
 
-export function storeCopy(tensor: TensorData, label: string): Storage {
-  const storage = new Storage({ dtype: tensor.dtype, shape: [tensor.data.length] }, label);
-  copyInto(storage.data, tensor.data);
+export function storeCopy({ dtype, shape, data }: TensorData, label: string): Storage {
+  const storage = new Storage({ dtype, shape }, label);
+  copyInto(storage.data, data);
   return storage;
 }
 
-function make(
-  data: Elements,
-  shape: Shape | undefined,
-  dtype: DataType | undefined,
-  what: string,
-): [TensorType, Storage] {
+function make(data: Elements, shape: Shape | undefined, dtype: DataType | undefined, what: string): Storage {
   const checked = toTensorData(data, shape, dtype, what);
-  return [{ dtype: checked.dtype, shape: Object.freeze([...checked.shape]) }, storeCopy(checked, what)];
+  return storeCopy({ ...checked, shape: Object.freeze([...checked.shape]) }, what);
 }
 
 /** Copies elements into the tensor heap. The type defaults to the array's, or f32, and the shape to one axis. */
@@ -115,7 +145,7 @@ export function tensor<Data extends Elements, Type extends DataType = DefaultTyp
   shape?: Shape,
   dtype?: Type,
 ): Tensor<Type> {
-  return new Tensor(...make(data, shape, dtype, 'tensor'));
+  return new Tensor(make(data, shape, dtype, 'tensor'));
 }
 
 /** Like `tensor`, for weights: a fused function packs a constant once, and keeps the packing until it is disposed. */
@@ -124,5 +154,5 @@ export function constant<Data extends Elements, Type extends DataType = DefaultT
   shape?: Shape,
   dtype?: Type,
 ): Constant<Type> {
-  return new Constant(...make(data, shape, dtype, 'constant'));
+  return new Constant(make(data, shape, dtype, 'constant'));
 }

@@ -1,5 +1,6 @@
 import type { TensorType } from '@heddle/types';
 import type { Node } from '../graph/node.js';
+import { byteLengthOf } from '../graph/shape.js';
 import { abortError } from '../runtime/driver.js';
 import { launch, type LaunchOptions, launchSync, type LoadedProgram, takeTurn } from '../runtime/launch.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
@@ -10,6 +11,7 @@ import { load } from './load.js';
 /** A compiled graph, which loads itself on its first run. Overlapping runs share all of it but their scratch. */
 export class Executable {
   readonly resultTypes: readonly TensorType[];
+  readonly resultBytes: readonly number[];
   readonly #compiled: Compiled;
   /** Gives back what loading has taken. */
   readonly #releases: (() => void)[] = [];
@@ -19,6 +21,7 @@ export class Executable {
 
   constructor(results: readonly Node[], options: CompileOptions) {
     this.resultTypes = results.map(({ dtype, shape }) => ({ dtype, shape: Object.freeze([...shape]) }));
+    this.resultBytes = results.map(byteLengthOf);
     this.#compiled = compile(results, options);
     for (const source of this.sources) source.retain();
   }
@@ -38,6 +41,11 @@ export class Executable {
       storage.checkIdle(begin, end, writes, this.#compiled.name);
       return storage.address + begin;
     });
+    this.runSyncAt(externals, options);
+  }
+
+  /** Like `runSync`, on addresses that the caller has found idle. */
+  runSyncAt(externals: readonly number[], options: LaunchOptions): void {
     while (!this.#loaded) this.#loadSome();
     launchSync(this.#loaded, externals, options);
   }
@@ -45,7 +53,7 @@ export class Executable {
   async run(accesses: readonly Access[], options: LaunchOptions): Promise<void> {
     this.#holders++;
     try {
-      await withAccesses(accesses, async () => {
+      await withAccesses(accesses, this.#compiled.name, options.signal, async () => {
         while (!this.#loaded) {
           if (options.signal?.aborted) throw abortError(this.#compiled.name, options.signal);
           const turn = takeTurn();

@@ -2,6 +2,7 @@ import { type DataArray, HeddleError, type TensorType } from '@heddle/types';
 import { arrayOf } from '../graph/dtype.js';
 import type { ConstantSource } from '../graph/node.js';
 import { byteLengthOf, sizeOf } from '../graph/shape.js';
+import { abortError } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 
 /** A range of a storage's bytes that an execution reads or writes. */
@@ -22,20 +23,26 @@ let lastId = 0;
 export class Storage {
   readonly address: number;
   readonly bytes: number;
+  readonly type: TensorType;
   readonly #id = ++lastId;
-  readonly #type: TensorType;
-  readonly #block: HeapBlock;
+  readonly #memory: HeapBlock | Storage;
   #data: DataArray | undefined;
+  #owners = 1;
   #holders = 1;
   #open: Set<OpenAccess> | undefined;
   #watchers: Set<() => void> | undefined;
   disposed = false;
 
-  constructor(type: TensorType, label: string) {
-    this.bytes = byteLengthOf(type);
-    this.#type = type;
-    this.#block = getHeap().allocate(this.bytes, label);
-    this.address = addressOf(this.#block);
+  /** Allocates under a label, or else stands for another storage's memory, with a record of accesses of its own. */
+  constructor(type: TensorType, source: string | Storage, bytes = byteLengthOf(type)) {
+    this.bytes = bytes;
+    this.type = type;
+    if (typeof source === 'string') {
+      this.address = addressOf((this.#memory = getHeap().allocate(bytes, source)));
+    } else {
+      this.address = (this.#memory = source).address;
+      source.retain();
+    }
   }
 
   get key(): string {
@@ -43,7 +50,7 @@ export class Storage {
   }
 
   get data(): DataArray {
-    return (this.#data ??= new (arrayOf(this.#type.dtype))(getHeap().buffer, this.address, sizeOf(this.#type.shape)));
+    return (this.#data ??= new (arrayOf(this.type.dtype))(getHeap().buffer, this.address, sizeOf(this.type.shape)));
   }
 
   retain(): void {
@@ -51,11 +58,19 @@ export class Storage {
   }
 
   release(): void {
-    if (--this.#holders === 0) this.#block.free();
+    if (--this.#holders > 0) return;
+    if (this.#memory instanceof Storage) this.#memory.release();
+    else this.#memory.free();
+  }
+
+  /** Adds an owner. The storage is disposed when each of its owners has disposed it. */
+  share(): this {
+    this.#owners++;
+    return this;
   }
 
   dispose(): void {
-    if (this.disposed) return;
+    if (this.disposed || --this.#owners > 0) return;
     this.disposed = true;
     if (this.#watchers) for (const watcher of this.#watchers) watcher();
     this.release();
@@ -71,7 +86,7 @@ export class Storage {
   conflicts(begin: number, end: number, writes: boolean): Promise<void>[] {
     if (!this.#open) return [];
     return [...this.#open]
-      .filter((open) => (writes || open.writes) && open.begin < end && begin < open.end)
+      .filter((open) => (writes || open.writes) && Math.max(open.begin, begin) < Math.min(open.end, end))
       .map((open) => open.finished);
   }
 
@@ -111,14 +126,37 @@ export class StoredConstant implements ConstantSource {
   }
 }
 
-/** Runs `work` after the executions that its accesses would race with, and makes later ones wait for it in turn. */
-export async function withAccesses(accesses: readonly Access[], work: () => Promise<void> | void): Promise<void> {
+/** Waits for promises that never reject, unless the signal aborts first. */
+function allOrAbort(
+  promises: readonly Promise<void>[],
+  name: string,
+  signal: AbortSignal | undefined,
+): Promise<unknown> {
+  if (!signal) return Promise.all(promises);
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(abortError(name, signal));
+    if (signal.aborted) return abort();
+    signal.addEventListener('abort', abort, { once: true });
+    void Promise.all(promises).then(() => resolve(signal.removeEventListener('abort', abort)));
+  });
+}
+
+/**
+ * Runs `work` after the executions that its accesses would race with, and makes later ones wait for it in turn. Each
+ * waits for all its rivals and not just the last, so one that is aborted can leave the line at once.
+ */
+export async function withAccesses(
+  accesses: readonly Access[],
+  name: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<void> | void,
+): Promise<void> {
   const earlier = accesses.flatMap(({ storage, begin, end, writes }) => storage.conflicts(begin, end, writes));
   let finish = (): void => {};
   const finished = new Promise<void>((resolve) => (finish = resolve));
   const closers = accesses.map((access) => access.storage.open(access, finished));
   try {
-    if (earlier.length > 0) await Promise.all(earlier);
+    if (earlier.length > 0) await allOrAbort(earlier, name, signal);
     await work();
   } finally {
     for (const close of closers) close();

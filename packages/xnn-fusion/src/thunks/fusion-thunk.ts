@@ -1,17 +1,21 @@
 import { type DataType, HeddleError, type Shape, type TensorType } from '@heddle/types';
 import { checkValue } from '../builder/operands.js';
+import * as subgraph from '../builder/subgraph.js';
 import type { Executable } from '../compile/executable.js';
 import type { Explanation } from '../compile/explain.js';
 import type { Built } from '../fuse.js';
 import { type Binding, Fusion, type FusionOptions, type Subgraph } from '../fusion.js';
 import { bytesOf, checkDataType } from '../graph/dtype.js';
 import type { Value } from '../graph/node.js';
+import { parameter } from '../graph/primitives.js';
 import { byteLengthOf, checkType, invalid, sameList, showType } from '../graph/shape.js';
 import type { Access } from '../runtime/storage.js';
-import { Constant, Tensor } from '../tensor.js';
+import { Constant, type Tensor } from '../tensor.js';
 import {
+  bufferOf,
   type BufferSlice,
   type BufferUse,
+  checkSlice,
   type ExecuteParams,
   showSlice,
   slicesOverlap,
@@ -49,19 +53,19 @@ const CACHED_CAPTURES = 8;
 
 function checkOperands(operands: readonly ThunkOperand[], role: string): Operand[] {
   if (!Array.isArray(operands)) invalid(`A thunk's ${role}s must be an array.`);
-  return operands.map(({ slice, shape, dtype = 'f32' }: ThunkOperand, i) => {
+  return operands.map((operand: ThunkOperand, i) => {
     const what = `The thunk's ${role} ${i}`;
+    if (typeof operand !== 'object' || operand === null) invalid(`${what} must be { slice, shape }.`);
+    const { shape, dtype = 'f32' } = operand;
     const type = { dtype: checkDataType(dtype), shape };
     checkType(type, what);
-    const { index, offset, size } = slice ?? {};
-    if (![index, offset, size].every((n) => Number.isSafeInteger(n) && n >= 0)) {
-      invalid(`${what} needs a slice of whole numbers { index, offset, size }, not ${JSON.stringify(slice)}.`);
-    }
+    const slice = checkSlice(operand.slice, what);
+    const { offset, size } = slice;
     if (size !== byteLengthOf(type))
       invalid(`${what} is ${showType(type)}, which takes ${byteLengthOf(type)} bytes, and its slice has ${size}.`);
     if (offset % bytesOf(dtype) !== 0)
       invalid(`${what} starts at byte ${offset}, which is not a multiple of the size of ${dtype}.`);
-    return { dtype, shape: [...shape], slice: Object.freeze({ index, offset, size }) };
+    return { dtype, shape: [...shape], slice };
   });
 }
 
@@ -70,7 +74,7 @@ const race = (a: Access, b: Access): boolean =>
 
 /** A subgraph over slices of buffers. It is built and compiled by its first execution. */
 export class FusionThunk implements Thunk, Disposable {
-  readonly kind: FusionKind;
+  readonly kind: FusionKind = 'xnn-fusion';
   readonly info: ThunkInfo;
   readonly options: FusionOptions;
   readonly #arguments: readonly Operand[];
@@ -79,17 +83,19 @@ export class FusionThunk implements Thunk, Disposable {
   readonly #build: FusionThunkSpec['build'];
   readonly #fusion: Fusion;
 
-  /** Checks the slices, shapes and captured positions. It does not call the builder. */
-  static create(spec: FusionThunkSpec): FusionThunk {
-    return new FusionThunk(spec);
+  /** Makes a thunk of the class that it is called on, as `new` does. */
+  static create<Spec, Made>(this: new (spec: Spec) => Made, spec: NoInfer<Spec>): Made {
+    return new this(spec);
   }
 
-  protected constructor(spec: FusionThunkSpec, kind: FusionKind = 'xnn-fusion') {
-    const { info, options = {}, captured = [], build } = spec;
+  /** Checks the slices, shapes and captured positions. It does not call the builder. */
+  constructor(spec: FusionThunkSpec) {
+    const { info, options = {}, captured = [], build } = spec ?? {};
     if (typeof info?.opName !== 'string') invalid('A thunk needs info: { opName }.');
     if (typeof build !== 'function') invalid('A thunk needs a build function.');
     this.#arguments = checkOperands(spec.arguments, 'argument');
     this.#results = checkOperands(spec.results, 'result');
+    if (!Array.isArray(captured)) invalid("A thunk's captured positions must be an array.");
     for (const position of captured) {
       if (Number.isInteger(position) && position >= 0 && position < this.#arguments.length) continue;
       throw new HeddleError(
@@ -101,9 +107,8 @@ export class FusionThunk implements Thunk, Disposable {
       const other = this.#results.findIndex((result) => slicesOverlap(result.slice, slice));
       if (other >= 0 && other < i) invalid(`The thunk's results ${other} and ${i} overlap.`);
     });
-    this.kind = kind;
     this.info = Object.freeze({ ...info });
-    this.options = Object.freeze({ useThreadPool: true, ...options });
+    this.options = Object.freeze({ ...options, useThreadPool: options.useThreadPool ?? true });
     this.#captured = new Set(captured);
     this.#build = build;
     this.#fusion = new Fusion(info.opName, options, CACHED_CAPTURES);
@@ -139,7 +144,7 @@ export class FusionThunk implements Thunk, Disposable {
     const line = (name: string, operand: Operand): string =>
       `${name}: ${showType(operand)} in ${showSlice(operand.slice)}`;
     return [
-      `${this.kind} ${this.info.opName}`,
+      [`${this.kind} ${this.info.opName}`, this.description()].filter(Boolean).join(': '),
       ...this.details(),
       ...this.#arguments.map(
         (operand, i) => line(this.argumentName(i), operand) + (this.#captured.has(i) ? ', captured' : ''),
@@ -157,31 +162,29 @@ export class FusionThunk implements Thunk, Disposable {
     this.dispose();
   }
 
-  /** Lines that a subclass adds to the description. */
+  /** What a subclass adds to the first line of `toString()`. */
+  protected description(): string {
+    return '';
+  }
+
+  /** Lines that a subclass adds to `toString()`. */
   protected details(): readonly string[] {
     return [];
   }
 
+  /** What `toString()` and errors call an argument. */
   protected argumentName(index: number): string {
     return `argument ${index}`;
   }
 
+  /** What `toString()` and errors call a result. */
   protected resultName(index: number): string {
     return `result ${index}`;
   }
 
-  #bufferOf(buffers: ExecuteParams['buffers'], { slice }: Operand, name: string): Tensor | Constant {
-    const buffer = buffers?.[slice.index];
-    if (!(buffer instanceof Tensor || buffer instanceof Constant)) {
-      invalid(
-        `${this.info.opName}: ${name} is in buffer ${slice.index}, which must be a tensor or constant made on this thread.`,
-      );
-    }
-    if (slice.offset + slice.size <= buffer.byteLength) return buffer;
-    throw new HeddleError(
-      'OUT_OF_RANGE',
-      `${this.info.opName}: ${name} is ${showSlice(slice)}, and that buffer has ${buffer.byteLength} bytes.`,
-    );
+  /** @internal For a subclass whose builder is its own: finds shape errors now, and not at the first execution. */
+  protected checkShapes(): void {
+    this.#checkBuilt(this.#build(subgraph, ...this.#arguments.map((type, i) => parameter(i, type))));
   }
 
   #prepare(buffers: ExecuteParams['buffers']): [Executable, Access[]] {
@@ -195,7 +198,7 @@ export class FusionThunk implements Thunk, Disposable {
     const reads: Access[] = [];
     let key = '';
     const bindings = this.#arguments.map((operand, i): Binding => {
-      const buffer = this.#bufferOf(buffers, operand, this.argumentName(i));
+      const buffer = bufferOf(buffers, { slice: operand.slice, access: 'read' }, `${opName}: ${this.argumentName(i)}`);
       if (!this.#captured.has(i)) {
         reads.push(accessOf(buffer, operand, false));
         return { type: operand };
@@ -206,9 +209,7 @@ export class FusionThunk implements Thunk, Disposable {
       return { type: operand, captured: buffer.storage(), offset: operand.slice.offset };
     });
     const writes = this.#results.map((operand, i) => {
-      const buffer = this.#bufferOf(buffers, operand, this.resultName(i));
-      if (buffer instanceof Constant)
-        invalid(`${opName}: ${this.resultName(i)} is in a constant, which cannot be written to.`);
+      const buffer = bufferOf(buffers, { slice: operand.slice, access: 'write' }, `${opName}: ${this.resultName(i)}`);
       return accessOf(buffer, operand, true);
     });
     if (writes.some((a) => writes.some((b) => a !== b && race(a, b)))) invalid(`${opName}: two results share memory.`);
