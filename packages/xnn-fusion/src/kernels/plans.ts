@@ -91,6 +91,8 @@ export interface TilePlan extends Expression {
   readonly item: { readonly rowTiles: number; readonly columnTiles: number };
   /** Whether all rows pass by one block of weights before the next, which is then prefetched. */
   readonly columnsFirst: boolean;
+  /** Whether a tile prefetches the next one's input, which follows its own without a gap. */
+  readonly prefetchesRows: boolean;
 }
 
 /** Copies runs of bytes that indices pick. The operands are the table, the indices, the output and the fault record. */

@@ -54,7 +54,7 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   const rowTile = typeof rowBlock === 'number' ? k.set(0) : k.scale(rowBlock, item.rowTiles);
 
   /** The tiles that use one block of weights each prefetch an equal share of the next block. */
-  const startPrefetch = (weights: Register): Tile['prefetch'] => {
+  const startPrefetch = ([input, weights]: readonly Register[]): Tile['prefetch'] => {
     if (!columnsFirst) return () => {};
     const counts = [...axes.map((axis) => axis.size), rowTiles];
     const share = columnTileStrides[1] / sizeOf(counts);
@@ -62,7 +62,9 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     [...position, rowTile].forEach((index, i) =>
       seek(k, [ahead], [Math.floor(share * sizeOf(counts.slice(i + 1)))], index),
     );
-    return prefetcher(k, ahead, (tileWidth * 4) / sizeOf(counts));
+    const prefetchers = [prefetcher(k, ahead, (tileWidth * 4) / sizeOf(counts))];
+    if (plan.prefetchesRows) prefetchers.push(prefetcher(k, k.add(input, tile.rows * rows.strides[0]), tile.rows * 4));
+    return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));
   };
 
   const computeTile = (run: TileRun, pointers: readonly Register[], width: number): void => {
@@ -84,7 +86,7 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       totals,
       input: pointers[0],
       weights: pointers[1],
-      prefetch: startPrefetch(pointers[1]),
+      prefetch: startPrefetch(pointers),
     });
     for (let row = 0; row < run.rows; row++) {
       for (const v of vectors) {

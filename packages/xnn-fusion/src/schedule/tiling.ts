@@ -5,8 +5,8 @@ import type { TilePlan } from '../kernels/plans.js';
 import { heldWeights } from '../kernels/tile-cores.js';
 import { costOfTerms } from './expression.js';
 
-export type Untiled = Omit<TilePlan, 'tile' | 'item' | 'columnsFirst'>;
-export type Tiling = Pick<TilePlan, 'tile' | 'item' | 'columnsFirst'>;
+export type Untiled = Omit<TilePlan, 'tile' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
+export type Tiling = Pick<TilePlan, 'tile' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
 
 // Every core that the targets are meant for starts two vector operations and two loads in a cycle, and has a
 // multiply-add's result after four.
@@ -21,6 +21,11 @@ const ITEM_CYCLES = 2048;
 /** More rows than this are more input streams than the prefetchers follow. */
 const MOST_ROWS = 14;
 const MOST_VECTORS = 8;
+/** Rows a multiple of this apart share a set of the first-level cache. With 14 of them, a product lost up to a third. */
+const CACHE_SET_SPAN = 4096;
+const MOST_ALIASED_ROWS = 9;
+/** An input that is read again and again, and is this large, comes from far enough away to be worth prefetching. */
+const DISTANT_BYTES = 2 * 2 ** 20;
 
 const tapsOf = ({ window: [lines, rows] }: Untiled): number => lines.size * rows.size;
 
@@ -55,11 +60,13 @@ export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean)
   const spare = isContraction ? 0 : Math.min(plan.window[1].size, 5) + 1;
   const panelVectors = plan.weights.panel / lanes;
 
+  const mostRows = isContraction && plan.rows.strides[0] % CACHE_SET_SPAN === 0 ? MOST_ALIASED_ROWS : MOST_ROWS;
+
   let best = { rows: 1, vectors: 1, cycles: Infinity };
   for (let vectors = 1; vectors <= Math.min(allVectors, MOST_VECTORS); vectors++) {
     if (vectors % panelVectors !== 0 && vectors !== allVectors) continue;
     const reserved = isContraction ? Math.max(vectors, 3) + (plan.dtype === 'i32' ? 1 : 0) : spare;
-    for (let rows = 1; rows <= Math.min(plan.rows.size, MOST_ROWS); rows++) {
+    for (let rows = 1; rows <= Math.min(plan.rows.size, mostRows); rows++) {
       if (rows * vectors + (rows === 1 ? 2 : reserved) > registers) break;
       const cycles = sumOverPieces(plan.rows.size, rows, (r) =>
         sumOverPieces(allVectors, vectors, (v) => tileCycles(plan, machine, r, v, weightBytes > L1_BYTES)),
@@ -86,6 +93,10 @@ export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean)
     tile: { rows: best.rows, vectors: best.vectors },
     item: { rowTiles: Math.ceil(rowTiles / Math.ceil(rowTiles / wanted)), columnTiles: itemColumns },
     columnsFirst,
+    prefetchesRows:
+      columnsFirst &&
+      plan.rows.strides[0] === plan.depth * 4 &&
+      lines * plan.rows.size * plan.depth * 4 > DISTANT_BYTES,
     cycles: lines * lineCycles,
   };
 }
