@@ -6,6 +6,7 @@ import { computeOp, indexOutOfRange } from '../interpreter/ops.js';
 import { asStrided, copyStrided } from '../interpreter/strided.js';
 import { runBands, startChain } from './chain.js';
 import { clientOf, type HeapClient } from './heap-client.js';
+import { loadSystem, type System } from './linux.js';
 import {
   type ChainStep,
   FRAME_SLOTS,
@@ -33,7 +34,23 @@ export interface Run {
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
 // starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
-const [PROGRAM, STEP, FRAME, NOTICE_WORDS] = [0, 1, 2, 3];
+const [PROGRAM, STEP, FRAME, CPU, NOTICE_WORDS] = [0, 1, 2, 3, 4];
+
+const currentCpu = ({ engine }: Program): number => (engine === 'native' ? (loadSystem() as System).currentCpu() : -1);
+
+/** With more threads than CPUs, sharing one cannot be helped, so a thread moves only this often. */
+const MOVE_EVERY_MS = 10;
+let movedAt = -Infinity;
+
+/**
+ * Linux tends to wake a thread on the CPU of the one that woke it. The two then take turns there, and were seen to stay
+ * so for most of a second while another CPU idled.
+ */
+function avoidCpu(program: Program, cpu: number): void {
+  if (currentCpu(program) !== cpu || performance.now() - movedAt < MOVE_EVERY_MS) return;
+  movedAt = performance.now();
+  (loadSystem() as System).leaveCpu(cpu);
+}
 
 function runPart(
   client: HeapClient,
@@ -55,6 +72,7 @@ export function runItems(begin: number, end: number, memory: WebAssembly.Memory,
   const program = client.programAt(notice[PROGRAM]);
   const step = program.steps[notice[STEP]];
   const thread = participantIndex();
+  if (thread > 0) avoidCpu(program, notice[CPU]);
   const scope =
     thread > 0 && domain.isTraced('items')
       ? domain.scope('items', { label: step.name, detail: step.origins })
@@ -93,6 +111,7 @@ function shareOut(client: HeapClient, run: Run, index: number, threads: number, 
   const { loop, notice } = crewOf(client, pool ?? getThreadPool());
   notice[PROGRAM] = run.address;
   notice[STEP] = index;
+  notice[CPU] = currentCpu(run.program);
   notice[FRAME] = run.frame;
   loop.runSync(step.items, { threads, grain: step.grain });
 }

@@ -4,6 +4,7 @@ import type * as Koffi from 'koffi';
 
 export const PAGE_BYTES = 4096;
 
+const CPU_SET_BYTES = 128;
 const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
 const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
 
@@ -14,6 +15,9 @@ export interface System {
   /** Gives the pages' memory back. They read as zeros afterwards. */
   discard(pages: Uint8Array): void;
   preferHugePages(pages: Uint8Array): void;
+  currentCpu(): number;
+  /** Moves this thread to another of the CPUs that it may use, if there is one, and leaves it free to move again. */
+  leaveCpu(cpu: number): void;
   /** The code at the start of `pages`, as a function without a result. */
   functionAt(pages: Uint8Array, parameters: readonly ('uint32' | 'int32' | 'void *')[]): (...args: unknown[]) => void;
 }
@@ -22,7 +26,17 @@ function bind(koffi: typeof Koffi): System {
   const libc = koffi.load(null);
   const mprotect = libc.func('mprotect', 'int', ['void *', 'size_t', 'int']);
   const madvise = libc.func('madvise', 'int', ['void *', 'size_t', 'int']);
+  const [getAffinity, setAffinity] = ['get', 'set'].map((verb) =>
+    libc.func(`sched_${verb}affinity`, 'int', ['int', 'size_t', 'void *']),
+  );
   return {
+    currentCpu: libc.func('sched_getcpu', 'int', []),
+    leaveCpu(cpu) {
+      const allowed = new Uint8Array(CPU_SET_BYTES);
+      if (cpu < 0 || cpu >= 8 * CPU_SET_BYTES || getAffinity(0, CPU_SET_BYTES, allowed) !== 0) return;
+      const others = allowed.with(cpu >> 3, allowed[cpu >> 3] & ~(1 << (cpu & 7)));
+      if (setAffinity(0, CPU_SET_BYTES, others) === 0) setAffinity(0, CPU_SET_BYTES, allowed);
+    },
     protect: (pages, access) =>
       mprotect(pages, pages.length, PROT_READ | (access === 'write' ? PROT_WRITE : PROT_EXEC)) === 0,
     discard: (pages) => void madvise(pages, pages.length, MADV_DONTNEED),

@@ -20,6 +20,9 @@ type Link = Step & { readonly work: MapPlan | TilePlan };
 
 /** What one band adds to the windows, together. */
 const BAND_BYTES = 192 * 1024;
+/** A chain with this much work for each byte does not wait for memory, and takes large bands, which slide less often. */
+const BUSY_CYCLES_PER_BYTE = 2;
+const BUSY_BAND_BYTES = 2 ** 20;
 /** A smaller intermediate stays in the second-level cache anyway. */
 const LARGE_BYTES = 512 * 1024;
 /** Windows and weights past this would push each other out of that cache. */
@@ -103,9 +106,10 @@ function planChain(
 
   const hidden = [...passed].filter(isPrivate);
   const hiddenBytes = total(hidden, (buffer) => buffer.bytes);
+  const isBusy = always && total(links, (link) => link.cycles) > BUSY_CYCLES_PER_BYTE * hiddenBytes;
   const fewest = BANDS_PER_THREAD[always ? 'smaller' : 'faster'] * options.threads;
   const bands = Math.min(
-    Math.max(Math.ceil(hiddenBytes / BAND_BYTES), fewest),
+    Math.max(Math.ceil(hiddenBytes / (isBusy ? BUSY_BAND_BYTES : BAND_BYTES)), fewest),
     countItems(links[links.length - 1].work, machine),
   );
   const threads = Math.min(options.threads, bands);

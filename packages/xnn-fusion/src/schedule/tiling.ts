@@ -35,7 +35,7 @@ function tileCycles(plan: Untiled, machine: Machine, rows: number, vectors: numb
     const [lines, { size, stride }] = plan.window;
     const loads = (Math.min(rows * size, (rows - 1) * stride + size) + size) * vectors;
     return (
-      lines.size * (Math.max((totals * size) / PER_CYCLE, loads / PER_CYCLE, size * LATENCY) + loads / 8 + 2) +
+      lines.size * (Math.max((totals * size) / PER_CYCLE, loads / PER_CYCLE, size * LATENCY) + loads / 2 + 2) +
       TILE_SETUP_CYCLES
     );
   }
