@@ -4,6 +4,7 @@ import { fuse } from '@heddle/xnn-fusion';
 import { expect, test } from 'vitest';
 import { planArena } from '../dist/schedule/arena.js';
 import { seeded, sizeOf } from './support/random.js';
+import { interpret, runToArrays } from './support/reference.js';
 
 const weights = (g, ...shape) => g.constant(seeded(1).floats(sizeOf(shape)), shape);
 
@@ -84,4 +85,25 @@ test('the arena never overlaps two buffers that live at once', () => {
     const clash = (a, b) => a !== b && a.at < b.end && b.at < a.end && a.first <= b.last && b.first <= a.last;
     expect(boxes.filter((a) => a.end > bytes || boxes.some((b) => clash(a, b)))).toEqual([]);
   }
+});
+
+test('a long reduction to few results is taken in parts, which threads can share', () => {
+  for (const [shape, axes] of [
+    [[2 ** 18], [0]],
+    [
+      [1, 300, 200, 3],
+      [1, 2],
+    ],
+  ]) {
+    const build = (g, x) => g.reduceSum(x, axes);
+    const input = { data: Float32Array.from({ length: sizeOf(shape) }, (_, i) => i % 7), shape };
+    using fused = fuse(build);
+    expect(plan(build, shape).kernels).toEqual(['reduce-sum', 'reduce-sum']);
+    expect(runToArrays(fused, [input])[0]).toEqual(interpret(build, [input]).data);
+  }
+});
+
+test('a convolution down a single column still fills its tiles with rows', () => {
+  using fused = fuse((g, x) => g.convolution(x, weights(g, 5, 1, 8, 32)));
+  expect(fused.explain([{ shape: [1, 100, 1, 8] }]).kernels[0].name).not.toMatch(/tile 1x/);
 });

@@ -14,13 +14,15 @@ import {
   slice,
   transpose,
 } from '../graph/primitives.js';
-import { range } from '../graph/shape.js';
+import { range, sizeOf } from '../graph/shape.js';
 import { identityOf } from '../interpreter/ops.js';
 import { fitsLane } from '../kernels/lanes.js';
 import { type Rule, rule } from './pass.js';
 
 /** Past this much padding, the tiles along the border, which each have code of their own, are too many or too large. */
 const WIDEST_IMPLICIT_PADDING = 12;
+
+const [FEW_COLUMNS, LONG_REDUCTION, MOST_PARTS] = [128, 2 ** 17, 32];
 
 /** How far the last window reaches past the end of the input. */
 const overhang = ({ size, stride, dilation, before }: WindowAxis, input: number, output: number): number =>
@@ -66,6 +68,21 @@ export const loweringRules: readonly Rule[] = [
     if (!isInteger(dtype) || bytesOf(dtype) >= 4) return undefined;
     const pooled = context.rewrite(makeNode(op, [convert(x, 'i32')], 'i32', shape));
     return convert(op.fn === 'max' ? map('max', [pooled, scalar(identityOf('max', dtype), 'i32')]) : pooled, dtype);
+  }),
+
+  // reduce(x) -> reduce(reduce(parts of x)), where there are too few results to share among threads
+  rule('reduce in parts', ['reduce'], ({ op: { fn, axes }, inputs: [x], shape }) => {
+    // Results that lie side by side are taken a few vectors at a time, as one item.
+    const isRow = axes[axes.length - 1] === shape.findLastIndex((_, axis) => x.shape[axis] > 1);
+    if (sizeOf(shape) > (isRow ? 1 : FEW_COLUMNS) || sizeOf(x.shape) < LONG_REDUCTION || !fitsLane(x.dtype))
+      return undefined;
+    const [first, ...others] = axes;
+    if (others.length > 0) return reduce(fn, reduce(fn, x, others), [first]);
+    // The reshape would part the reduction from the elementwise work that it can otherwise absorb.
+    const parts = range(MOST_PARTS + 1).findLast((count) => x.shape[first] % count === 0) as number;
+    if (parts === 1 || is(x, 'map')) return undefined;
+    const cut = reshape(x, x.shape.toSpliced(first, 1, parts, x.shape[first] / parts));
+    return reshape(reduce(fn, reduce(fn, cut, [first + 1]), [first]), shape);
   }),
 
   // topIndices(x, 1) -> min(position, where x is its maximum or NaN)

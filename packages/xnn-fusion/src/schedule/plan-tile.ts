@@ -1,7 +1,7 @@
 import { type Axis, axesOf, isDense, mergeAxes } from '../graph/layout.js';
 import { is, isMap, type Node, type Window } from '../graph/node.js';
 import { reshape, transpose } from '../graph/primitives.js';
-import { sizeOf } from '../graph/shape.js';
+import { permute, sizeOf } from '../graph/shape.js';
 import type { Machine } from '../ir/instructions.js';
 import { bindExpression, byteStrides, type Memory } from './expression.js';
 import type { Group } from './groups.js';
@@ -16,6 +16,7 @@ interface Form extends Pick<Untiled, 'core' | 'window' | 'depth'> {
   loops(axes: readonly Axis[]): Pick<Untiled, 'outer' | 'lines' | 'rows' | 'columns' | 'input'>;
 }
 
+const NARROW = 7;
 const point = { size: 1, stride: 1, dilation: 1, before: 0 };
 const noWindow: Window = [point, point];
 
@@ -70,9 +71,15 @@ function dotForm(node: Node, memory: Memory, machine: Machine): Form {
 }
 
 function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine: Machine): Form {
-  const { op, shape } = node;
-  const [x, filter] = node.inputs;
-  const { window } = op;
+  const { op } = node;
+  // Tiles run along the width. If that is too narrow to fill them, as for a column of samples, the axes trade places.
+  const turns =
+    2 * node.shape[2] < Math.min(NARROW, node.shape[1]) && op.window[0].size <= NARROW && op.window[0].before <= NARROW;
+  const order = turns ? [0, 2, 1, 3] : [0, 1, 2, 3];
+  const shape = permute(node.shape, order);
+  const x = transpose(node.inputs[0], order);
+  const filter = node.inputs[1] && transpose(node.inputs[1], turns ? [1, 0, 2, 3] : order);
+  const window: Window = turns ? [op.window[1], op.window[0]] : op.window;
   const isContraction = op.kind === 'convolution' && (op.groups === 1 || filter.shape[2] > 1 || op.groups !== shape[3]);
   const groups = isContraction ? op.groups : 1;
   const depth = isContraction ? filter.shape[2] : 1;
@@ -102,7 +109,8 @@ function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine:
     depth,
     input,
     weights,
-    loops([batch, lines, rows, channels]) {
+    loops(axes) {
+      const [batch, lines, rows, channels] = permute(axes, order);
       const size = channels.size / groups;
       const group = { size: groups, strides: channels.strides.map((stride) => stride * size) };
       return {
