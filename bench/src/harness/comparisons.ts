@@ -4,7 +4,7 @@ import { showDuration, showRatio, startTable } from './table.js';
 import { alternate, type Contender, repeating } from './timing.js';
 
 /** Two contenders whose results have been checked. */
-export interface Pair {
+interface Pair {
   readonly ours: Contender;
   readonly theirs: Contender;
   /** Runs after the timing, to check what the work left behind and to clean up. */
@@ -29,7 +29,7 @@ export function expectEqual(what: string, actual: unknown, expected: unknown): v
   if (actual !== expected) throw new Error(`${what} is ${String(actual)}, and should be ${String(expected)}.`);
 }
 
-export async function printComparisons(comparisons: readonly Comparison[], options: Options): Promise<void> {
+async function printComparisons(comparisons: readonly Comparison[], options: Options): Promise<void> {
   console.log();
   const widest = (key: 'name' | 'beside'): number => Math.max(...comparisons.map((each) => each[key].length));
   const headings = ['Case', 'Time', 'Beside'.padStart(widest('beside')), 'Its time', 'Time ratio', 'Goal'.padStart(12)];

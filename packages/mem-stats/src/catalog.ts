@@ -54,7 +54,7 @@ function enter(name: string, releaseOnExit: boolean): Kind {
 }
 
 /** Every declared kind, by index. */
-export function kinds(): Kind[] {
+function kinds(): Kind[] {
   for (const name of BUILT_IN) enter(name, false);
   const words = entries();
   const found: Kind[] = [];

@@ -121,7 +121,7 @@ export class Constant<Type extends DataType = DataType> extends HeapTensor<Type>
 }
 
 /** The type that elements have when none is named. */
-export type DefaultType<Data> = Data extends Float32Array | readonly unknown[]
+type DefaultType<Data> = Data extends Float32Array | readonly unknown[]
   ? 'f32'
   : { [Type in Exclude<DataType, 'f16' | 'bf16' | 'bool'>]: Data extends DataArrays[Type] ? Type : never }[Exclude<
       DataType,

@@ -18,7 +18,7 @@ export interface Operand {
 export type Plan = Pick<Explanation, 'weightBytes' | 'scratchBytes'> & { readonly kernels: number };
 
 /** Something to time beside a case that is not a peer: a pass over that many bytes, or Heddle without `useSlinky`. */
-export type Baseline = { readonly kind: 'copy' | 'read'; readonly bytes: number } | { readonly kind: 'unfused' };
+type Baseline = { readonly kind: 'copy' | 'read'; readonly bytes: number } | { readonly kind: 'unfused' };
 
 /** The figures of one row. Times are in milliseconds, and are missing for what did not run. */
 export interface Figures {

@@ -19,7 +19,7 @@ const codes = {
 };
 
 /** Encodes `[field number, value]` pairs: integers as varints, `{ float }` as a float, strings and bytes as they are. */
-export function message(...fields) {
+function message(...fields) {
   const writer = new BinaryWriter();
   for (const [number, value] of fields) {
     if (value === undefined) continue;

@@ -26,7 +26,7 @@ export interface Terms {
 }
 
 /** Most jobs share these terms. */
-export const USUAL: Terms = {
+const USUAL: Terms = {
   depth: 0,
   causeId: 0,
   transfer: undefined,

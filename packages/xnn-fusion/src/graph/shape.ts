@@ -1,9 +1,9 @@
 import { HeddleError, type Shape, type TensorType } from '@heddle/types';
 import { bytesOf } from './dtype.js';
 
-export const MAX_RANK = 16;
+const MAX_RANK = 16;
 /** Kernels index one tensor with signed 32-bit offsets. */
-export const MAX_TENSOR_BYTES = 2 ** 31 - 1;
+const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 
 export function sizeOf(shape: Shape): number {
   let size = 1;

@@ -13,7 +13,7 @@ export const opcodes = {
 
 /** The instructions that follow the SIMD prefix. */
 // prettier-ignore
-export const simdOpcodes = {
+const simdOpcodes = {
   'v128.load': 0, 'v128.load8x8_s': 1, 'v128.load8x8_u': 2, 'v128.load16x4_s': 3, 'v128.load16x4_u': 4,
   'v128.load32_splat': 9, 'v128.store': 11, 'v128.const': 12, 'i8x16.shuffle': 13, 'i32x4.extract_lane': 27,
   'i32x4.eq': 55, 'i32x4.gt_s': 59, 'f32x4.eq': 65, 'f32x4.ne': 66, 'f32x4.lt': 67, 'f32x4.le': 69,

@@ -1,0 +1,36 @@
+import { readFileSync } from 'node:fs';
+
+const tests = ['test/**/*.test.ts', 'test/fixtures/**/*.{js,mjs,cjs,ts,cts}'];
+
+/** A package's entries are the sources of its bundles, and what its import conditions choose between. */
+function library(name, settings) {
+  const { bundle } = JSON.parse(readFileSync(new URL(`packages/${name}/package.json`, import.meta.url), 'utf8'));
+  const sources = Object.values({ ...bundle.entries, ...bundle.workers }).map((file) => `src/${file.slice(0, -2)}ts`);
+  return { [`packages/${name}`]: { ...settings, entry: [...sources, ...tests, ...(settings?.entry ?? [])] } };
+}
+
+export default {
+  // The system's tools, which tests check the product against.
+  ignoreBinaries: ['as', 'cc', 'micromamba', 'objcopy', 'objdump', 'taskset'],
+  workspaces: {
+    '.': {
+      entry: ['scripts/*.mjs', 'bin/*.js'],
+      // The siblings are bundled for an install from git. The other is named only for its schema.
+      ignoreDependencies: [/^@heddle\//, '@changesets/config'],
+    },
+    ...library('hip-callbacks', { entry: ['src/tracing-*.ts'] }),
+    ...library('mem-stats'),
+    ...library('onnx'),
+    ...library('per-thread'),
+    ...library('profiler'),
+    // Tests pass tsx to `node --import`.
+    ...library('tasking', { ignoreDependencies: ['tsx'] }),
+    ...library('types'),
+    // All that this module exports is public, as the `g` that users build with.
+    ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts'] }),
+    'apps/cli': { entry: ['src/index.ts', ...tests] },
+    bench: { entry: ['src/main.ts', 'src/engines/*.ts', ...tests] },
+    // Tests pack the siblings instead of importing them. Depending on them has them built first.
+    e2e: { entry: [...tests, 'test/versions/*.js'], ignoreDependencies: [/^@heddle\//] },
+  },
+};
