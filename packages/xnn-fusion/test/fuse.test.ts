@@ -156,3 +156,19 @@ test('a long run is driven by a worker, and reported with its compile and its ke
   });
   expect(find('run').thread.id).not.toBe(threadId);
 });
+
+test('a deferred constant is read once for all shapes, and its packing goes with its function', () => {
+  const { data, shape } = random(64, 32);
+  const allocated = hostStat('Allocated');
+  let [reads, weights] = [0];
+  const read = (bytes) => (reads++, bytes.set(new Uint8Array(data.buffer)));
+  using fused = fuse((g, x) => g.dot(x, (weights ??= g.deferred({ dtype: 'f32', shape }, read))));
+  const before = allocated.current;
+  for (const x of [random(3, 64), random(40, 64)]) {
+    const expected = interpret((g, x, w) => g.dot(x, w), [x, { data, shape }]).data;
+    expect(firstMismatch(runToArrays(fused, [x])[0], expected, 1e-5)).toBeUndefined();
+  }
+  expect(reads).toBe(1);
+  fused.dispose();
+  expect(allocated.current).toBeLessThanOrEqual(before);
+});

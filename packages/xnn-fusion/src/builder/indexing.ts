@@ -4,6 +4,7 @@ import { denseStrides } from '../graph/layout.js';
 import type { Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { invalid, range, resolveAxis, showShape, showType, sizeOf } from '../graph/shape.js';
+import { foldConstant } from '../interpreter/evaluate.js';
 import { add, mul } from './elementwise.js';
 import { checkValue } from './operands.js';
 
@@ -19,6 +20,16 @@ export function gather(x: Value, indices: Value, axis = 0): Value {
   const at = resolveAxis(axis, checkValue(x, 'gather').shape.length, 'gather');
   const { dtype } = checkValue(indices, 'gather');
   if (!isInteger(dtype) || dtype === 'u64') invalid(`gather: ${showType(indices)} cannot be indices. Use i32 or i64.`);
+  if (indices.isConstant && sizeOf(indices.shape) > 0) {
+    // Consecutive indices are a view, which costs nothing.
+    const list = foldConstant(indices);
+    const first = Number(list[0]);
+    let count = 1;
+    while (count < list.length && Number(list[count]) === first + count) count++;
+    if (count === list.length && first >= 0 && first + count <= x.shape[at]) {
+      return primitive.reshape(primitive.sliceAxis(x, at, first, count), x.shape.toSpliced(at, 1, ...indices.shape));
+    }
+  }
   const wide = dtype === 'u32' || bytesOf(dtype) === 8;
   return primitive.gather(x, primitive.convert(indices, wide ? 'i64' : 'i32'), at);
 }

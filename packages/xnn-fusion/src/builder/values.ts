@@ -1,4 +1,4 @@
-import type { DataType, Shape, TensorData } from '@heddle/types';
+import type { DataType, Shape, TensorData, TensorType } from '@heddle/types';
 import { checkDataType } from '../graph/dtype.js';
 import { copyOf, type Elements, toTensorData } from '../graph/host-data.js';
 import { makeNode, setOrigin, type Value } from '../graph/node.js';
@@ -24,6 +24,18 @@ export function constant(data: Constant | Elements, shape?: Shape, dtype?: DataT
   if (data instanceof Tensor) invalid('constant: a tensor can change. Pass it to run(), or make it with constant().');
   const tensor = toTensorData(data, shape, dtype, 'constant');
   return primitive.literal({ dtype: tensor.dtype, shape: [...tensor.shape], data: copyOf(tensor.data) });
+}
+
+let deferredCount = 0;
+
+/**
+ * A constant whose elements stay where they are, such as in a file, so that only their packed form takes memory. `read`
+ * must fill its argument with the same bytes at every call. Keep the value, and use it in every call of the builder:
+ * what is packed from it is then shared.
+ */
+export function deferred({ dtype, shape }: TensorType, read: (bytes: Uint8Array) => void): Value {
+  if (typeof read !== 'function') invalid('deferred: pass a function that fills an array of bytes.');
+  return makeNode({ kind: 'constant', source: { key: `@${++deferredCount}`, read } }, [], checkDataType(dtype), shape);
 }
 
 /** A constant of rank 0. */

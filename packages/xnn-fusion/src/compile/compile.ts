@@ -4,7 +4,8 @@ import { byteLengthOf } from '../graph/shape.js';
 import { emitKernel } from '../kernels/emit.js';
 import type { Plan } from '../kernels/plans.js';
 import { Lru } from '../lru.js';
-import { rewrite } from '../rewrite/rewrite.js';
+import { runPass } from '../rewrite/pass.js';
+import { passes } from '../rewrite/rewrite.js';
 import { type Storage, StoredConstant } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 import { type Arena, planArena } from '../schedule/arena.js';
@@ -39,8 +40,6 @@ export interface Compiled extends CompileOptions {
   readonly arena: Arena;
   /** The key of each constant expression that a step reads. */
   readonly weights: ReadonlyMap<Node, string>;
-  /** The constants that the graph was built on. */
-  readonly sources: ReadonlySet<Storage>;
 }
 
 const CACHED_KERNELS = 2048;
@@ -65,18 +64,29 @@ export function packedBytes({ weights }: Compiled): number {
   return [...byKey.values()].reduce((sum, bytes) => sum + bytes, 0);
 }
 
-export function compile(results: readonly Node[], options: CompileOptions): Compiled {
-  using _ = domain.scope('compile', { label: options.name });
+/** The constants that a graph is built on. */
+export const sourcesOf = (results: readonly Node[]): Set<Storage> =>
+  new Set(sortNodes(results, () => false).flatMap((node) => storedAs(node)?.storage ?? []));
+
+/** It yields between passes, so that an asynchronous caller can let its event loop turn. */
+export function* compile(results: readonly Node[], options: CompileOptions): Generator<void, Compiled> {
+  using _ = domain.scope('compile', { label: options.name, async: true });
   const { target, parameters, overlaps, useSlinky, threads = availableParallelism() } = options;
   const { machine } = target;
-  const kernels = schedule(rewrite(results), { machine, parameters, overlaps });
+  let graph = results;
+  for (const rules of passes) {
+    yield;
+    graph = runPass(rules, graph);
+  }
+  const kernels = yield* schedule(graph, { machine, parameters, overlaps });
+  yield;
   const steps = useSlinky === false ? kernels : formChains(kernels, { machine, threads, always: useSlinky === true });
+  yield;
 
   const keyOf = constantKeys();
   const weights = new Map<Node, string>();
   for (const { operands } of steps) {
     for (const { buffer } of operands) if (buffer.kind === 'weights') weights.set(buffer.node, keyOf(buffer.node));
   }
-  const sources = new Set(sortNodes(results, () => false).flatMap((node) => storedAs(node)?.storage ?? []));
-  return { ...options, results: results.length, steps, arena: planArena(steps), weights, sources };
+  return { ...options, results: results.length, steps, arena: planArena(steps), weights };
 }

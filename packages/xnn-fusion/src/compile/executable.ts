@@ -4,15 +4,20 @@ import { byteLengthOf } from '../graph/shape.js';
 import { abortError } from '../runtime/driver.js';
 import { launch, type LaunchOptions, launchSync, type LoadedProgram, takeTurn } from '../runtime/launch.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
-import { compile, type Compiled, type CompileOptions } from './compile.js';
+import { compile, type Compiled, type CompileOptions, sourcesOf } from './compile.js';
 import { type Explanation, explain } from './explain.js';
 import { load } from './load.js';
 
-/** A compiled graph, which loads itself on its first run. Overlapping runs share all of it but their scratch. */
+/** A graph, which compiles and loads itself on its first run. Overlapping runs share all of it but their scratch. */
 export class Executable {
   readonly resultTypes: readonly TensorType[];
   readonly resultBytes: readonly number[];
-  readonly #compiled: Compiled;
+  /** The constants that it was built on. */
+  readonly sources: ReadonlySet<Storage>;
+  readonly #options: CompileOptions;
+  /** The graph, until it has been compiled. */
+  #graph: readonly Node[];
+  #compiled: Compiled | undefined;
   /** Gives back what loading has taken. */
   readonly #releases: (() => void)[] = [];
   #loading: Generator<void, LoadedProgram> | undefined;
@@ -22,23 +27,23 @@ export class Executable {
   constructor(results: readonly Node[], options: CompileOptions) {
     this.resultTypes = results.map(({ dtype, shape }) => ({ dtype, shape: Object.freeze([...shape]) }));
     this.resultBytes = results.map(byteLengthOf);
-    this.#compiled = compile(results, options);
+    this.#graph = results;
+    this.#options = options;
+    this.sources = sourcesOf(results);
     for (const source of this.sources) source.retain();
   }
 
-  /** The constants that it was built on. */
-  get sources(): ReadonlySet<Storage> {
-    return this.#compiled.sources;
-  }
-
   explain(): Explanation {
-    return explain(this.#compiled);
+    for (const steps = this.#compile(); ;) {
+      const { done, value } = steps.next();
+      if (done) return explain(value);
+    }
   }
 
   /** `accesses` are its parameters, then its results. */
   runSync(accesses: readonly Access[], options: LaunchOptions): void {
     const externals = accesses.map(({ storage, begin, end, writes }) => {
-      storage.checkIdle(begin, end, writes, this.#compiled.name);
+      storage.checkIdle(begin, end, writes, this.#options.name);
       return storage.address + begin;
     });
     this.runSyncAt(externals, options);
@@ -53,9 +58,9 @@ export class Executable {
   async run(accesses: readonly Access[], options: LaunchOptions): Promise<void> {
     this.#holders++;
     try {
-      await withAccesses(accesses, this.#compiled.name, options.signal, async () => {
+      await withAccesses(accesses, this.#options.name, options.signal, async () => {
         while (!this.#loaded) {
-          if (options.signal?.aborted) throw abortError(this.#compiled.name, options.signal);
+          if (options.signal?.aborted) throw abortError(this.#options.name, options.signal);
           const turn = takeTurn();
           if (turn) await turn;
           else this.#loadSome();
@@ -78,8 +83,18 @@ export class Executable {
     for (const source of this.sources) source.release();
   }
 
+  *#compile(): Generator<void, Compiled> {
+    this.#compiled ??= yield* compile(this.#graph, this.#options);
+    this.#graph = [];
+    return this.#compiled;
+  }
+
+  *#load(): Generator<void, LoadedProgram> {
+    return yield* load(yield* this.#compile(), (release) => this.#releases.push(release));
+  }
+
   #loadSome(): void {
-    this.#loading ??= load(this.#compiled, (release) => this.#releases.push(release));
+    this.#loading ??= this.#load();
     try {
       const { done, value } = this.#loading.next();
       if (done) this.#loaded = value;

@@ -1,41 +1,13 @@
 // Puts a compiled graph into the heap: its weights, its code, and the program that names them by address.
 import { HeddleError } from '@heddle/types';
 import type { Node } from '../graph/node.js';
-import { evaluateGraph } from '../interpreter/evaluate.js';
-import { asStrided, copyStrided } from '../interpreter/strided.js';
 import type { Plan } from '../kernels/plans.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import type { LoadedProgram } from '../runtime/launch.js';
 import { type Engine, HEADER_BYTES } from '../runtime/program.js';
-import { Storage } from '../runtime/storage.js';
-import { domain } from '../runtime/tracing.js';
 import { type Code, codeFor, type Compiled, newId, storedAs } from './compile.js';
 import { link, plansOf } from './link.js';
-
-/** Takes a function that gives back something that loading took. */
-type Defer = (release: () => void) => void;
-
-/** Packed weights by key, with the number of programs that use each. */
-const packings = new Map<string, { storage: Storage; users: number }>();
-
-function acquireWeights(node: Node, key: string, defer: Defer): number {
-  let packing = packings.get(key);
-  if (!packing) {
-    using _ = domain.scope('load', { label: 'pack weights' });
-    const [value] = evaluateGraph([node]);
-    const { dtype, shape } = node;
-    packings.set(key, (packing = { storage: new Storage({ dtype, shape }, 'weights'), users: 0 }));
-    copyStrided(asStrided({ dtype, shape, data: packing.storage.data }), value);
-  }
-  const held = packing;
-  held.users++;
-  defer(() => {
-    if (--held.users > 0) return;
-    packings.delete(key);
-    held.storage.dispose();
-  });
-  return held.storage.address;
-}
+import { acquireWeights, type Defer } from './weights.js';
 
 function writeWithHeader(address: number, { id, bytes }: Code): void {
   const heap = getHeap();

@@ -19,7 +19,9 @@ export type ReduceFn = 'sum' | 'product' | 'max' | 'min';
 export interface ConstantSource {
   /** Equal keys mean equal elements. */
   readonly key: string;
-  readonly data: DataArray;
+  /** The elements, unless they have to be read. */
+  readonly data?: DataArray;
+  read?(target: Uint8Array): void;
 }
 
 /** The primitives. Everything that the builder offers is one of these or a composition of them. */
@@ -44,7 +46,9 @@ export type Op =
   /** The indices' axes replace `axis`. A negative index counts from the end. */
   | { readonly kind: 'gather'; readonly axis: number }
   /** The i32 positions of the largest elements on the last axis, largest first. NaN is largest; ties keep their order. */
-  | { readonly kind: 'topIndices' };
+  | { readonly kind: 'topIndices' }
+  /** Constant [...batch, ...depth, columns], times any scale for each column, as [...batch, panels, depth, panel]. */
+  | { readonly kind: 'pack'; readonly batchRank: number };
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 

@@ -4,6 +4,7 @@ import { arrayOf, familyOf, isBig, rangeOf } from '../graph/dtype.js';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
 import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
 import { sizeOf } from '../graph/shape.js';
+import { pack } from './pack.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
 
@@ -82,18 +83,6 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     const [a, b = a, c = b] = inputs;
     const layouts = [a, b, c].map((x) => spread(x, shape.length));
     let next = 0;
-    if (fn === 'mul' && dtype === 'f32') {
-      // Scales are folded into whole weight tensors through here, so this case gets a loop without a call.
-      const [x, y, z] = [a.data, b.data, data] as Float32Array[];
-      forEachRun(shape, layouts, (starts, steps, length) => {
-        const xStep = steps[0];
-        const yStep = steps[1];
-        let at = next;
-        for (let i = starts[0], j = starts[1]; length > 0; length--, i += xStep, j += yStep) z[at++] = x[i] * y[j];
-        next = at;
-      });
-      return;
-    }
     const apply = scalarFn(fn, c.dtype, dtype);
     forEachRun(shape, layouts, ([i, j, k], [aStep, bStep, cStep], length) => {
       for (; length > 0; length--, i += aStep, j += bStep, k += cStep)
@@ -181,6 +170,8 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     }
   },
 
+  pack,
+
   topIndices(_, [input], { shape, data }) {
     const x = densify(input);
     const length = input.shape[shape.length - 1];
@@ -191,9 +182,14 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
   },
 };
 
-/** Computes one op, into a new array. */
-export function computeOp(op: ComputeOp, inputs: readonly Strided[], { dtype, shape }: TensorType): TensorData {
-  const out = { dtype, shape, data: new (arrayOf(dtype))(sizeOf(shape)) };
+/** Computes one op, into `data` or a new array. */
+export function computeOp(
+  op: ComputeOp,
+  inputs: readonly Strided[],
+  { dtype, shape }: TensorType,
+  data = new (arrayOf(dtype))(sizeOf(shape)),
+): TensorData {
+  const out = { dtype, shape, data };
   if (out.data.length > 0) (evaluators[op.kind] as Evaluator<ComputeOp>)(op, inputs, out);
   return out;
 }

@@ -86,6 +86,9 @@ export const scaleRules: readonly Rule[] = [
     if (context.isExact || !hasConstant(node, 'mul') || !hasWeights(product, context) || !isChannelConstant(c))
       return undefined;
     const [x, weights] = product.inputs;
-    return withInputs(product, [x, map('mul', [weights, reshape(c, [sizeOf(c.shape)])])]);
+    const scale = reshape(c, [sizeOf(c.shape)]);
+    const isScaled = hasConstant(weights, 'mul') && weights.inputs[1].shape.length <= 1;
+    const scaled = isScaled ? [weights.inputs[0], map('mul', [weights.inputs[1], scale])] : [weights, scale];
+    return withInputs(product, [x, map('mul', scaled)]);
   }),
 ];

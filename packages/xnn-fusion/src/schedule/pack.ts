@@ -1,8 +1,8 @@
 // A contraction reads its right side in panels of a few columns, each panel whole from its first row to its last.
 import { bytesOf } from '../graph/dtype.js';
-import type { Node } from '../graph/node.js';
-import { padAxis, reshape, transpose } from '../graph/primitives.js';
-import { range } from '../graph/shape.js';
+import { isMap, makeNode, type Node } from '../graph/node.js';
+import { reshape } from '../graph/primitives.js';
+import { sameList, sizeOf } from '../graph/shape.js';
 import type { Machine } from '../ir/instructions.js';
 import type { TilePlan } from '../kernels/plans.js';
 import type { Memory } from './expression.js';
@@ -28,34 +28,48 @@ const SMALL_BYTES = 32 * 1024;
 /** With up to this many rows on the left, the right side is read too few times to repay a copy. */
 const FEW_ROWS = 24;
 
-/** Lays out `matrix`, of shape [...batch, depth, columns], for a left side of `rows` rows. */
-export function packMatrix(matrix: Node, rows: number, memory: Memory, machine: Machine): Panels {
+/** The expression that packs constant weights, with a scale that was folded into them applied on the way. */
+function packed(weights: Node, batchRank: number, panel: number): Node {
+  const columns = weights.shape[weights.shape.length - 1];
+  const [unscaled, scale] = weights.inputs;
+  const isScaled =
+    isMap(weights, 'mul') &&
+    weights.dtype === 'f32' &&
+    scale.shape.length <= 1 &&
+    sameList(unscaled.shape, weights.shape);
+  const shape = [
+    ...weights.shape.slice(0, batchRank),
+    Math.ceil(columns / panel),
+    sizeOf(weights.shape.slice(batchRank, -1)),
+    panel,
+  ];
+  return makeNode({ kind: 'pack', batchRank }, isScaled ? weights.inputs : [weights], weights.dtype, shape);
+}
+
+/** Lays out `weights`, of shape [...batch, ...depth, columns], for a left side of `rows` rows. */
+export function packMatrix(weights: Node, batchRank: number, rows: number, memory: Memory, machine: Machine): Panels {
   const panel = panelWidth(machine);
-  const rank = matrix.shape.length;
-  const batch = matrix.shape.slice(0, -2);
-  const [depth, columns] = matrix.shape.slice(-2);
+  if (weights.isConstant) return inPanels(memory.read(packed(weights, batchRank, panel)), panel);
+
+  const batch = weights.shape.slice(0, batchRank);
+  const [depth, columns] = [sizeOf(weights.shape.slice(batchRank, -1)), weights.shape[weights.shape.length - 1]];
   const panels = Math.ceil(columns / panel);
-
-  if (matrix.isConstant) {
-    const padded = reshape(padAxis(matrix, rank - 1, 0, panels * panel - columns), [...batch, depth, panels, panel]);
-    return inPanels(memory.read(transpose(padded, [...range(rank - 2), rank - 1, rank - 2, rank])), panel);
-  }
-
+  const matrix = weights.shape.length === batchRank + 2 ? weights : reshape(weights, [...batch, depth, columns]);
   const source = memory.read(matrix);
   const [depthStride, columnStride] = source.strides.slice(-2);
   if ((columnStride === 1 || columns === 1) && (rows <= FEW_ROWS || depth * columns * 4 <= SMALL_BYTES)) {
     return { view: source, layout: { panel, panelStride: panel * 4, depthStride: depthStride * 4 }, isPacked: false };
   }
 
-  const packed = scratchView({ dtype: matrix.dtype, shape: [...batch, panels, depth, panel] });
+  const copy = scratchView({ dtype: matrix.dtype, shape: [...batch, panels, depth, panel] });
   const copyPanels = (first: number, count: number, width: number): void => {
     if (count * width === 0) return;
     const shape = [...batch, count, depth, width];
     const strides = source.strides.toSpliced(-2, 0, panel * columnStride);
     const from = reviewed(source, shape, { offset: source.offset + first * panel * columnStride, strides });
-    memory.copy(from, reviewed(packed, shape, { offset: first * depth * panel, strides: packed.strides }), matrix);
+    memory.copy(from, reviewed(copy, shape, { offset: first * depth * panel, strides: copy.strides }), matrix);
   };
   copyPanels(0, Math.floor(columns / panel), panel);
   copyPanels(panels - 1, 1, columns % panel);
-  return inPanels(packed, panel);
+  return inPanels(copy, panel);
 }

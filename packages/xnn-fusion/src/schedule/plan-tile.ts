@@ -41,7 +41,13 @@ function dotForm(node: Node, memory: Memory, machine: Machine): Form {
   const [a, b] = node.inputs;
   const rank = node.shape.length;
   const input = readIf(a, memory, runsForward);
-  const weights = packMatrix(b, sizeOf(node.shape.slice(0, -1)) / sizeOf(b.shape.slice(0, -2)), memory, machine);
+  const weights = packMatrix(
+    b,
+    b.shape.length - 2,
+    sizeOf(node.shape.slice(0, -1)) / sizeOf(b.shape.slice(0, -2)),
+    memory,
+    machine,
+  );
   const inputStrides = byteStrides(input, rank);
   const batch = b.shape.slice(0, -2);
   const batchView = reviewed(weights.view, batch, { offset: 0, strides: weights.view.strides.slice(0, batch.length) });
@@ -91,11 +97,11 @@ function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine:
 
   let weights: Panels;
   if (isContraction) {
-    const matrices = transpose(
-      reshape(filter, [sizeOf(filter.shape.slice(0, 3)), groups, shape[3] / groups]),
-      [1, 0, 2],
-    );
-    weights = packMatrix(matrices, sizeOf(shape.slice(0, 3)), memory, machine);
+    const grouped =
+      groups === 1
+        ? filter
+        : transpose(reshape(filter, filter.shape.toSpliced(3, 1, groups, shape[3] / groups)), [3, 0, 1, 2, 4]);
+    weights = packMatrix(grouped, groups === 1 ? 0 : 1, sizeOf(shape.slice(0, 3)), memory, machine);
   } else {
     const view = filter ? readIf(filter, memory, ({ shape, strides }) => isDense(shape, strides)) : input;
     const layout = { panel: machine.lanes, panelStride: machine.lanes * 4, depthStride: shape[3] * 4 };

@@ -98,12 +98,18 @@ export interface ScheduleOptions {
 }
 
 /** The steps that compute `results`, in order. */
-export function schedule(results: readonly Node[], { machine, parameters, overlaps }: ScheduleOptions): Step[] {
+export function* schedule(
+  results: readonly Node[],
+  { machine, parameters, overlaps }: ScheduleOptions,
+): Generator<void, Step[]> {
   const nodes = sortGraph(results);
   const externals = results.map((node, i) => denseView({ kind: 'external', index: parameters + i }, node));
   const wanted = results.map((node, i) => [node, overlaps ? scratchView(node) : externals[i]] as const);
   const scheduler = new Scheduler(machine, placeNodes(nodes, wanted));
-  for (const group of formGroups(nodes, results)) scheduler.run(group);
+  for (const group of formGroups(nodes, results)) {
+    yield;
+    scheduler.run(group);
+  }
   for (const [node, view] of wanted) scheduler.deliver(node, view);
   wanted.forEach(([node, view], i) => scheduler.copy(view, externals[i], node));
   return scheduler.steps;

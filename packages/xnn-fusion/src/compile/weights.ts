@@ -1,0 +1,54 @@
+// Evaluates constant expressions into the heap, once for all the programs that use them.
+import type { DataArray } from '@heddle/types';
+import { bytesOfArray } from '../graph/host-data.js';
+import { is, type Node, sortNodes } from '../graph/node.js';
+import { evaluateInto } from '../interpreter/evaluate.js';
+import { Storage } from '../runtime/storage.js';
+import { domain } from '../runtime/tracing.js';
+
+/** Takes a function that gives back something that loading took. */
+export type Defer = (release: () => void) => void;
+
+/** By key, with the number of programs that use each. */
+const packings = new Map<string, { storage: Storage; users: number }>();
+
+function fill(node: Node, target: DataArray): void {
+  if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(target));
+  // What has to be read first goes into heap memory, which the next weights reuse. Arrays would wait for the collector.
+  const staged = new Map<Node, Storage>();
+  try {
+    for (const leaf of sortNodes([node], ({ folded }) => folded !== undefined)) {
+      if (!is(leaf, 'constant') || leaf.folded) continue;
+      staged.set(leaf, new Storage(leaf, 'weights before packing'));
+      fill(leaf, (staged.get(leaf) as Storage).data);
+    }
+    evaluateInto(node, target, (leaf) => staged.get(leaf)?.data);
+  } finally {
+    for (const storage of staged.values()) storage.dispose();
+  }
+}
+
+function pack(node: Node): Storage {
+  using _ = domain.scope('load', { label: 'pack weights' });
+  const storage = new Storage({ dtype: node.dtype, shape: node.shape }, 'weights');
+  try {
+    fill(node, storage.data);
+    return storage;
+  } catch (error) {
+    storage.dispose();
+    throw error;
+  }
+}
+
+/** The address of a constant expression's elements. */
+export function acquireWeights(node: Node, key: string, defer: Defer): number {
+  const packing = packings.get(key) ?? { storage: pack(node), users: 0 };
+  packings.set(key, packing);
+  packing.users++;
+  defer(() => {
+    if (--packing.users > 0) return;
+    packings.delete(key);
+    packing.storage.dispose();
+  });
+  return packing.storage.address;
+}
