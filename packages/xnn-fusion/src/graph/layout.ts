@@ -53,7 +53,8 @@ export function reshapeStrides(shape: Shape, strides: readonly number[], target:
 }
 
 /** The layout of a view, given its input's. A reshape may have none, and then needs a copy. */
-export function viewLayout({ op, inputs, shape }: Node, { offset, strides }: Layout): Layout | undefined {
+export function viewLayout(node: Node, { offset, strides }: Layout): Layout | undefined {
+  const { op, inputs, shape } = node; // Not in the signature, since the shipped declarations leave out these fields.
   switch (op.kind) {
     case 'transpose':
       return { offset, strides: permute(strides, op.order) };

@@ -1,0 +1,114 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, lstatSync, readdirSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { printedScores, readmeOf, writeExample, writeMnist } from './support/pack-examples.js';
+import { typeErrors } from './support/pack-types.js';
+import { packages } from './support/pack-workspaces.js';
+import { install, run } from './support/pack.js';
+
+const printed = {
+  '@heddle/hip-callbacks': /^read package\.json \d+ ns .*^hash sum \d+ ns /ms,
+  '@heddle/mem-stats': /^0 4032\n1048576\n$/,
+  '@heddle/onnx': printedScores,
+  '@heddle/per-thread': /^3\n3\n$/,
+  '@heddle/profiler': /^(?=.*^read 1 [\d.]+ ms$)(?=.*^parse 1 [\d.]+ ms$)/ms,
+  '@heddle/tasking': /^55\n\[ 6765, 10946, 17711 \]\n998001\n$/,
+  '@heddle/types': /^true NOT_FOUND\n$/,
+  '@heddle/xnn-fusion': /^0 6 10 14\n0 6 0 1\n$/,
+};
+
+const node = (project, args, options) => run(project, process.execPath, args, options);
+
+async function withExample(name, flags) {
+  const project = await install(name, flags);
+  writeExample(project, name);
+  writeMnist(project);
+  return project;
+}
+
+function closureOf(name) {
+  const { dependencies = {} } = packages.find((each) => each.name === name);
+  const siblings = Object.keys(dependencies).filter((each) => each.startsWith('@heddle/'));
+  return new Set([name, ...siblings.flatMap((each) => [...closureOf(each)])]);
+}
+
+describe.each(packages.filter(({ exports }) => exports))('$name, installed alone', ({ name, exports }) => {
+  const entries = Object.keys(exports).map((entry) => path.posix.join(name, entry));
+  let project;
+  beforeAll(async () => {
+    project = await withExample(name);
+  });
+
+  test('brings only the siblings that it depends on', () => {
+    const installed = readdirSync(path.join(project, 'node_modules/@heddle')).map((each) => `@heddle/${each}`);
+    expect(new Set(installed)).toEqual(closureOf(name));
+  });
+
+  test.each(['example.mjs', 'example.cjs'])("runs its README's first example as %s", async (file) => {
+    expect(printed).toHaveProperty([name]);
+    expect((await node(project, [file])).stdout).toMatch(printed[name]);
+  });
+
+  test('gives import and require the same exports for each entry, without its optional peers', async () => {
+    const script = `for (const entry of ${JSON.stringify(entries)})
+      import(entry).then((imported) =>
+        console.log(Object.keys(imported).every((key) => imported[key] === require(entry)[key])));`;
+    expect((await node(project, ['-e', script])).stdout).toBe('true\n'.repeat(entries.length));
+  });
+
+  test.each(['nodenext', 'bundler'])('type-checks under %s', (resolution) => {
+    const source = entries.map((entry, index) => `export * as entry${index} from '${entry}';\n`).join('');
+    const files = ['entries.mts', 'entries.cts'];
+    for (const file of files) writeFileSync(path.join(project, file), source);
+    const errors = typeErrors(project, [...files, 'example.mjs'], resolution);
+    // Whoever imports this entry has installed its optional peer.
+    const absentPeer = /\/dist\/prometheus\/.* Cannot find module 'prom-client'/;
+    expect(errors.filter((error) => !absentPeer.test(error))).toEqual([]);
+  });
+});
+
+test("@heddle/cli, installed alone, runs its README's first command", async () => {
+  const project = await install('@heddle/cli');
+  const [command, ...args] = /^```sh\n([^#\n]+)/m.exec(readmeOf(project, '@heddle/cli'))[1].trim().split(' ');
+  const { stdout } = await node(project, [path.join('node_modules/.bin', command), ...args]);
+  expect(stdout).toMatch(/^Text +\S/m);
+  expect(existsSync(path.join(project, 'trace.json'))).toBe(true);
+});
+
+describe('@heddle/onnx', () => {
+  const printTarget = `require('@heddle/onnx').InferenceSession.create('mnist.onnx')
+    .then((session) => console.log(session.target.name))`;
+  const targetIn = async (project, options) => (await node(project, ['-e', printTarget], options)).stdout.trim();
+  let project;
+  beforeAll(async () => {
+    project = await withExample('@heddle/onnx');
+  });
+
+  test('installs in under 10 MB with all that it needs', () => {
+    const modules = path.join(project, 'node_modules');
+    const files = readdirSync(modules, { recursive: true }).map((file) => lstatSync(path.join(modules, file)));
+    expect(existsSync(path.join(modules, 'koffi'))).toBe(true);
+    expect(files.reduce((sum, file) => sum + file.size, 0)).toBeLessThan(10e6);
+  });
+
+  test('runs from a read-only folder, on the same target', async ({ onTestFinished }) => {
+    const target = await targetIn(project);
+    execFileSync('chmod', ['-R', 'a+rX,a-w', project]);
+    onTestFinished(() => void execFileSync('chmod', ['-R', 'u+w', project]));
+    // Permissions do not bind root.
+    const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+    const options = { ...user, env: { HOME: project, TMPDIR: project } };
+
+    await expect(node(project, ['-e', "fs.writeFileSync('probe', '')"], options)).rejects.toThrow('EACCES');
+    expect((await node(project, ['example.mjs'], options)).stdout).toMatch(printedScores);
+    expect(await targetIn(project, options)).toBe(target);
+  });
+
+  test('runs on WebAssembly with --omit=optional', async () => {
+    const bare = await withExample('@heddle/onnx', ['--omit=optional']);
+    expect(existsSync(path.join(bare, 'node_modules/koffi'))).toBe(false);
+    expect((await node(bare, ['example.mjs'])).stdout).toMatch(printedScores);
+    expect(await targetIn(bare)).toBe('wasm');
+  });
+});
