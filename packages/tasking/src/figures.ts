@@ -35,7 +35,7 @@ const BOUNDS_SECONDS = [1e-5, 1e-4, 1e-3, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
  * `busy` is the milliseconds of work done while the worker is idle. While it works, `busy` is that minus the time at
  * which the work began, and so is negative. One number holds both, so a reader never sees half an update.
  */
-const workerClocks = () => perThread('heddle.tasking.worker', { bootedAt: 'f64', busy: 'f64', tasks: 'f64' });
+const workerClocks = () => perThread('@heddle/tasking:1 worker', { bootedAt: 'f64', busy: 'f64', tasks: 'f64' });
 
 /** What a worker records of itself. Times are from `performance.now()`. */
 export class WorkerFigures {

@@ -109,7 +109,7 @@ export interface GatherPlan {
 }
 
 /** Moves bytes to a lower address, a fixed number for each item. Its caller counts the items, and runs them in order. */
-export interface SlidePlan {
+interface SlidePlan {
   readonly kind: 'slide';
 }
 

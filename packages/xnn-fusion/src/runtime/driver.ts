@@ -1,6 +1,7 @@
 // Runs a program's steps. This module is all that a worker imports.
 import { currentTask, getThreadPool, type Loop, participantIndex, type Pool, task } from '@heddle/tasking';
 import { HeddleError } from '@heddle/types';
+import { threadId } from 'node:worker_threads';
 import { arrayOf, bytesOf } from '../graph/dtype.js';
 import { computeOp, indexOutOfRange } from '../interpreter/ops.js';
 import { asStrided, copyStrided } from '../interpreter/strided.js';
@@ -34,7 +35,7 @@ export interface Run {
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
 // starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
-const [PROGRAM, STEP, FRAME, CPU, NOTICE_WORDS] = [0, 1, 2, 3, 4];
+const [PROGRAM, STEP, FRAME, CPU, DRIVER, NOTICE_WORDS] = [0, 1, 2, 3, 4, 5];
 
 const currentCpu = ({ engine }: Program): number => (engine === 'native' ? (loadSystem() as System).currentCpu() : -1);
 
@@ -73,6 +74,13 @@ export function runItems(begin: number, end: number, memory: WebAssembly.Memory,
   const step = program.steps[notice[STEP]];
   const thread = participantIndex();
   if (thread > 0) avoidCpu(program, notice[CPU]);
+  else if (notice[DRIVER] !== threadId) {
+    // Every thread would take the first thread's windows.
+    throw new HeddleError(
+      'FAILED_PRECONDITION',
+      'The pool is from an incompatible version of @heddle/tasking. Leave it out, or install one version.',
+    );
+  }
   const scope =
     thread > 0 && domain.isTraced('items')
       ? domain.scope('items', { label: step.name, detail: step.origins })
@@ -88,6 +96,7 @@ function crewOf(client: HeapClient, pool: Pool): { loop: Loop; notice: Uint32Arr
   let crew = crews.get(client);
   if (crew?.pool !== pool) {
     const notice = new Uint32Array(new SharedArrayBuffer(4 * NOTICE_WORDS));
+    notice[DRIVER] = threadId;
     const loop = pool.loopSync(task(MODULE, 'runItems', runItems), [client.memory, notice]);
     crews.set(client, (crew = { pool, loop, notice }));
   }

@@ -27,7 +27,7 @@ export interface BoundExpression {
   readonly stores: Store[];
 }
 
-export function laneBits(value: number, dtype: DataType): number {
+function laneBits(value: number, dtype: DataType): number {
   return dtype === 'f32' ? floatBits(value) : dtype === 'bool' ? -(value !== 0) | 0 : value | 0;
 }
 

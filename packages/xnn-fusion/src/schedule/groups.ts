@@ -25,7 +25,7 @@ export interface Group {
 }
 
 /** Bounds a kernel's code, its arguments and the time to compile it. */
-export const MOST_MEMBERS = 64;
+const MOST_MEMBERS = 64;
 
 export function kindOf({ op, inputs, dtype }: Node): GroupKind {
   switch (op.kind) {
