@@ -1,3 +1,4 @@
+import type { TensorData } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import type { Attribute } from './attributes.js';
 
@@ -31,6 +32,15 @@ export interface Form<Declared extends Attributes = Attributes> {
    * @param outputs How many outputs the node asks for.
    */
   lower(g: Subgraph, inputs: readonly Value[], attributes: Parsed<Declared>, outputs: number): Value | readonly Value[];
+  /**
+   * Runs it in JavaScript, between compiled segments. It must not change its inputs, nor return their arrays.
+   * Declare such a form with `hostForm`.
+   */
+  compute?(
+    inputs: readonly (TensorData | undefined)[],
+    attributes: Parsed<Declared>,
+    outputs: number,
+  ): TensorData | readonly TensorData[];
 }
 
 /** An operator's forms, oldest first. */
@@ -38,6 +48,19 @@ export type Operator = Form | readonly Form[];
 
 /** Declares a form, and types its `lower` from its attributes. */
 export const form = <Declared extends Attributes>(definition: Form<Declared>): Form => definition;
+
+/** Declares a form that runs in JavaScript. Where all its inputs are constants, it is folded instead. */
+export const hostForm = <Declared extends Attributes>(
+  definition: Omit<Form<Declared>, 'lower' | 'shapeInputs'> & Required<Pick<Form<Declared>, 'compute'>>,
+): Form =>
+  form<Declared>({
+    ...definition,
+    lower(g, inputs, attributes, outputs) {
+      const known = inputs.map((x) => x && g.evaluate(x));
+      const results = [definition.compute(known, attributes, outputs)].flat();
+      return results.map(({ data, shape, dtype }) => g.constant(data, shape, dtype));
+    },
+  });
 
 export const unary = (since: number, lower: (g: Subgraph, x: Value) => Value): Form =>
   form({ since, inputs: 1, lower: (g, [x]) => lower(g, x) });

@@ -8,6 +8,8 @@ import type { Step } from './steps.js';
 
 /** A part of a graph that compiles as one. */
 export interface Segment {
+  /** Set if its steps run in JavaScript instead. */
+  readonly host: boolean;
   /** The model's inputs and earlier segments' outputs that it computes on. */
   readonly inputs: readonly string[];
   /** Those whose elements decide its shapes. */
@@ -38,6 +40,9 @@ function traceOrigins(graph: Graph): Map<string, Origin> {
       stage = Math.max(stage, input.stage + (pinned ? 1 : 0));
       known &&= input.known || pinned || step.form.readsNoElements === true;
     });
+    // Compiled segments have the even stages. A step in JavaScript needs even known inputs to be computed first.
+    if (step.form.compute && !known) stage += stage % 2 === 0 ? 1 : 0;
+    else stage += stage % 2;
     for (const name of step.outputs.filter(Boolean)) origins.set(name, { stage, known });
   }
   return origins;
@@ -64,14 +69,14 @@ export function planSegments(graph: Graph): Segment[] {
       step.inputs.forEach((name, i) => {
         if (name === '') return;
         // A known value costs nothing at run time, so each segment that needs it works it out afresh.
-        if (originOf(name).known || originOf(name).stage === stage) computed.add(name);
+        if (originOf(name).known ? stage % 2 === 0 : originOf(name).stage === stage) computed.add(name);
         else (decidesShape(step, i) ? pinned : inputs).add(name);
       });
     }
     for (const name of [...inputs, ...pinned]) wanted.add(name);
     if (outputs.length === 0) continue;
     const unpinned = [...inputs].filter((name) => !pinned.has(name));
-    segments.push({ inputs: unpinned, pinned: [...pinned], steps: steps.reverse(), outputs });
+    segments.push({ host: stage % 2 === 1, inputs: unpinned, pinned: [...pinned], steps: steps.reverse(), outputs });
   }
   return segments.reverse();
 }

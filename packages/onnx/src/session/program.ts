@@ -1,6 +1,8 @@
 import type { TensorData } from '@heddle/types';
 import { fuse, type Fused, type FuseOptions, type Tensor, type Value } from '@heddle/xnn-fusion';
 import { bytesOf, elementTypes } from '../element-types.js';
+import { within } from '../errors.js';
+import { describeStep } from '../plan/steps.js';
 import type { Graph } from '../plan/graph.js';
 import { lowerSegment } from '../plan/lower.js';
 import { planSegments, type Segment } from '../plan/segments.js';
@@ -89,6 +91,33 @@ class CompiledSegment implements Stage {
   }
 }
 
+class HostSegment implements Stage {
+  readonly reads: readonly string[];
+  readonly #segment: Segment;
+
+  constructor(segment: Segment) {
+    this.reads = segment.inputs;
+    this.#segment = segment;
+  }
+
+  async run(values: Values): Promise<void> {
+    this.runSync(values);
+  }
+
+  runSync(values: Values): void {
+    for (const step of this.#segment.steps) {
+      try {
+        const results = [step.form.compute?.(pick(values, step.inputs), step.attributes, step.outputs.length)].flat();
+        step.outputs.forEach((name, i) => name && values.set(name, results[i] as TensorData));
+      } catch (error) {
+        throw within(describeStep(step), error);
+      }
+    }
+  }
+
+  dispose(): void {}
+}
+
 /** Runs a graph. Each segment compiles when it first meets a set of shapes. */
 export class Program {
   readonly #stages: readonly Stage[];
@@ -96,7 +125,9 @@ export class Program {
   readonly #outlasting: readonly string[];
 
   constructor(graph: Graph, options: FuseOptions) {
-    this.#stages = planSegments(graph).map((segment) => new CompiledSegment(segment, graph, options));
+    this.#stages = planSegments(graph).map((segment) =>
+      segment.host ? new HostSegment(segment) : new CompiledSegment(segment, graph, options),
+    );
     const later = new Set([
       ...this.#stages.slice(1).flatMap(({ reads }) => reads),
       ...graph.outputs.map(({ name }) => name),
