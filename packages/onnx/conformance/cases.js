@@ -1,0 +1,88 @@
+// Reads and runs ONNX's own operator cases: a model, its inputs and the outputs that it must give.
+import { existsSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import { BinaryReader } from '@bufbuild/protobuf/wire';
+import { InferenceSession, Tensor } from '@heddle/onnx';
+import { elementTypes, sizeOf } from '../dist/element-types.js';
+import { decodeElements, decodeTensor, typeOfTensor } from '../dist/proto/tensor.js';
+
+/** The tolerances of ONNX's backend test runner. */
+const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
+
+const eligibleCodes = ['f32', 'f64', 'bool', 'i8', 'i16', 'i32', 'i64', 'u8', 'u16'].map(
+  (dtype) => elementTypes[dtype].code,
+);
+
+/** The values of one field of a message. */
+function fieldsOf(bytes, wanted, read = (reader) => reader.bytes()) {
+  const found = [];
+  for (const reader = new BinaryReader(bytes); reader.pos < reader.len;) {
+    const [number, wireType] = reader.tag();
+    if (number === wanted) found.push(read(reader));
+    else reader.skip(wireType);
+  }
+  return found;
+}
+
+/** Whether a case's inputs and outputs are all tensors of float32, float64, bool, signed integers, uint8 or uint16. */
+export function isEligible(folder) {
+  const [graph] = fieldsOf(readFileSync(path.join(folder, 'model.onnx')), 7);
+  return [...fieldsOf(graph, 11), ...fieldsOf(graph, 12)].every((port) => {
+    const [tensorType] = fieldsOf(port, 2).flatMap((type) => fieldsOf(type, 1));
+    return tensorType && eligibleCodes.includes(fieldsOf(tensorType, 1, (reader) => reader.int32())[0]);
+  });
+}
+
+function readTensors(folder, role) {
+  const tensors = [];
+  for (let file; existsSync((file = path.join(folder, 'test_data_set_0', `${role}_${tensors.length}.pb`)));) {
+    const proto = decodeTensor(readFileSync(file));
+    const { dtype, shape } = typeOfTensor(proto);
+    const data = new elementTypes[dtype].array(sizeOf(shape));
+    decodeElements(proto, data);
+    tensors.push(new Tensor(elementTypes[dtype].name, data, shape));
+  }
+  return tensors;
+}
+
+function fromHalf(bits) {
+  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
+  if (exponent === 31) return fraction ? NaN : sign * Infinity;
+  return sign * (exponent ? 1 + fraction : 2 * fraction) * 2 ** (exponent - 15);
+}
+
+const elementsOf = ({ type, data, size }) =>
+  type === 'float16' ? Float32Array.from(new Uint16Array(data.buffer, data.byteOffset, size), fromHalf) : data;
+
+/** How one tensor differs from the expected one, if it does. Only finite floats have a tolerance. */
+export function differenceOf(actual, expected) {
+  const [gotType, wantedType] = [actual, expected].map(({ type, dims }) => `${type}[${dims}]`);
+  if (gotType !== wantedType) return `is ${gotType}, not ${wantedType}`;
+  const [got, wanted] = [actual, expected].map(elementsOf);
+  const isClose = (a, b) =>
+    expected.type.startsWith('float') && Number.isFinite(b)
+      ? Math.abs(a - b) <= ABSOLUTE + RELATIVE * Math.abs(b)
+      : Object.is(a, b);
+  const at = wanted.findIndex((value, i) => !isClose(got[i], value));
+  return at < 0 ? undefined : `has ${got[at]} at ${at}, not ${wanted[at]}`;
+}
+
+/** Gives a `status` of `passed`, `refused` or `wrong`, and a `reason` for the last two. */
+export async function runCase(folder, target) {
+  let session;
+  try {
+    session = await InferenceSession.create(path.join(folder, 'model.onnx'), { target });
+    const [inputs, outputs] = [readTensors(folder, 'input'), readTensors(folder, 'output')];
+    const results = session.runSync(Object.fromEntries(session.inputNames.map((name, i) => [name, inputs[i]])));
+    for (const [i, expected] of outputs.entries()) {
+      const name = session.outputNames[i];
+      const difference = differenceOf(results[name], expected);
+      if (difference) return { status: 'wrong', reason: `${name} ${difference}` };
+    }
+    return { status: 'passed' };
+  } catch (error) {
+    return { status: error.code === 'UNIMPLEMENTED' ? 'refused' : 'wrong', reason: error.message };
+  } finally {
+    await session?.release();
+  }
+}
