@@ -1,7 +1,7 @@
 // Shape arithmetic that several families share.
 import { HeddleError, type Shape } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
-import { invalid, showList } from '../errors.js';
+import { invalid, showList, unimplemented } from '../errors.js';
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
 
@@ -40,4 +40,27 @@ export const padRank = (g: Subgraph, x: Value, rank: number): Value =>
 export function spatialAxes(shape: Shape): number[] {
   if (shape.length < 3) invalid(`the input must be [batch, channels, ...spatial], not ${showList(shape)}.`);
   return range(shape.length).slice(2);
+}
+
+/** Tables of positions and weights are built in JavaScript, where a larger one would exhaust the heap. */
+const MAX_TABLE_LENGTH = 2 ** 24;
+
+export function checkTableLength(length: number): number {
+  return length <= MAX_TABLE_LENGTH
+    ? length
+    : unimplemented(`it needs a table of ${length} positions, and the limit is ${MAX_TABLE_LENGTH}.`);
+}
+
+/** The positions 0 to `length`, as i32. */
+export const iota = (g: Subgraph, length: number): Value =>
+  g.constant(new Int32Array(checkTableLength(length)).map((_, i) => i));
+
+/** Takes `size` positions from `start` along one axis. */
+export const sliceAxis = (g: Subgraph, x: Value, axis: number, start: number, size: number): Value =>
+  g.slice(x, x.shape.map(() => 0).with(axis, start), x.shape.with(axis, size));
+
+/** The only element of one of an operator's `shapeInputs`. */
+export function numberOf(g: Subgraph, x: Value, name: string): number {
+  if (x.shape.some((size) => size !== 1)) invalid(`${name} must be one number, and its shape is ${showList(x.shape)}.`);
+  return Number(elementsOf(g, x)[0]);
 }

@@ -7,6 +7,8 @@ import * as movement from './movement.js';
 import * as normalization from './normalization.js';
 import type { Form, Operator } from './operator.js';
 import * as pooling from './pooling.js';
+import * as padding from './padding.js';
+import * as resize from './resize.js';
 import * as reductions from './reductions.js';
 import * as values from './values.js';
 
@@ -35,6 +37,8 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       movement,
       normalization,
       pooling,
+      padding,
+      resize,
       reductions,
       values,
     ]),
