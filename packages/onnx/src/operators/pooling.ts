@@ -1,10 +1,10 @@
 import type { Shape } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { sizeOf } from '../element-types.js';
-import { unimplemented } from '../errors.js';
-import { flag, ints } from './attributes.js';
+import { invalid, unimplemented } from '../errors.js';
+import { flag, int, ints, optional } from './attributes.js';
 import { form, type Parsed, unary } from './operator.js';
-import { clamp, padRank, range, spatialAxes } from './shapes.js';
+import { clamp, inWideFloats, padRank, range, spatialAxes } from './shapes.js';
 import { channelsLast, resolveWindow, type Window, windowAttributes } from './window.js';
 
 /** Finding where each maximum lies takes a few nodes for each tap of the window. */
@@ -77,3 +77,36 @@ function maxIndices(g: Subgraph, x: Value, y: Value, sizes: Shape, window: Windo
 
 export const GlobalAveragePool = unary(1, (g, x) => g.reduceMean(x, spatialAxes(x.shape), { keepDims: true }));
 export const GlobalMaxPool = unary(1, (g, x) => g.reduceMax(x, spatialAxes(x.shape), { keepDims: true }));
+
+/** The p-norm of whatever `sum` adds up. */
+function norm(g: Subgraph, x: Value, p: number, sum: (powers: Value) => Value): Value {
+  if (p < 1) invalid(`p must be at least 1, not ${p}.`);
+  return inWideFloats(g, [x], (x) => g.pow(sum(g.pow(g.abs(x), p)), 1 / p));
+}
+
+export const LpPool = form({
+  since: 2,
+  inputs: 1,
+  attributes: { ...poolAttributes, p: optional(int, 2) },
+  lower(g, [x], attributes) {
+    const sizes = attributes.kernel_shape;
+    const { ceil, strides, dilations, padding } = poolOptions(x, attributes);
+    // A last window that hangs over the end gets padding, so that every mean is over the same count.
+    const extended = padding.map(([before, after], i): [number, number] => {
+      const slack = before + x.shape[2 + i] + after - (sizes[i] - 1) * dilations[i] - 1;
+      const last = Math.ceil(slack / strides[i]) * strides[i];
+      return [before, ceil && last < before + x.shape[2 + i] ? after + last - slack : after];
+    });
+    const options = { strides, dilations, padding: extended, countPadding: true };
+    return channelsLast(g, x, (x) =>
+      norm(g, x, attributes.p, (powers) => g.mul(g.averagePool(powers, sizes, options), sizeOf(sizes))),
+    );
+  },
+});
+
+export const GlobalLpPool = form({
+  since: 2,
+  inputs: 1,
+  attributes: { p: optional(int, 2) },
+  lower: (g, [x], { p }) => norm(g, x, p, (powers) => g.reduceSum(powers, spatialAxes(x.shape), { keepDims: true })),
+});

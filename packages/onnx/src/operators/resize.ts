@@ -5,7 +5,7 @@ import { invalid, showList, unimplemented } from '../errors.js';
 import { choice, flag, float, floats, ints, optional } from './attributes.js';
 import { cubicFilter, interpolate, linearFilter, pick, stretched } from './interpolation.js';
 import { form, type Parsed } from './operator.js';
-import { axesOf, checkTableLength, elementsOf, integersOf, padRank, range } from './shapes.js';
+import { axesOf, checkTableLength, elementsOf, integersOf, inWideFloats, padRank, range } from './shapes.js';
 
 // Later opsets only added attributes, whose defaults are what the earlier ones did.
 const resizeAttributes = {
@@ -96,7 +96,7 @@ const byteRanges: Partial<Record<DataType, readonly [number, number]>> = { u8: [
 
 /** Interpolates in a type that can hold fractions, and rounds back. */
 function inFloats(g: Subgraph, x: Value, compute: (x: Value) => Value): Value {
-  if (isFloat(x.dtype)) return g.convert(compute(x.dtype === 'f64' ? x : g.convert(x, 'f32')), x.dtype);
+  if (isFloat(x.dtype)) return inWideFloats(g, [x], compute);
   const bounds = byteRanges[x.dtype] ?? unimplemented(`${x.dtype} can be resized only in the mode nearest.`);
   return g.convert(g.clamp(g.round(compute(g.convert(x, 'f32'))), ...bounds), x.dtype);
 }

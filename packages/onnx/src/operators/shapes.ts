@@ -1,6 +1,7 @@
 // Shape arithmetic that several families share.
 import { HeddleError, type Shape } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { isFloat } from '../element-types.js';
 import { invalid, showList, unimplemented } from '../errors.js';
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
@@ -63,4 +64,11 @@ export const sliceAxis = (g: Subgraph, x: Value, axis: number, start: number, si
 export function numberOf(g: Subgraph, x: Value, name: string): number {
   if (x.shape.some((size) => size !== 1)) invalid(`${name} must be one number, and its shape is ${showList(x.shape)}.`);
   return Number(elementsOf(g, x)[0]);
+}
+
+/** Computes in f32, or in f64 if the first operand is, and gives the result the first operand's type. */
+export function inWideFloats(g: Subgraph, operands: readonly Value[], compute: (...wide: Value[]) => Value): Value {
+  const { dtype } = operands[0];
+  if (!isFloat(dtype)) unimplemented(`the input must be of a float type, not ${dtype}.`);
+  return g.convert(compute(...operands.map((x) => x && g.convert(x, dtype === 'f64' ? dtype : 'f32'))), dtype);
 }

@@ -7,6 +7,7 @@ import * as movement from './movement.js';
 import * as normalization from './normalization.js';
 import type { Form, Operator } from './operator.js';
 import * as pooling from './pooling.js';
+import * as sampling from './sampling.js';
 import * as padding from './padding.js';
 import * as resize from './resize.js';
 import * as reductions from './reductions.js';
@@ -37,6 +38,7 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       movement,
       normalization,
       pooling,
+      sampling,
       padding,
       resize,
       reductions,
