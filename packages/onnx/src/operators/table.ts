@@ -1,8 +1,11 @@
 import * as activations from './activations.js';
 import * as arithmetic from './arithmetic.js';
+import * as attention from './attention.js';
 import * as contractions from './contractions.js';
 import * as indexing from './indexing.js';
 import * as logic from './logic.js';
+import * as microsoftAttention from './microsoft-attention.js';
+import * as microsoftQuantization from './microsoft-quantization.js';
 import * as movement from './movement.js';
 import * as normalization from './normalization.js';
 import type { Form, Operator } from './operator.js';
@@ -10,7 +13,9 @@ import * as pooling from './pooling.js';
 import * as sampling from './sampling.js';
 import * as padding from './padding.js';
 import * as resize from './resize.js';
+import * as quantization from './quantization.js';
 import * as reductions from './reductions.js';
+import * as simplifiedNormalization from './simplified-normalization.js';
 import * as values from './values.js';
 
 interface Domain {
@@ -32,6 +37,7 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
     domain(28, [
       activations,
       arithmetic,
+      attention,
       contractions,
       indexing,
       logic,
@@ -41,10 +47,13 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       sampling,
       padding,
       resize,
+      quantization,
       reductions,
+      simplifiedNormalization.standard,
       values,
     ]),
   ],
+  ['com.microsoft', domain(1, [microsoftAttention, microsoftQuantization, simplifiedNormalization.microsoft])],
 ]);
 
 /** The form that an operator has in an opset, if it is supported. */
