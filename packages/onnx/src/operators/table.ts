@@ -10,6 +10,9 @@ import * as movement from './movement.js';
 import * as normalization from './normalization.js';
 import type { Form, Operator } from './operator.js';
 import * as pooling from './pooling.js';
+import * as regions from './regions.js';
+import * as selections from './selections.js';
+import * as scatters from './scatters.js';
 import * as sampling from './sampling.js';
 import * as padding from './padding.js';
 import * as resize from './resize.js';
@@ -44,6 +47,9 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       movement,
       normalization,
       pooling,
+      regions,
+      selections,
+      scatters,
       sampling,
       padding,
       resize,
