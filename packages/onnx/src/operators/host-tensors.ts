@@ -14,7 +14,8 @@ interface Elements extends Iterable<number | bigint> {
 export const elementsIn = (x: TensorData): Elements => x.data as Elements;
 
 /** The inputs of a node, of which the first few are required and so are there. */
-export const given = (inputs: readonly (TensorData | undefined)[]): readonly TensorData[] => inputs as readonly TensorData[];
+export const given = (inputs: readonly (TensorData | undefined)[]): readonly TensorData[] =>
+  inputs as readonly TensorData[];
 
 export function outOfRange(message: string): never {
   throw new HeddleError('OUT_OF_RANGE', message);
@@ -29,7 +30,8 @@ export function zeros(dtype: DataType, shape: Shape): TensorData {
   return { dtype, shape, data: new elementTypes[dtype].array(sizeOf(shape)) } as TensorData;
 }
 
-export const copyOf = (x: TensorData): TensorData => ({ dtype: x.dtype, shape: x.shape, data: x.data.slice() }) as TensorData;
+export const copyOf = (x: TensorData): TensorData =>
+  ({ dtype: x.dtype, shape: x.shape, data: x.data.slice() }) as TensorData;
 
 export const int64s = (list: readonly number[], shape: Shape = [list.length]): TensorData => ({
   dtype: 'i64',

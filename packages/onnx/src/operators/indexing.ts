@@ -113,7 +113,8 @@ const oneHot = (since: number, wrapsNegatives: boolean) =>
       const axis = axisOf(attributes.axis, rank);
       const depth = numberOf(g, g.convert(depthInput, 'i64'), 'depth');
       if (depth < 1) invalid(`depth must be at least 1, not ${depth}.`);
-      if (String(values.shape) !== '2') invalid(`values must be [off, on], and its shape is ${showList(values.shape)}.`);
+      if (String(values.shape) !== '2')
+        invalid(`values must be [off, on], and its shape is ${showList(values.shape)}.`);
       const classes = padRank(g, iota(g, depth), rank - axis);
       const narrow = g.convert(g.clamp(g.convert(indices, 'i64'), -depth - 1, depth), 'i32');
       const wrapped = wrapsNegatives ? g.select(g.less(narrow, 0), g.add(narrow, depth), narrow) : narrow;

@@ -108,7 +108,14 @@ export const Tile = form({
 });
 
 /** Without `sizes` the parts are equal, but for the last ones if `uneven` lets them be shorter. */
-function split(g: Subgraph, x: Value, axis: number, sizes: number[] | undefined, outputs: number, uneven = false): Value[] {
+function split(
+  g: Subgraph,
+  x: Value,
+  axis: number,
+  sizes: number[] | undefined,
+  outputs: number,
+  uneven = false,
+): Value[] {
   if (sizes?.length) {
     if (sizes.length !== outputs) invalid(`split is ${showList(sizes)}, and the node has ${outputs} outputs.`);
     return g.split(x, sizes, axis);
@@ -116,7 +123,11 @@ function split(g: Subgraph, x: Value, axis: number, sizes: number[] | undefined,
   const length = x.shape[axisOf(axis, x.shape.length)];
   if (!uneven && length % outputs !== 0) invalid(`an axis of ${length} does not divide into ${outputs} equal parts.`);
   const size = Math.ceil(length / outputs);
-  return g.split(x, range(outputs).map((i) => clamp(length - i * size, 0, size)), axis);
+  return g.split(
+    x,
+    range(outputs).map((i) => clamp(length - i * size, 0, size)),
+    axis,
+  );
 }
 
 export const Split = [

@@ -12,9 +12,16 @@ interface Border {
 }
 
 /** `pads` holds every axis's amount before, then every amount after. A negative one crops, before any is added. */
-function pad(g: Subgraph, x: Value, pads: readonly number[], named: readonly number[] | undefined, border: Border): Value {
+function pad(
+  g: Subgraph,
+  x: Value,
+  pads: readonly number[],
+  named: readonly number[] | undefined,
+  border: Border,
+): Value {
   const axes = axesOf(named ?? range(x.shape.length), x.shape.length);
-  if (pads.length !== 2 * axes.length) invalid(`pads must have ${2 * axes.length} entries, and it is ${showList(pads)}.`);
+  if (pads.length !== 2 * axes.length)
+    invalid(`pads must have ${2 * axes.length} entries, and it is ${showList(pads)}.`);
   return axes.reduce((y, axis, i) => {
     const [before, after] = [pads[i], pads[axes.length + i]];
     const length = y.shape[axis];

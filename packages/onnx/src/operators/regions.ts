@@ -137,9 +137,17 @@ const roiAlign = (since: number, transformation: ReturnType<typeof choice<'half_
       const isMax = attributes.mode === 'max';
       const [, , height, width] = x.shape;
       const tapsFrom = (at: number, bins: number, length: number): Taps[] => {
-        const [start, end] = [at, at + 2].map((i) => f32(f32(corners[i] * attributes.spatial_scale) - (aligned ? 0.5 : 0)));
+        const [start, end] = [at, at + 2].map((i) =>
+          f32(f32(corners[i] * attributes.spatial_scale) - (aligned ? 0.5 : 0)),
+        );
         if (!Number.isFinite(end - start)) invalid(`a region runs from ${start} to ${end}.`);
-        return binTaps(start, Math.max(f32(end - start), aligned ? -Infinity : 1), bins, attributes.sampling_ratio, length);
+        return binTaps(
+          start,
+          Math.max(f32(end - start), aligned ? -Infinity : 1),
+          bins,
+          attributes.sampling_ratio,
+          length,
+        );
       };
       return poolRegions(x, [images.length, attributes.output_height, attributes.output_width], (region) => {
         const rows = tapsFrom(4 * region + 1, attributes.output_height, height);
@@ -176,14 +184,18 @@ export const MaxRoiPool = hostForm({
   compute(inputs, { pooled_shape: bins, spatial_scale: scale }) {
     const [x, rois] = given(inputs);
     if (bins.length !== 2) invalid(`pooled_shape must have 2 entries, and it is ${showList(bins)}.`);
-    if (rois.shape.length !== 2 || rois.shape[1] !== 5) invalid(`rois must be [regions, 5], not ${showList(rois.shape)}.`);
+    if (rois.shape.length !== 2 || rois.shape[1] !== 5)
+      invalid(`rois must be [regions, 5], not ${showList(rois.shape)}.`);
     const fields = floatsIn(rois, 'rois');
     const [, , height, width] = x.shape;
     const pixelAt = (i: number): number => Math.sign(fields[i] * scale) * Math.round(Math.abs(f32(fields[i] * scale)));
     const spansFrom = (at: number, count: number, length: number): Span[] => {
       const size = f32(Math.max(pixelAt(at + 2) - pixelAt(at) + 1, 1) / count);
       const edge = (offset: number): number => clamp(pixelAt(at) + offset, 0, length);
-      return range(checkTableLength(count)).map((i) => [edge(Math.floor(f32(i * size))), edge(Math.ceil(f32((i + 1) * size)))]);
+      return range(checkTableLength(count)).map((i) => [
+        edge(Math.floor(f32(i * size))),
+        edge(Math.ceil(f32((i + 1) * size))),
+      ]);
     };
     return poolRegions(x, [rois.shape[0], ...bins], (region) => {
       const [rows, columns] = [spansFrom(5 * region + 2, bins[0], height), spansFrom(5 * region + 1, bins[1], width)];

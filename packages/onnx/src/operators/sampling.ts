@@ -72,7 +72,13 @@ function sample(g: Subgraph, x: Value, coordinates: readonly Value[], sampling: 
 const channelsFirst = (g: Subgraph, y: Value): Value =>
   g.transpose(y, [0, y.shape.length - 1, ...range(y.shape.length - 1).slice(1)]);
 
-const modeNames = { bilinear: 'linear', linear: 'linear', nearest: 'nearest', bicubic: 'cubic', cubic: 'cubic' } as const;
+const modeNames = {
+  bilinear: 'linear',
+  linear: 'linear',
+  nearest: 'nearest',
+  bicubic: 'cubic',
+  cubic: 'cubic',
+} as const;
 
 export const GridSample = form({
   since: 16,
@@ -112,7 +118,9 @@ export const AffineGrid = form({
       invalid(`theta of ${showList(theta.shape)} does not suit a size of ${showList(sizes)}.`);
     }
     return inWideFloats(g, [theta], (theta) => {
-      const columns = g.split(theta, count + 1, 2).map((part) => g.reshape(part, [batch, ...lengths.map(() => 1), count]));
+      const columns = g
+        .split(theta, count + 1, 2)
+        .map((part) => g.reshape(part, [batch, ...lengths.map(() => 1), count]));
       return lengths.reduce((grid, length, i) => {
         const units = range(checkTableLength(length)).map((at) =>
           alignCorners ? (2 * at) / Math.max(length - 1, 1) - 1 : (2 * at + 1) / length - 1,
@@ -130,9 +138,13 @@ const stepAttributes = { pads: optional(ints), strides: optional(ints), dilation
 function placesOf(lengths: readonly number[], sizes: readonly number[], window: Window): number[] {
   const { strides, dilations, padding } = window;
   const places = lengths.map(
-    (length, i) => Math.floor((length + padding[i][0] + padding[i][1] - (sizes[i] - 1) * dilations[i] - 1) / strides[i]) + 1,
+    (length, i) =>
+      Math.floor((length + padding[i][0] + padding[i][1] - (sizes[i] - 1) * dilations[i] - 1) / strides[i]) + 1,
   );
-  if ([...places, ...sizes, ...strides, ...dilations].some((n) => n < 1) || [...lengths, ...padding.flat()].some((n) => n < 0)) {
+  if (
+    [...places, ...sizes, ...strides, ...dilations].some((n) => n < 1) ||
+    [...lengths, ...padding.flat()].some((n) => n < 0)
+  ) {
     invalid(`a window of ${showList(sizes)} does not fit ${showList(lengths)} with these pads, strides and dilations.`);
   }
   return places;
@@ -141,16 +153,23 @@ function placesOf(lengths: readonly number[], sizes: readonly number[], window: 
 export const DeformConv = form({
   since: 19,
   inputs: [3, 5],
-  attributes: { ...stepAttributes, kernel_shape: optional(ints), group: optional(int, 1), offset_group: optional(int, 1) },
+  attributes: {
+    ...stepAttributes,
+    kernel_shape: optional(ints),
+    group: optional(int, 1),
+    offset_group: optional(int, 1),
+  },
   lower(g, inputs, attributes) {
     const [batch, channels, ...lengths] = inputs[0].shape;
     const [filters, perGroup, ...sizes] = inputs[1].shape;
     const window = resolveWindow(inputs[0].shape, sizes, { ...attributes, auto_pad: 'NOTSET' });
     const places = placesOf(lengths, sizes, window);
     const [fields, taps, points, count] = [attributes.offset_group, sizeOf(sizes), sizeOf(places), sizes.length];
-    if (fields < 1 || channels % fields !== 0) invalid(`${channels} channels do not divide into ${fields} offset groups.`);
+    if (fields < 1 || channels % fields !== 0)
+      invalid(`${channels} channels do not divide into ${fields} offset groups.`);
     const expect = (name: string, given: readonly number[] | undefined, wanted: readonly number[]): void => {
-      if (given && String(given) !== String(wanted)) invalid(`${name} must be ${showList(wanted)}, not ${showList(given)}.`);
+      if (given && String(given) !== String(wanted))
+        invalid(`${name} must be ${showList(wanted)}, not ${showList(given)}.`);
     };
     expect('kernel_shape', attributes.kernel_shape, sizes);
     expect('the shape of offset', inputs[2].shape, [batch, fields * taps * count, ...places]);
@@ -173,7 +192,9 @@ export const DeformConv = form({
       if (mask) patches = g.mul(patches, g.transpose(g.reshape(mask, [images, taps, points, 1]), [0, 2, 1, 3]));
       const joined = g.transpose(g.reshape(patches, [batch, fields, points, taps, channels / fields]), [0, 2, 3, 1, 4]);
       const filter = g.transpose(g.reshape(weights, [filters, perGroup, 1, taps]), [2, 3, 1, 0]);
-      const sums = g.convolution(g.reshape(joined, [batch, points, taps, channels]), filter, { groups: attributes.group });
+      const sums = g.convolution(g.reshape(joined, [batch, points, taps, channels]), filter, {
+        groups: attributes.group,
+      });
       const y = g.reshape(sums, [batch, ...places, filters]);
       return channelsFirst(g, bias ? g.add(y, g.reshape(bias, [filters])) : y);
     });
@@ -203,7 +224,10 @@ export const Col2Im = form({
         const place = ((n % length) + window.padding[i][0] - tap * window.dilations[i]) / window.strides[i];
         return Number.isInteger(place) && place >= 0 && place < places[i] ? tap * places[i] + place : y.shape[1 + i];
       });
-      const padded = g.pad(y, y.shape.map((_, axis) => [0, axis === 1 + i ? 1 : 0]));
+      const padded = g.pad(
+        y,
+        y.shape.map((_, axis) => [0, axis === 1 + i ? 1 : 0]),
+      );
       return g.reduceSum(g.gather(padded, g.constant(sources, [sizes[i], length]), 1 + i), 1 + i);
     }, merged);
     return g.reshape(image, [batch, channels, ...lengths]);

@@ -80,7 +80,9 @@ export const ScatterND = hostForm({
     const depth = indices.shape.at(-1) ?? Infinity;
     const [outer, inner] = [indices.shape.slice(0, -1), x.shape.slice(depth)];
     if (depth > x.shape.length || String(updates.shape) !== String([...outer, ...inner])) {
-      invalid(`indices of ${showList(indices.shape)} and updates of ${showList(updates.shape)} do not suit ${showList(x.shape)}.`);
+      invalid(
+        `indices of ${showList(indices.shape)} and updates of ${showList(updates.shape)} do not suit ${showList(x.shape)}.`,
+      );
     }
     const [list, run] = [integersIn(indices, 'indices'), sizeOf(inner)];
     const targets = new Float64Array(run > 0 ? sizeOf(outer) : 0).map((_, n) => {
@@ -162,7 +164,8 @@ export const ReverseSequence = hostForm({
       invalid(`batch_axis and time_axis must be the first two axes of ${showList(x.shape)}.`);
     }
     const [batch, steps] = [x.shape[batchAxis], x.shape[timeAxis]];
-    if (String(lengths.shape) !== String(batch)) invalid(`sequence_lens must be [${batch}], not ${showList(lengths.shape)}.`);
+    if (String(lengths.shape) !== String(batch))
+      invalid(`sequence_lens must be [${batch}], not ${showList(lengths.shape)}.`);
     const inner = sizeOf(x.shape.slice(2));
     const offset = (b: number, t: number): number => (batchAxis === 0 ? b * steps + t : t * batch + b) * inner;
     const y = copyOf(x);

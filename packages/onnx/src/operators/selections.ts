@@ -28,7 +28,9 @@ export const NonZero = hostForm({
     const coordinates = elementsIn(y);
     x.shape.forEach((_, axis) => {
       const [, length, inner] = around(x.shape, axis);
-      positions.forEach((at, n) => (coordinates[axis * positions.length + n] = BigInt(Math.floor(at / inner) % length)));
+      positions.forEach(
+        (at, n) => (coordinates[axis * positions.length + n] = BigInt(Math.floor(at / inner) % length)),
+      );
     });
     return y;
   },
