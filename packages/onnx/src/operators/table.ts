@@ -3,6 +3,7 @@ import * as arithmetic from './arithmetic.js';
 import * as attention from './attention.js';
 import * as contractions from './contractions.js';
 import * as indexing from './indexing.js';
+import * as linearAttention from './linear-attention.js';
 import * as logic from './logic.js';
 import * as microsoftAttention from './microsoft-attention.js';
 import * as microsoftQuantization from './microsoft-quantization.js';
@@ -43,6 +44,7 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       attention,
       contractions,
       indexing,
+      linearAttention,
       logic,
       movement,
       normalization,
