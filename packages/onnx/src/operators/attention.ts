@@ -1,7 +1,17 @@
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { invalid } from '../errors.js';
 import { elementType, flag, float, int, optional } from './attributes.js';
-import { applyMask, causalMask, extend, joinHeads, mixValues, positions, rotate, scoresOf, splitHeads } from './heads.js';
+import {
+  applyMask,
+  causalMask,
+  extend,
+  joinHeads,
+  mixValues,
+  positions,
+  rotate,
+  scoresOf,
+  splitHeads,
+} from './heads.js';
 import { form, type Parsed } from './operator.js';
 
 /** A softmax that gives zeros, not NaN, for a query whose keys are all masked. Any other row sums to at least 1. */

@@ -36,7 +36,8 @@ export function causalMask(g: Subgraph, [, , queries, keys]: Shape, offset: Valu
 
 /** Applies a mask to scores: false rules a key out, and a number is added. */
 export function applyMask(g: Subgraph, scores: Value, mask: Value): Value {
-  const masked = mask.dtype === 'bool' ? g.select(mask, scores, -Infinity) : g.add(scores, g.convert(mask, scores.dtype));
+  const masked =
+    mask.dtype === 'bool' ? g.select(mask, scores, -Infinity) : g.add(scores, g.convert(mask, scores.dtype));
   if (String(masked.shape) === String(scores.shape)) return masked;
   return invalid(`a mask or bias of ${showList(mask.shape)} does not broadcast to ${showList(scores.shape)}.`);
 }

@@ -35,7 +35,7 @@ export const LinearAttention = form({
       invalid(`past_state must be ${showList(shape)}, not ${showList(past.shape)}.`);
     }
     let state = past ? g.convert(past, query.dtype) : g.broadcast(g.scalar(0, query.dtype), shape);
-    const reads = [];
+    const reads: Value[] = [];
     for (let token = 0; token < length; token++) {
       const row = (x: Value): Value => g.slice(x, [0, 0, token, 0], x.shape.with(2, 1));
       const column = (x: Value): Value => g.transpose(row(x), [0, 1, 3, 2]);

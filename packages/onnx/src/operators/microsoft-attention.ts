@@ -4,7 +4,18 @@ import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { sizeOf } from '../element-types.js';
 import { invalid, showList, unimplemented } from '../errors.js';
 import { flag, float, int, ints, optional } from './attributes.js';
-import { applyMask, causalMask, extend, joinHeads, mixValues, positions, rotate, scoresOf, splitHeads, widen } from './heads.js';
+import {
+  applyMask,
+  causalMask,
+  extend,
+  joinHeads,
+  mixValues,
+  positions,
+  rotate,
+  scoresOf,
+  splitHeads,
+  widen,
+} from './heads.js';
 import { form, type Parsed } from './operator.js';
 
 const attributes = {
@@ -17,7 +28,8 @@ const attributes = {
 /** Which keys count. The mask gives each sequence's end, its end and start, a flag for each key, or one for each pair. */
 function keptKeys(g: Subgraph, mask: Value, [batch, , queries, keys]: Shape): Value {
   const is = (...shape: number[]): boolean => String(mask.shape) === String(shape);
-  const bound = (which: number): Value => g.reshape(g.slice(g.convert(mask, 'i32'), [which * batch], [batch]), [batch, 1, 1, 1]);
+  const bound = (which: number): Value =>
+    g.reshape(g.slice(g.convert(mask, 'i32'), [which * batch], [batch]), [batch, 1, 1, 1]);
   if (is(batch)) return g.less(positions(g, keys), bound(0));
   if (is(2 * batch)) return g.and(g.less(positions(g, keys), bound(0)), g.lessEqual(bound(1), positions(g, keys)));
   if (is(batch, keys)) return g.reshape(g.greater(mask, 0), [batch, 1, 1, keys]);

@@ -21,7 +21,9 @@ function spread(g: Subgraph, parameter: Value, shape: Shape, attributes: Parsed<
   const axis = axisOf(attributes.axis, shape.length);
   const expected = block === 0 ? [shape[axis]] : shape.with(axis, Math.ceil(shape[axis] / block));
   if (String(parameter.shape) !== String(expected)) {
-    invalid(`a scale or zero point for ${showList(shape)} must be ${showList(expected)}, not ${showList(parameter.shape)}.`);
+    invalid(
+      `a scale or zero point for ${showList(shape)} must be ${showList(expected)}, not ${showList(parameter.shape)}.`,
+    );
   }
   if (block === 0) return padRank(g, parameter, shape.length - axis);
   const blocks = Int32Array.from(range(shape[axis]), (i) => Math.floor(i / block));
@@ -72,7 +74,9 @@ export const DynamicQuantizeLinear = form({
 
 /** A vector of parameters for the left matrix has one for each row. Every other form broadcasts as it is. */
 function byRow(g: Subgraph, parameter: Value): Value {
-  return sizeOf(parameter.shape) === 1 ? g.reshape(parameter, []) : padRank(g, parameter, Math.max(parameter.shape.length, 2));
+  return sizeOf(parameter.shape) === 1
+    ? g.reshape(parameter, [])
+    : padRank(g, parameter, Math.max(parameter.shape.length, 2));
 }
 
 const byColumn = (g: Subgraph, parameter: Value): Value =>
