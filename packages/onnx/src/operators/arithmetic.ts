@@ -1,5 +1,7 @@
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { isFloat } from '../element-types.js';
+import { flag } from './attributes.js';
+import { floatUnary, workingType } from './floats.js';
 import { binary, type Form, form, unary } from './operator.js';
 
 export const Add = binary(7, (g, a, b) => g.add(a, b));
@@ -9,7 +11,8 @@ export const Div = binary(7, (g, a, b) => g.div(a, b));
 
 /** The exponent may have another type than the base, whose type the result has. */
 export const Pow = binary(7, (g, base, exponent) => {
-  const working = isFloat(exponent.dtype) && !isFloat(base.dtype) ? 'f64' : base.dtype;
+  const wider = base.dtype === exponent.dtype ? base.dtype : 'i64';
+  const working = isFloat(base.dtype) || isFloat(exponent.dtype) ? workingType(base.dtype) : wider;
   return g.convert(g.pow(g.convert(base, working), g.convert(exponent, working)), base.dtype);
 });
 
@@ -19,9 +22,7 @@ export const Reciprocal = unary(6, (g, x) => g.div(1, x));
 export const Sqrt = unary(6, (g, x) => g.sqrt(x));
 export const Exp = unary(6, (g, x) => g.exp(x));
 export const Log = unary(6, (g, x) => g.log(x));
-export const Sin = unary(7, (g, x) => g.sin(x));
-export const Cos = unary(7, (g, x) => g.cos(x));
-export const Erf = unary(9, (g, x) => g.erf(x));
+export const Erf = floatUnary(9, (g, x) => g.erf(x));
 export const Floor = unary(6, (g, x) => g.floor(x));
 export const Ceil = unary(6, (g, x) => g.ceil(x));
 export const Round = unary(11, (g, x) => g.round(x));
@@ -35,3 +36,20 @@ export const Sum = variadic(sum);
 export const Mean = variadic((g, inputs) => g.div(sum(g, inputs), inputs.length));
 export const Max = variadic((g, inputs) => inputs.reduce((a, b) => g.max(a, b)));
 export const Min = variadic((g, inputs) => inputs.reduce((a, b) => g.min(a, b)));
+
+export const Sign = unary(9, (g, x) => {
+  const positive = g.select(g.greater(x, 0), 1, x);
+  return x.dtype.startsWith('u') ? positive : g.select(g.less(x, 0), -1, positive);
+});
+
+/** The result has the sign of the divisor, or with `fmod` that of the dividend. */
+export const Mod = form({
+  since: 10,
+  inputs: 2,
+  attributes: { fmod: flag(false) },
+  lower(g, [a, b], { fmod }) {
+    const rest = g.rem(a, b);
+    if (fmod) return rest;
+    return g.select(g.and(g.notEqual(rest, 0), g.xor(g.less(rest, 0), g.less(b, 0))), g.add(rest, b), rest);
+  },
+});

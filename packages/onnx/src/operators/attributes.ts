@@ -25,6 +25,7 @@ const mapped = <From, To>(
 });
 
 export const float = ofKind('float');
+export const text = ofKind('string');
 export const floats = ofKind('floats');
 export const exactInt = ofKind('int');
 export const exactInts = ofKind('ints');
@@ -40,6 +41,11 @@ export function optional<T>(attribute: Attribute<T>, fallback: T): Attribute<T>;
 export function optional<T>(attribute: Attribute<T>, fallback?: T): Attribute<T | undefined> {
   return { read: (given, weights) => (given ? attribute.read(given, weights) : fallback) };
 }
+
+/** Takes away an attribute's default. */
+export const required = <T>(attribute: Attribute<T>): Attribute<T> => ({
+  read: (given, weights) => attribute.read(given ?? invalid('it is required.'), weights),
+});
 
 const boolean = mapped(int, (value) => value !== 0);
 

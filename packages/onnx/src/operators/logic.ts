@@ -1,3 +1,4 @@
+import { choice, flag, required } from './attributes.js';
 import { binary, form, unary } from './operator.js';
 
 export const Equal = binary(7, (g, a, b) => g.equal(a, b));
@@ -18,3 +19,18 @@ export const BitwiseOr = binary(18, (g, a, b) => g.or(a, b));
 export const BitwiseXor = binary(18, (g, a, b) => g.xor(a, b));
 
 export const Where = form({ since: 9, inputs: 3, lower: (g, [condition, a, b]) => g.select(condition, a, b) });
+
+export const IsInf = form({
+  since: 10,
+  inputs: 1,
+  attributes: { detect_negative: flag(true), detect_positive: flag(true) },
+  lower: (g, [x], { detect_negative, detect_positive }) =>
+    g.or(g.and(g.equal(x, -Infinity), detect_negative), g.and(g.equal(x, Infinity), detect_positive)),
+});
+
+export const BitShift = form({
+  since: 11,
+  inputs: 2,
+  attributes: { direction: required(choice('LEFT', 'RIGHT')) },
+  lower: (g, [x, count], { direction }) => (direction === 'LEFT' ? g.shiftLeft(x, count) : g.shiftRight(x, count)),
+});

@@ -1,7 +1,8 @@
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
-import { flag, ints, optional } from './attributes.js';
+import { flag, int, ints, optional } from './attributes.js';
+import { inFloats } from './floats.js';
 import { form, type Operator } from './operator.js';
-import { integersOf } from './shapes.js';
+import { axisOf, integersOf } from './shapes.js';
 
 type Reduce = (g: Subgraph, x: Value, axes: readonly number[] | undefined, options: { keepDims: boolean }) => Value;
 
@@ -25,13 +26,16 @@ const reduction = (axesAsInput: number, reduce: Reduce): Operator => [
   }),
 ];
 
+const floatReduction = (reduce: Reduce): Operator =>
+  reduction(18, (g, x, ...rest) => inFloats(g, x, (x) => reduce(g, x, ...rest)));
+
 export const ReduceSum = reduction(13, (g, ...rest) => g.reduceSum(...rest));
 export const ReduceMean = reduction(18, (g, ...rest) => g.reduceMean(...rest));
 export const ReduceProd = reduction(18, (g, ...rest) => g.reduceProduct(...rest));
 export const ReduceL1 = reduction(18, (g, x, ...rest) => g.reduceSum(g.abs(x), ...rest));
 export const ReduceSumSquare = reduction(18, (g, x, ...rest) => g.reduceSum(g.square(x), ...rest));
-export const ReduceL2 = reduction(18, (g, x, ...rest) => g.sqrt(g.reduceSum(g.square(x), ...rest)));
-export const ReduceLogSum = reduction(18, (g, ...rest) => g.log(g.reduceSum(...rest)));
+export const ReduceL2 = floatReduction((g, x, ...rest) => g.sqrt(g.reduceSum(g.square(x), ...rest)));
+export const ReduceLogSum = floatReduction((g, ...rest) => g.log(g.reduceSum(...rest)));
 
 /** The extremes also order booleans, false before true. */
 const extreme = (fn: 'reduceMax' | 'reduceMin'): Operator =>
@@ -39,3 +43,28 @@ const extreme = (fn: 'reduceMax' | 'reduceMin'): Operator =>
 
 export const ReduceMax = extreme('reduceMax');
 export const ReduceMin = extreme('reduceMin');
+
+/** The largest element is taken out first, so that nothing overflows, unless it is infinite itself. */
+export const ReduceLogSumExp = floatReduction((g, x, axes, options) => {
+  const largest = g.reduceMax(x, axes, { keepDims: true });
+  const shift = g.select(g.less(g.abs(largest), Infinity), largest, 0);
+  const rest = g.log(g.reduceSum(g.exp(g.sub(x, shift)), axes, options));
+  return g.add(rest, g.reshape(shift, rest.shape));
+});
+
+const position = (fn: 'argMax' | 'argMin'): Operator =>
+  form({
+    since: 1,
+    inputs: 1,
+    attributes: { axis: optional(int, 0), keepdims: flag(true), select_last_index: flag(false) },
+    lower(g, [x], { axis, keepdims: keepDims, select_last_index }) {
+      const at = axisOf(axis, x.shape.length);
+      if (!select_last_index) return g.convert(g[fn](x, at, { keepDims }), 'i64');
+      const last = x.shape[at] - 1;
+      const [starts, steps] = [x.shape.map(() => 0).with(at, last), x.shape.map(() => 1).with(at, -1)];
+      return g.convert(g.sub(last, g[fn](g.slice(x, starts, x.shape, steps), at, { keepDims })), 'i64');
+    },
+  });
+
+export const ArgMax = position('argMax');
+export const ArgMin = position('argMin');

@@ -20,6 +20,12 @@ import * as resize from './resize.js';
 import * as quantization from './quantization.js';
 import * as reductions from './reductions.js';
 import * as simplifiedNormalization from './simplified-normalization.js';
+import * as determinant from './determinant.js';
+import * as einsum from './einsum.js';
+import * as losses from './losses.js';
+import * as scans from './scans.js';
+import * as signal from './signal.js';
+import * as trigonometry from './trigonometry.js';
 import * as values from './values.js';
 
 interface Domain {
@@ -58,6 +64,12 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       quantization,
       reductions,
       simplifiedNormalization.standard,
+      determinant,
+      einsum,
+      losses,
+      scans,
+      signal,
+      trigonometry,
       values,
     ]),
   ],

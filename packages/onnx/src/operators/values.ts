@@ -1,14 +1,11 @@
 // Operators that make values, describe them, or change their type.
-import { HeddleError } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
-import { elementTypes, isFloat, sizeOf } from '../element-types.js';
-import { invalid } from '../errors.js';
+import { bytesOf, elementTypes, isFloat, sizeOf } from '../element-types.js';
+import { invalid, showList } from '../errors.js';
 import { choice, elementType, exactInt, exactInts, flag, float, floats, int, optional, tensor } from './attributes.js';
-import { form } from './operator.js';
+import { form, hostForm } from './operator.js';
+import { checkCount, tabulate } from './scalars.js';
 import { elementsOf, integersOf } from './shapes.js';
-
-/** A range is written out when the model is compiled, so a wild limit must not be tried. */
-const MAX_RANGE = 2 ** 26;
 
 const int64s = (g: Subgraph, list: readonly number[], shape = [list.length]): Value => g.constant(list, shape, 'i64');
 
@@ -52,10 +49,7 @@ export const Range = form({
     const [start, limit, delta] = inputs.map((x) => elementsOf(g, g.convert(g.reshape(x, []), working))[0]) as number[];
     const count = Math.max(Math.ceil(Number(limit - start) / Number(delta)), 0);
     if (Number(delta) === 0 || Number.isNaN(count)) invalid(`there is no range from ${start} to ${limit} by ${delta}.`);
-    if (count > MAX_RANGE) {
-      throw new HeddleError('RESOURCE_EXHAUSTED', `a range of ${count} elements is past the limit of ${MAX_RANGE}.`);
-    }
-    const data = new elementTypes[working].array(count);
+    const data = new elementTypes[working].array(checkCount(count));
     for (let i = 0; i < count; i++)
       data[i] = working === 'f64' ? start + i * delta : BigInt(start) + BigInt(i) * BigInt(delta);
     return g.convert(g.constant(data), inputs[0].dtype);
@@ -92,4 +86,32 @@ export const CastLike = form({
   inputs: 2,
   attributes: float8Attributes,
   lower: (g, [x, like]) => g.convert(x, like.dtype),
+});
+
+export const BitCast = hostForm({
+  since: 26,
+  inputs: 1,
+  attributes: { to: elementType },
+  compute([x], { to }) {
+    const { dtype, shape, data } = x ?? invalid('it has no input.');
+    const { array, name } = elementTypes[to];
+    if (array.BYTES_PER_ELEMENT !== data.BYTES_PER_ELEMENT) {
+      invalid(`${elementTypes[dtype].name} and ${name} differ in width.`);
+    }
+    const result = new array(data.length);
+    // Kernels rely on every bool being 0 or 1.
+    bytesOf(result).set(to === 'bool' ? bytesOf(data).map(Math.sign) : bytesOf(data));
+    return { dtype: to, shape, data: result };
+  },
+});
+
+export const EyeLike = form({
+  since: 9,
+  inputs: 1,
+  readsNoElements: true,
+  attributes: { dtype: optional(elementType), k: optional(int, 0) },
+  lower(g, [x], { dtype = x.dtype, k }) {
+    if (x.shape.length !== 2) invalid(`the input must be a matrix, not ${showList(x.shape)}.`);
+    return tabulate(g, x.shape, dtype, (row, column) => Number(column - row === k));
+  },
 });
