@@ -1,35 +1,18 @@
-import { InferenceSession } from '@heddle/onnx';
 import { describe, expect, test } from 'vitest';
 import { narrow, widen } from '../dist/operators/host-tensors.js';
 import { movementCases } from './support/movement-cases.js';
-import { runOracle } from './support/oracle.js';
+import { compare, oneNode, run } from './support/one-node.js';
 import { bool, expectClose, f32, i64, random } from './support/tensors.js';
-import { model, node, stored } from './support/writer.js';
 
-/** A model of one node, whose inputs from `firstStored` on are initializers, and its feeds. */
-function build([op, opset, inputs, attributes = {}, types = [inputs[0].type]], firstStored) {
-  const names = inputs.map((input, i) => (input ? `x${i}` : ''));
-  const given = inputs.flatMap((input, i) => (input ? [{ name: names[i], input, isStored: i >= firstStored }] : []));
-  const feeds = Object.fromEntries(given.filter(({ isStored }) => !isStored).map(({ name, input }) => [name, input]));
-  const outputs = Object.fromEntries(types.map((type, i) => [`y${i}`, { type }]));
-  const initializers = given.filter(({ isStored }) => isStored).map(({ name, input }) => stored(name, input));
-  const nodes = [node(op, names, Object.keys(outputs), attributes)];
-  return [model({ opset, nodes, inputs: feeds, outputs, initializers }), feeds];
-}
-
-describe('agrees with onnxruntime-node, whether inputs are fed or stored', () => {
-  test.for(movementCases.map((entry) => [entry[0], entry[1], JSON.stringify(entry[3] ?? {}), entry]))(
-    '%s in opset %i %s (%#)',
-    async ([, , , entry]) => {
-      const [expected] = await runOracle(...build(entry, Infinity));
-      for (const firstStored of [Infinity, 1, 0]) {
-        const [bytes, feeds] = build(entry, firstStored);
-        await using session = await InferenceSession.create(bytes);
-        const actual = await session.run(feeds);
-        for (const name of Object.keys(expected)) expectClose(actual[name], expected[name], undefined, name);
-      }
-    },
-  );
+describe('agrees with onnxruntime-node on every target, whether inputs are fed or stored', () => {
+  const named = movementCases.map((entry) => [entry[0], entry[1], JSON.stringify(entry[3] ?? {}), entry]);
+  test.for(named)('%s in opset %i %s (%#)', async ([, , , entry]) => {
+    for (const firstStored of [Infinity, 1, 0]) {
+      await compare(oneNode(entry, firstStored), (actual, expected, what) =>
+        expectClose(actual, expected, undefined, what),
+      );
+    }
+  });
 });
 
 const x = random([2, 3]);
@@ -49,9 +32,10 @@ test.for([
   ['RoiAlign', [image, f32([0, 0, 1, 1], [1, 4]), i64([1])], 'OUT_OF_RANGE', /of image 1, in a batch of 1/],
   ['GridSample', [image, random([1, 2, 2, 3])], 'INVALID_ARGUMENT', /does not suit/],
 ])('%s refuses inputs that do not suit it (%#)', async ([op, inputs, code, message]) => {
-  const [bytes, feeds] = build([op, 24, inputs], Infinity);
-  await using session = await InferenceSession.create(bytes);
-  await expect(session.run(feeds)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
+  await expect(run(...oneNode([op, 24, inputs]))).rejects.toMatchObject({
+    code,
+    message: expect.stringMatching(message),
+  });
 });
 
 test.for([
