@@ -1,23 +1,17 @@
-import { type FileHandle, open } from 'node:fs/promises';
 import path from 'node:path';
 import { HeddleError } from '@heddle/types';
 import type { ExternalDataFileType, FileType } from 'onnxruntime-common';
 import { invalid, quote, within } from '../errors.js';
+import { type DataFile, inMemory, OpenFile } from './data-file.js';
 import { fileError } from './file-error.js';
 import { LFS_POINTER } from './parse.js';
-
-interface DataFile {
-  readonly size: number;
-  /** Fills `target` from a range that lies within `size`. */
-  read(target: Uint8Array, offset: number): Promise<void>;
-}
 
 /** The files in which a model keeps its weights. They stay open until `close()`. */
 export class ExternalData {
   readonly #folder: string | undefined;
   readonly #given = new Map<string, FileType>();
   readonly #files = new Map<string, DataFile>();
-  readonly #handles: FileHandle[] = [];
+  readonly #opened: OpenFile[] = [];
 
   /**
    * @param folder The model's folder, unless the model came as bytes.
@@ -33,8 +27,8 @@ export class ExternalData {
     }
   }
 
-  /** Reads the `length` bytes that a tensor's entries point to. `allocate` is called once they are known to exist. */
-  async read(entries: ReadonlyMap<string, string>, length: number, allocate: () => Uint8Array): Promise<void> {
+  /** Finds the `length` bytes that a tensor's entries point to. */
+  async locate(entries: ReadonlyMap<string, string>, length: number): Promise<{ file: DataFile; offset: number }> {
     const location = entries.get('location') ?? '';
     try {
       const offset = Number(entries.get('offset') ?? 0);
@@ -42,32 +36,29 @@ export class ExternalData {
       if (Number(entries.get('length') ?? length) !== length) invalid(`the tensor's stated length is not ${length}.`);
       const file = this.#files.get(location) ?? (await this.#open(location));
       this.#files.set(location, file);
-      if (offset + length > file.size) await explainShort(file, offset + length);
-      await file.read(allocate(), offset);
+      if (offset + length > file.size) explainShort(file, offset + length);
+      return { file, offset };
     } catch (error) {
       throw within(`the weights file ${quote(location)}`, fileError(error));
     }
   }
 
-  async close(): Promise<void> {
-    await Promise.all(this.#handles.splice(0).map((handle) => handle.close()));
+  /** Lets go of what was given in memory. Files stay open. */
+  forgetBuffers(): void {
+    this.#given.clear();
+    this.#files.clear();
+  }
+
+  close(): void {
+    for (const file of this.#opened.splice(0)) file.close();
   }
 
   async #open(location: string): Promise<DataFile> {
     const source = this.#given.get(path.normalize(location)) ?? this.#besideModel(location);
     if (typeof source !== 'string') return inMemory(source instanceof Blob ? await source.arrayBuffer() : source);
-    const handle = await open(path.resolve(this.#folder ?? '', source));
-    this.#handles.push(handle);
-    return {
-      size: (await handle.stat()).size,
-      async read(target, offset) {
-        for (let filled = 0; filled < target.length;) {
-          const { bytesRead } = await handle.read(target, filled, target.length - filled, offset + filled);
-          if (bytesRead === 0) invalid('it became shorter while it was read.');
-          filled += bytesRead;
-        }
-      },
-    };
+    const file = await OpenFile.open(path.resolve(this.#folder ?? '', source));
+    this.#opened.push(file);
+    return file;
   }
 
   /** The path is judged as written. Symbolic links are followed, because Hugging Face's cache is made of them. */
@@ -83,17 +74,9 @@ export class ExternalData {
   }
 }
 
-function inMemory(data: Uint8Array | ArrayBufferLike): DataFile {
-  const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
-  return {
-    size: bytes.length,
-    read: async (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
-  };
-}
-
-async function explainShort(file: DataFile, needed: number): Promise<never> {
+function explainShort(file: DataFile, needed: number): never {
   const head = new Uint8Array(Math.min(file.size, 64));
-  await file.read(head, 0);
+  file.read(head, 0);
   if (LFS_POINTER.test(String.fromCharCode(...head))) invalid('it is a Git LFS pointer. Run `git lfs pull`.');
   return invalid(`it is truncated: it has ${file.size} bytes, and the model reads up to ${needed}. Get it again.`);
 }

@@ -30,7 +30,5 @@ export async function loadModel(
   } catch (error) {
     weights.dispose();
     throw within(isPath ? `Cannot load the model ${source}` : 'Cannot load the model', error);
-  } finally {
-    await files.close();
   }
 }

@@ -4,10 +4,13 @@ import { type Constant, constant, type Subgraph, type Value } from '@heddle/xnn-
 import { elementTypes, sizeOf } from '../element-types.js';
 import { quote, within } from '../errors.js';
 import { byteLengthOf, decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
+import type { DataFile } from './data-file.js';
 import type { ExternalData } from './external-data.js';
 
 /** Smaller tensors are mostly shapes and scalars, which fold away and need no place in the tensor heap. */
 const LARGE_BYTES = 1024;
+/** External tensors of this size stay in their file until they are packed, so that they are never in memory twice. */
+const DEFERRED_BYTES = 32 * 1024;
 /** Loading lets the event loop run after about this many milliseconds. */
 const TURN_MS = 4;
 
@@ -17,6 +20,7 @@ export class Weight implements TensorType {
   readonly shape: Shape;
   #small: DataArray | undefined;
   #large: Constant | undefined;
+  #read: ((bytes: Uint8Array) => void) | undefined;
   #value: Value | undefined;
 
   constructor({ dtype, shape }: TensorType) {
@@ -30,8 +34,14 @@ export class Weight implements TensorType {
     else this.#large = constant(data, this.shape, this.dtype);
   }
 
+  /** Leaves the elements where they are until they are needed. */
+  defer(read: (bytes: Uint8Array) => void): void {
+    this.#read = read;
+  }
+
   /** The same value serves every build, so a new input shape copies and hashes no weight. */
   value(g: Subgraph): Value {
+    if (this.#read) return (this.#value ??= g.deferred(this, this.#read));
     return (this.#value ??= this.#large
       ? g.constant(this.#large)
       : g.constant(this.#small as DataArray, this.shape, this.dtype));
@@ -42,10 +52,17 @@ export class Weight implements TensorType {
   }
 }
 
+/** Made out here so that it does not keep what loading has in hand alive. */
+const readerOf =
+  (file: DataFile, offset: number) =>
+  (bytes: Uint8Array): void =>
+    file.read(bytes, offset);
+
 /** A model's stored tensors. All are declared before any is loaded, so a model that cannot run fails at once. */
 export class Weights {
   readonly #all: Weight[] = [];
   #pending: [Weight, TensorProto][] = [];
+  #files: ExternalData | undefined;
 
   declare(proto: TensorProto): Weight {
     const weight = new Weight(typeOfTensor(proto));
@@ -54,10 +71,11 @@ export class Weights {
     return weight;
   }
 
-  /** Copies in all that was declared, and lets go of the model file's bytes. */
+  /** Loads all that was declared, and lets go of the model file's bytes. It closes `files` when it is disposed. */
   async load(files: ExternalData): Promise<void> {
     const pending = this.#pending.sort(([a], [b]) => byteLengthOf(b) - byteLengthOf(a));
     this.#pending = [];
+    this.#files = files;
     // Bytes in a file have no alignment, so each tensor passes through this buffer. The largest comes first.
     let staging: ArrayBuffer | undefined;
     let turnStart = performance.now();
@@ -66,7 +84,12 @@ export class Weights {
       const buffer = (): ArrayBuffer => (staging ??= new ArrayBuffer(length));
       const elements = (): DataArray => new elementTypes[weight.dtype].array(buffer(), 0, sizeOf(weight.shape));
       try {
-        if (proto.external) await files.read(proto.external, length, () => new Uint8Array(buffer(), 0, length));
+        const place = proto.external && (await files.locate(proto.external, length));
+        if (place?.file.lasts && length >= DEFERRED_BYTES) {
+          weight.defer(readerOf(place.file, place.offset));
+          continue;
+        }
+        if (place) place.file.read(new Uint8Array(buffer(), 0, length), place.offset);
         else decodeElements(proto, elements());
         weight.fill(elements());
       } catch (error) {
@@ -76,9 +99,11 @@ export class Weights {
       await setImmediate();
       turnStart = performance.now();
     }
+    files.forgetBuffers();
   }
 
   dispose(): void {
     for (const weight of this.#all.splice(0)) weight.dispose();
+    this.#files?.close();
   }
 }

@@ -13,7 +13,7 @@ import { formChains } from '../schedule/chains.js';
 import { schedule } from '../schedule/schedule.js';
 import type { Step } from '../schedule/steps.js';
 import type { Target } from '../targets/targets.js';
-import { constantKeys } from './constant-keys.js';
+import { keyOf } from './constant-keys.js';
 
 export interface CompileOptions {
   readonly name: string;
@@ -64,6 +64,9 @@ export function packedBytes({ weights }: Compiled): number {
   return [...byKey.values()].reduce((sum, bytes) => sum + bytes, 0);
 }
 
+/** A rough time of a run on one thread. */
+export const cyclesOf = ({ steps }: Compiled): number => steps.reduce((sum, step) => sum + step.cycles, 0);
+
 /** The constants that a graph is built on. */
 export const sourcesOf = (results: readonly Node[]): Set<Storage> =>
   new Set(sortNodes(results, () => false).flatMap((node) => storedAs(node)?.storage ?? []));
@@ -83,7 +86,6 @@ export function* compile(results: readonly Node[], options: CompileOptions): Gen
   const steps = useSlinky === false ? kernels : formChains(kernels, { machine, threads, always: useSlinky === true });
   yield;
 
-  const keyOf = constantKeys();
   const weights = new Map<Node, string>();
   for (const { operands } of steps) {
     for (const { buffer } of operands) if (buffer.kind === 'weights') weights.set(buffer.node, keyOf(buffer.node));

@@ -2,9 +2,9 @@ import type { TensorType } from '@heddle/types';
 import type { Node } from '../graph/node.js';
 import { byteLengthOf } from '../graph/shape.js';
 import { abortError } from '../runtime/driver.js';
-import { launch, type LaunchOptions, launchSync, type LoadedProgram, takeTurn } from '../runtime/launch.js';
+import { launch, type LaunchOptions, launchSync, type LoadedProgram, takeTurn, warmUp } from '../runtime/launch.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
-import { compile, type Compiled, type CompileOptions, sourcesOf } from './compile.js';
+import { compile, type Compiled, type CompileOptions, cyclesOf, sourcesOf } from './compile.js';
 import { type Explanation, explain } from './explain.js';
 import { load } from './load.js';
 
@@ -63,7 +63,7 @@ export class Executable {
           if (options.signal?.aborted) throw abortError(this.#options.name, options.signal);
           const turn = takeTurn();
           if (turn) await turn;
-          else this.#loadSome();
+          else this.#loadSome(options);
         }
         await launch(
           this.#loaded,
@@ -89,12 +89,15 @@ export class Executable {
     return this.#compiled;
   }
 
-  *#load(): Generator<void, LoadedProgram> {
-    return yield* load(yield* this.#compile(), (release) => this.#releases.push(release));
+  *#load(forPool: LaunchOptions | undefined): Generator<void, LoadedProgram> {
+    const compiled = yield* this.#compile();
+    if (forPool) warmUp(compiled.target.engine, cyclesOf(compiled), forPool);
+    return yield* load(compiled, (release) => this.#releases.push(release));
   }
 
-  #loadSome(): void {
-    this.#loading ??= this.#load();
+  /** `forPool` are the options of a run that a worker may drive. */
+  #loadSome(forPool?: LaunchOptions): void {
+    this.#loading ??= this.#load(forPool);
     try {
       const { done, value } = this.#loading.next();
       if (done) this.#loaded = value;

@@ -6,7 +6,7 @@ import { countItems } from '../kernels/emit.js';
 import type { Plan } from '../kernels/plans.js';
 import { type Program, type ProgramStep, Slot } from '../runtime/program.js';
 import { byteOffsetOf, type Chain, type Step, type View } from '../schedule/steps.js';
-import type { Compiled } from './compile.js';
+import { type Compiled, cyclesOf } from './compile.js';
 import { nameStep, originsOf } from './names.js';
 
 /** A kernel shorter than this is not worth a fork and a join, nor moving its data to another core's cache. */
@@ -95,7 +95,7 @@ export function link(compiled: Compiled, weights: ReadonlyMap<Node, number>, cod
     slots: Slot.firstExternal + compiled.parameters + compiled.results,
     mostOperands: linked.reduce((most, step) => Math.max(most, step.operands.length / 2), 0),
     scratchBytes: arena.bytes,
-    cycles: steps.reduce((sum, step) => sum + step.cycles, 0),
+    cycles: cyclesOf(compiled),
     isParallel: linked.some((step) => step.kind !== 'interpreted' && step.items > step.grain),
   };
 }

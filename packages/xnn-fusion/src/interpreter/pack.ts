@@ -2,34 +2,62 @@ import type { TensorData } from '@heddle/types';
 import type { OpOf } from '../graph/node.js';
 import { densify, forEachRun, type Strided } from './strided.js';
 
+/** Rows that are filled together, column by column, and stay in the first-level cache meanwhile. */
+const BLOCK_ROWS = 64;
+
+function copyColumn(
+  to: Float32Array,
+  at: number,
+  panel: number,
+  from: Float32Array,
+  source: number,
+  step: number,
+  rows: number,
+  factor: number,
+): void {
+  for (const end = at + rows * panel; at < end; at += panel, source += step) to[at] = from[source] * factor;
+}
+
 /** Every weight of a model goes through here before its first run, so it is one pass, with no array in between. */
 export function pack({ batchRank }: OpOf<'pack'>, [matrix, scales]: readonly Strided[], out: TensorData): void {
-  const [panels, , panel] = out.shape.slice(-3);
+  const [panels, depth, panel] = out.shape.slice(-3);
   const rank = matrix.shape.length;
   const [columns, columnStep] = [matrix.shape[rank - 1], matrix.strides[rank - 1]];
   const [from, to] = [matrix.data, out.data] as Float32Array[];
-  const allFactors = scales && (densify(scales) as Float32Array);
-  const factors = new Float64Array(panel).fill(1);
-  const depthShape = matrix.shape.slice(batchRank, -1);
+  const factors = scales ? (densify(scales) as Float32Array) : Float32Array.of(1);
 
-  let next = 0;
-  const copyRows = (source: number, step: number, rows: number, width: number): void => {
-    let at = next;
-    for (; rows > 0; rows--, source += step, at += panel) {
-      for (let i = 0, j = source; i < width; i++, j += columnStep) to[at + i] = from[j] * factors[i];
-      for (let i = width; i < panel; i++) to[at + i] = 0;
-    }
-    next = at;
-  };
-  const packOne = (offset: number): void => {
-    for (let first = 0; first < panels * panel; first += panel) {
-      const width = Math.min(panel, columns - first);
-      for (let i = 0; allFactors && i < width; i++) factors[i] = allFactors[(first + i) % allFactors.length];
-      const layout = { offset: offset + first * columnStep, strides: matrix.strides.slice(batchRank, -1) };
-      forEachRun(depthShape, [layout], (starts, steps, rows) => copyRows(starts[0], steps[0], rows, width));
+  /** Each run of the depth is its first element, its step and its length. */
+  const runs: number[] = [];
+  forEachRun(
+    matrix.shape.slice(batchRank, -1),
+    [{ offset: 0, strides: matrix.strides.slice(batchRank, -1) }],
+    ([start], [step], length) => {
+      for (let row = 0; row < length; row += BLOCK_ROWS)
+        runs.push(start + row * step, step, Math.min(BLOCK_ROWS, length - row));
+    },
+  );
+
+  let at = 0;
+  const packPanel = (offset: number, first: number): void => {
+    const width = Math.min(panel, columns - first);
+    if (width < panel) to.fill(0, at, at + depth * panel);
+    for (let run = 0; run < runs.length; at += runs[run + 2] * panel, run += 3) {
+      for (let i = 0; i < width; i++) {
+        const source = offset + runs[run] + (first + i) * columnStep;
+        copyColumn(
+          to,
+          at + i,
+          panel,
+          from,
+          source,
+          runs[run + 1],
+          runs[run + 2],
+          factors[(first + i) % factors.length],
+        );
+      }
     }
   };
   forEachRun(matrix.shape.slice(0, batchRank), [matrix], ([start], [step], count) => {
-    for (let i = 0; i < count; i++) packOne(start + i * step);
+    for (let i = 0; i < count; i++) for (let p = 0; p < panels; p++) packPanel(start + i * step, p * panel);
   });
 }

@@ -20,7 +20,16 @@ export function forEachRun(
   layouts: readonly Layout[],
   visit: (starts: readonly number[], steps: readonly number[], length: number) => void,
 ): void {
-  if (sizeOf(shape) === 0) return;
+  const size = sizeOf(shape);
+  if (size === 0) return;
+  // Shape arithmetic is nearly all scalars and short lists, and is done again for every new shape.
+  if (size === (shape[shape.length - 1] ?? 1)) {
+    return visit(
+      layouts.map(({ offset }) => offset),
+      layouts.map(({ strides }) => strides[shape.length - 1] ?? 0),
+      size,
+    );
+  }
   const axes = mergeAxes(
     axesOf(
       shape,
@@ -33,8 +42,8 @@ export function forEachRun(
   for (let axis = 0; axis >= 0;) {
     visit(starts, run.strides, run.size);
     for (axis = axes.length - 1; axis >= 0; axis--) {
-      const { size, strides } = axes[axis];
-      const move = ++index[axis] < size ? 1 : 1 - size;
+      const { size: length, strides } = axes[axis];
+      const move = ++index[axis] < length ? 1 : 1 - length;
       for (let i = 0; i < starts.length; i++) starts[i] += strides[i] * move;
       if (move === 1) break;
       index[axis] = 0;
@@ -45,8 +54,8 @@ export function forEachRun(
 const words = ({ buffer, byteOffset, length }: DataArray): Int32Array => new Int32Array(buffer, byteOffset, length);
 
 export function copyStrided(target: Strided, source: Strided): void {
-  if (source.data.BYTES_PER_ELEMENT === 4) {
-    // Weights are packed through here, so 32-bit elements get a loop that sees one array type.
+  if (source.data.BYTES_PER_ELEMENT === 4 && sizeOf(source.shape) > 64) {
+    // Large 32-bit tensors are common, so their elements get a loop that sees one array type.
     const to = words(target.data);
     const from = words(source.data);
     forEachRun(source.shape, [target, source], (starts, steps, length) => {

@@ -19,6 +19,8 @@ export interface Tile {
 }
 
 const CACHE_LINE = 64;
+/** Enough to hide a loop's own instructions. More only takes longer to compile. */
+const TRIP_MULTIPLY_ADDS = 40;
 
 /** How many of a step's weight vectors a contraction keeps in registers. The rest are read again for each row. */
 export function heldWeights({ registers }: Machine, rows: number, vectors: number): number {
@@ -50,12 +52,13 @@ function inputOffset({ window: [, { stride, dilation, before }], input }: TilePl
 }
 
 function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weights, prefetch }: Tile): void {
-  const { lanes, unroll, foldsSplats } = k.machine;
+  const { lanes, foldsSplats } = k.machine;
   const { depth } = plan;
   const taps = plan.window[1];
   const strides = [plan.input.depthStride, plan.weights.depthStride];
   const vectors = totals[0].length;
   const held = heldWeights(k.machine, run.rows, vectors);
+  const unroll = Math.min(k.machine.unroll, Math.ceil(TRIP_MULTIPLY_ADDS / (run.rows * vectors)));
 
   const innerProduct = (tap: number, length: number): void => {
     const rows = range(run.rows).filter((row) => run.reads(row, tap));

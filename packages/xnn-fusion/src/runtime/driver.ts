@@ -10,6 +10,7 @@ import { clientOf, type HeapClient } from './heap-client.js';
 import { loadSystem, type System } from './linux.js';
 import {
   type ChainStep,
+  type Engine,
   FRAME_SLOTS,
   frameArguments,
   type InterpretedStep,
@@ -192,3 +193,10 @@ export function driveTask(
 }
 
 export const driveTaskHandle = task(MODULE, 'driveTask', driveTask);
+
+/** Has a worker load what its first run would have to wait for. */
+export function warmUpTask(memory: WebAssembly.Memory, engine: Engine): void {
+  clientOf(memory).caller(engine);
+}
+
+export const warmUpTaskHandle = task(MODULE, 'warmUpTask', warmUpTask);

@@ -1,10 +1,10 @@
 // Starts runs on the thread that owns the heap: gives each a frame, and picks the thread that drives it.
 import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
 import { setImmediate } from 'node:timers/promises';
-import { abortError, drive, driveTaskHandle } from './driver.js';
+import { abortError, drive, driveTaskHandle, warmUpTaskHandle } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
-import { FRAME_SLOTS, frameScratch, type Program, Slot } from './program.js';
+import { type Engine, FRAME_SLOTS, frameScratch, type Program, Slot } from './program.js';
 
 /** A program whose code, weights and JSON lie in the heap. */
 export interface LoadedProgram {
@@ -103,6 +103,20 @@ async function whenAdmitted(
     const [next] = queue.waiting;
     if (next) next();
     else queue.running--;
+  }
+}
+
+const warmPools = new WeakSet<Pool>();
+
+/** Starts the workers that a program of this length will need, so that they boot while it loads. */
+export function warmUp(engine: Engine, cycles: number, options: LaunchOptions): void {
+  if (cycles < SHORT_CYCLES) return;
+  const pool = options.pool ?? getThreadPool();
+  if (warmPools.has(pool)) return;
+  warmPools.add(pool);
+  for (let i = 0; i < Math.min(threadCount(options), pool.size); i++) {
+    // Whatever goes wrong here goes wrong in the run too, which reports it.
+    pool.run(warmUpTaskHandle, [getHeap().memory, engine]).catch(() => {});
   }
 }
 

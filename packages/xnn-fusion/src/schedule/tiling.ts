@@ -3,6 +3,7 @@ import { sizeOf } from '../graph/shape.js';
 import type { Machine } from '../ir/instructions.js';
 import type { TilePlan } from '../kernels/plans.js';
 import { heldWeights } from '../kernels/tile-cores.js';
+import { Lru } from '../lru.js';
 import { costOfTerms } from './expression.js';
 
 export type Untiled = Omit<TilePlan, 'tile' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
@@ -52,11 +53,19 @@ function sumOverPieces(total: number, size: number, cost: (length: number) => nu
   return Math.floor(total / size) * cost(size) + (total % size > 0 ? cost(total % size) : 0);
 }
 
-export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean): Tiling & { cycles: number } {
+const CACHED_TILES = 1024;
+const chosenTiles = new Lru<string, TileChoice>(CACHED_TILES);
+
+interface TileChoice {
+  readonly rows: number;
+  readonly vectors: number;
+  /** For one line of the output. */
+  readonly cycles: number;
+}
+
+function chooseTile(plan: Untiled, machine: Machine, allVectors: number, weightBytes: number): TileChoice {
   const { lanes, registers } = machine;
-  const allVectors = Math.ceil(plan.columns.size / lanes);
   const isContraction = plan.core === 'contract';
-  const weightBytes = isContraction ? tapsOf(plan) * plan.depth * allVectors * lanes * 4 : 0;
   const spare = isContraction ? 0 : Math.min(plan.window[1].size, 5) + 1;
   const panelVectors = plan.weights.panel / lanes;
 
@@ -74,6 +83,24 @@ export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean)
       if (cycles < best.cycles) best = { rows, vectors, cycles };
     }
   }
+  return best;
+}
+
+export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean): Tiling & { cycles: number } {
+  const { lanes } = machine;
+  const allVectors = Math.ceil(plan.columns.size / lanes);
+  const isContraction = plan.core === 'contract';
+  const weightBytes = isContraction ? tapsOf(plan) * plan.depth * allVectors * lanes * 4 : 0;
+  const {
+    core,
+    dtype,
+    window: [{ size }, taps],
+    depth,
+    rows,
+    weights,
+  } = plan;
+  const key = `${machine.name} ${core} ${dtype} ${size} ${taps.size} ${taps.stride} ${depth} ${rows.size} ${rows.strides[0]} ${allVectors} ${weights.panel}`;
+  const best = chosenTiles.get(key) ?? chosenTiles.add(key, chooseTile(plan, machine, allVectors, weightBytes));
 
   const lines = sizeOf(plan.outer.map((axis) => axis.size)) * plan.lines.size;
   const lineCycles = best.cycles + (plan.rows.size * allVectors * costOfTerms(plan.terms)) / PER_CYCLE;

@@ -24,34 +24,90 @@ export interface Allocation {
 const registerIn = (operand: Operand): Register | undefined =>
   operand.kind === 'register' ? operand : operand.kind === 'memory' ? operand.base : undefined;
 
-function measureLives(code: readonly AllocatedInstruction[], count: number) {
-  const starts = new Int32Array(count).fill(-1);
-  const ends = new Int32Array(count);
-  const weights = new Float64Array(count);
+interface Lives {
+  readonly starts: Int32Array;
+  readonly ends: Int32Array;
+  readonly weights: Float64Array;
+}
+
+function touch(
+  { starts, ends, weights }: Lives,
+  id: number,
+  position: number,
+  loops: readonly number[],
+  loopEnds: Int32Array,
+): void {
+  if (starts[id] < 0) starts[id] = position;
+  let outermost = loops.length;
+  while (outermost > 0 && loops[outermost - 1] > starts[id]) outermost--;
+  ends[id] = Math.max(ends[id], outermost < loops.length ? loopEnds[loops[outermost]] : position);
+  weights[id] += 1 << Math.min(4 * loops.length, 28);
+}
+
+function measureLives(code: readonly AllocatedInstruction[], count: number): Lives {
+  const lives = {
+    starts: new Int32Array(count).fill(-1),
+    ends: new Int32Array(count),
+    weights: new Float64Array(count),
+  };
   const loopEnds = new Int32Array(code.length);
   const loops: number[] = [];
-  code.forEach(({ op }, position) => {
-    if (op === 'loop') loops.push(position);
-    else if (op === 'repeat') loopEnds[loops.pop() as number] = position;
-  });
-  const touch = ({ id }: Register, position: number): void => {
-    if (starts[id] < 0) starts[id] = position;
-    let outermost = 0;
-    while (outermost < loops.length && loops[outermost] < starts[id]) outermost++;
-    ends[id] = Math.max(ends[id], outermost < loops.length ? loopEnds[loops[outermost]] : position);
-    weights[id] += 1 << Math.min(4 * loops.length, 30);
-  };
+  for (let position = 0; position < code.length; position++) {
+    if (code[position].op === 'loop') loops.push(position);
+    else if (code[position].op === 'repeat') loopEnds[loops.pop() as number] = position;
+  }
   for (let position = 0; position < code.length; position++) {
     const { op, target, sources } = code[position];
-    for (const source of sources) {
-      const register = registerIn(source);
-      if (register) touch(register, position);
+    for (let i = 0; i < sources.length; i++) {
+      const register = registerIn(sources[i]);
+      if (register) touch(lives, register.id, position, loops, loopEnds);
     }
-    if (target) touch(target, position);
+    if (target) touch(lives, target.id, position, loops, loopEnds);
     if (op === 'loop') loops.push(position);
     else if (op === 'repeat') loops.pop();
   }
-  return { starts, ends, weights };
+  return lives;
+}
+
+/** A machine register that is free at `position`, or -1. `held` is the IR register that each one last held. */
+function findFree(
+  sources: readonly Operand[],
+  position: number,
+  held: Int32Array,
+  all: readonly number[],
+  ends: Int32Array,
+  assigned: Int32Array,
+): number {
+  // Taking over a dying source saves a copy on a machine whose instructions overwrite one.
+  for (let i = sources.length - 1; i >= 0; i--) {
+    const source = sources[i];
+    if (source.kind === 'register' && ends[source.id] === position && held[assigned[source.id]] === source.id)
+      return assigned[source.id];
+  }
+  // From the top, because what lives longest was made first and has filled the bottom.
+  for (let i = all.length - 1; i >= 0; i--) {
+    if (held[all[i]] >= 0 && ends[held[all[i]]] <= position) return all[i];
+  }
+  for (let i = 0; i < all.length; i++) if (held[all[i]] < 0) return all[i];
+  return -1;
+}
+
+/** The machine register whose value is cheapest to keep on the stack. Ids from `spillable` up are stand-ins. */
+function findVictim(
+  sources: readonly Operand[],
+  position: number,
+  held: Int32Array,
+  all: readonly number[],
+  lives: Lives,
+  spillable: number,
+): number {
+  const cost = (id: number): number =>
+    id >= spillable || sources.some((source) => registerIn(source)?.id === id)
+      ? Infinity
+      : lives.weights[id] + 1 / (lives.ends[id] - position);
+  const cheapest = all.reduce((best, next) => (cost(held[next]) < cost(held[best]) ? next : best));
+  if (cost(held[cheapest]) < Infinity) return cheapest;
+  throw new HeddleError('INTERNAL', 'An instruction needs more registers than exist.');
 }
 
 /** One pass. It gives the registers to spill; if there are none, `assigned` is complete. */
@@ -61,81 +117,72 @@ function scan(
   spillable: number,
   available: Record<Bank, readonly number[]>,
 ) {
-  const { starts, ends, weights } = measureLives(code, count);
+  const lives = measureLives(code, count);
   const assigned = new Int32Array(count);
   const victims: number[] = [];
-  const holders = { int: new Int32Array(32).fill(-1), vector: new Int32Array(32).fill(-1) };
-
-  const choose = ({ sources }: AllocatedInstruction, { bank }: Register, position: number): number => {
-    const held = holders[bank];
-    // Taking over a dying source saves a copy on a machine whose instructions overwrite one.
-    for (let i = sources.length - 1; i >= 0; i--) {
-      const source = sources[i];
-      if (source.kind !== 'register' || source.bank !== bank || ends[source.id] !== position) continue;
-      if (held[assigned[source.id]] === source.id) return assigned[source.id];
-    }
-    for (const register of available[bank]) if (held[register] < 0 || ends[held[register]] <= position) return register;
-    const cost = (id: number): number =>
-      id >= spillable || sources.some((source) => registerIn(source)?.id === id)
-        ? Infinity
-        : weights[id] + 1 / (ends[id] - position);
-    const cheapest = available[bank].reduce((best, next) => (cost(held[next]) < cost(held[best]) ? next : best));
-    if (cost(held[cheapest]) === Infinity)
-      throw new HeddleError('INTERNAL', 'An instruction needs more registers than exist.');
-    victims.push(held[cheapest]);
-    return cheapest;
-  };
-
+  const [ints, vectors] = [new Int32Array(32).fill(-1), new Int32Array(32).fill(-1)];
   for (let position = 0; position < code.length; position++) {
-    const { target } = code[position];
-    if (!target || starts[target.id] !== position) continue;
-    assigned[target.id] = choose(code[position], target, position);
-    holders[target.bank][assigned[target.id]] = target.id;
+    const { target, sources } = code[position];
+    if (!target || lives.starts[target.id] !== position) continue;
+    const held = target.bank === 'int' ? ints : vectors;
+    const all = target.bank === 'int' ? available.int : available.vector;
+    let register = findFree(sources, position, held, all, lives.ends, assigned);
+    if (register < 0) victims.push(held[(register = findVictim(sources, position, held, all, lives, spillable))]);
+    assigned[target.id] = register;
+    held[register] = target.id;
   }
   return { assigned, victims };
 }
 
-export function allocateRegisters(kernel: Kernel, available: Record<Bank, readonly number[]>): Allocation {
-  let code: readonly AllocatedInstruction[] = kernel.code;
-  let count = kernel.registers.length;
-  const slots = new Map<number, number>();
-
-  /** Gives each spilled register that an instruction names a stand-in that lives only around it. */
-  const withStackMoves = (instruction: AllocatedInstruction): AllocatedInstruction | AllocatedInstruction[] => {
-    const before: AllocatedInstruction[] = [];
-    const standIns: Record<number, Register> = {};
-    const read = (register: Register): Register => {
-      const slot = slots.get(register.id);
-      if (slot === undefined) return register;
-      if (!standIns[register.id]) {
-        standIns[register.id] = { ...register, id: count++ };
-        before.push({ op: 'reload', target: standIns[register.id], sources: [], detail: slot });
-      }
-      return standIns[register.id];
-    };
-    const sources = instruction.sources.map((source) =>
-      source.kind === 'register'
-        ? read(source)
-        : source.kind === 'memory'
-          ? { ...source, base: read(source.base) }
-          : source,
-    );
-    const { target } = instruction;
-    const slot = target && slots.get(target.id);
-    if (!target || slot === undefined)
-      return before.length > 0 ? [...before, { ...instruction, sources }] : instruction;
-    const written = standIns[target.id] ?? { ...target, id: count++ };
-    return [
-      ...before,
-      { ...instruction, target: written, sources },
-      { op: 'spill', target: undefined, sources: [written], detail: slot },
-    ];
+/** Gives each spilled register that an instruction names a stand-in that lives only around it. */
+function addStackMoves(
+  instruction: AllocatedInstruction,
+  slots: Int32Array,
+  newId: () => number,
+  code: AllocatedInstruction[],
+): void {
+  const standIns = new Map<number, Register>();
+  const standIn = ({ bank }: Register): Register => ({ kind: 'register', bank, id: newId() });
+  const read = (register: Register): Register => {
+    if (!(slots[register.id] >= 0)) return register;
+    if (!standIns.has(register.id)) {
+      standIns.set(register.id, standIn(register));
+      code.push({ op: 'reload', target: standIns.get(register.id), sources: [], detail: slots[register.id] });
+    }
+    return standIns.get(register.id) as Register;
   };
+  const { op, target, detail } = instruction;
+  const sources = instruction.sources.map((source): Operand => {
+    if (source.kind === 'memory')
+      return { kind: 'memory', base: read(source.base), offset: source.offset, splat: source.splat };
+    return source.kind === 'register' ? read(source) : source;
+  });
+  const written = target && slots[target.id] >= 0 ? (standIns.get(target.id) ?? standIn(target)) : target;
+  code.push({ op, target: written, sources, detail } as AllocatedInstruction);
+  if (target && written !== target)
+    code.push({ op: 'spill', target: undefined, sources: [written as Register], detail: slots[target.id] });
+}
 
+export function allocateRegisters(kernel: Kernel, available: Record<Bank, readonly number[]>): Allocation {
+  const spillable = kernel.registers.length;
+  let code: readonly AllocatedInstruction[] = kernel.code;
+  let count = spillable;
+  let stackSlots = 0;
+  const slots = new Int32Array(spillable).fill(-1);
+  const isSpilled = (operand: Operand | undefined): boolean => {
+    const register = operand && registerIn(operand);
+    return register !== undefined && register.id < spillable && slots[register.id] >= 0;
+  };
   for (;;) {
-    const { assigned, victims } = scan(code, count, kernel.registers.length, available);
-    if (victims.length === 0) return { code, assigned, stackSlots: slots.size };
-    for (const id of victims) slots.set(id, slots.size);
-    code = code.flatMap(withStackMoves);
+    const { assigned, victims } = scan(code, count, spillable, available);
+    if (victims.length === 0) return { code, assigned, stackSlots };
+    for (const id of victims) slots[id] = stackSlots++;
+    const rewritten: AllocatedInstruction[] = [];
+    for (const instruction of code) {
+      if (isSpilled(instruction.target) || instruction.sources.some(isSpilled))
+        addStackMoves(instruction, slots, () => count++, rewritten);
+      else rewritten.push(instruction);
+    }
+    code = rewritten;
   }
 }

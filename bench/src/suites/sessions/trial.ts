@@ -1,0 +1,83 @@
+// One life of a session in a new process: node trial.js ENGINE MODEL THREADS KIND. It prints a `Trial` as JSON.
+import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type * as Onnx from '@heddle/onnx';
+
+export interface Trial {
+  /** From before the import to the first result. */
+  readonly startMs: number;
+  readonly peakMiB: number;
+  /** How late a 5 ms timer was, at worst, from `create()` on. */
+  readonly lateMs: number;
+  /** The start of the first output of each run, to compare the engines by. */
+  readonly samples: number[];
+  /** For `lengths`: one pass over the lengths 1 to 128. */
+  readonly passMs?: number;
+  /** For `shapes`: resident memory after each fifth of 5,000 different shapes. */
+  readonly residentMiB?: number[];
+}
+
+const [engine, model, threads, kind] = process.argv.slice(2);
+const TICK_MS = 5;
+
+const begin = performance.now();
+const { InferenceSession, Tensor } = createRequire(import.meta.url)(engine) as typeof Onnx;
+let [lateMs, lastTick] = [0, performance.now()];
+const timer = setInterval(() => {
+  lateMs = Math.max(lateMs, performance.now() - lastTick - TICK_MS);
+  lastTick = performance.now();
+}, TICK_MS);
+const session = await InferenceSession.create(model, { intraOpNumThreads: Number(threads) });
+
+const samples: number[] = [];
+async function run(batch: number, length: number): Promise<void> {
+  const feeds = session.inputNames.map((name, input) => {
+    if (session.inputNames.length === 1) {
+      return [
+        name,
+        new Tensor(
+          'float32',
+          new Float32Array(3 * 224 * 224).map((_, i) => (i % 17) / 17),
+          [1, 3, 224, 224],
+        ),
+      ];
+    }
+    const element = (i: number): bigint => BigInt([1000 + ((i * 7919) % 29000), 1, 0][input]);
+    return [
+      name,
+      new Tensor(
+        'int64',
+        BigInt64Array.from({ length: batch * length }, (_, i) => element(i)),
+        [batch, length],
+      ),
+    ];
+  });
+  const outputs = await session.run(Object.fromEntries(feeds));
+  if (kind !== 'shapes') samples.push(...(outputs[session.outputNames[0]].data as Float32Array).subarray(0, 32));
+}
+
+// The pass starts from a length that it does not include, so that every shape in it is new.
+await run(1, kind === 'lengths' ? 129 : 128);
+const startMs = performance.now() - begin;
+await sleep(2 * TICK_MS);
+clearInterval(timer);
+let trial: Trial = { startMs, peakMiB: process.resourceUsage().maxRSS / 1024, lateMs, samples };
+
+if (kind === 'lengths') {
+  const start = performance.now();
+  for (let length = 1; length <= 128; length++) await run(1, length);
+  trial = { ...trial, passMs: performance.now() - start };
+} else if (kind === 'shapes') {
+  // The 5,000 smallest shapes, in an order that spreads the large ones evenly.
+  const shapes = Array.from({ length: 512 * 512 }, (_, i) => [1 + (i >> 9), 1 + (i & 511)]).sort(
+    (a, b) => a[0] * a[1] - b[0] * b[1],
+  );
+  const residentMiB = [];
+  for (let i = 1; i <= 5000; i++) {
+    const [batch, length] = shapes[(i * 3089) % 5000];
+    await run(batch, length);
+    if (i % 1000 === 0) residentMiB.push(process.memoryUsage.rss() / 2 ** 20);
+  }
+  trial = { ...trial, residentMiB };
+}
+console.log(JSON.stringify(trial));

@@ -1,0 +1,76 @@
+import { close, closeSync, fstatSync, open, readSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { HeddleError } from '@heddle/types';
+import { within } from '../errors.js';
+import { fileError } from './file-error.js';
+
+/** Bytes that hold weights. */
+export interface DataFile {
+  readonly size: number;
+  /** Whether it can be read again later. Memory cannot, because its owner may change it. */
+  readonly lasts: boolean;
+  /** Fills `target` from a range that lies within `size`. */
+  read(target: Uint8Array, offset: number): void;
+}
+
+export function inMemory(data: Uint8Array | ArrayBufferLike): DataFile {
+  const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
+  return {
+    size: bytes.length,
+    lasts: false,
+    read: (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
+  };
+}
+
+const abandoned = new FinalizationRegistry<number>((descriptor) => close(descriptor, () => {}));
+
+/** A file that stays readable when it is deleted or replaced, and that refuses to be read once it is overwritten. */
+export class OpenFile implements DataFile {
+  readonly lasts = true;
+  readonly size: number;
+  readonly #path: string;
+  readonly #modified: number;
+  #descriptor: number | undefined;
+
+  static async open(path: string): Promise<OpenFile> {
+    return new OpenFile(path, await promisify(open)(path, 'r'));
+  }
+
+  private constructor(path: string, descriptor: number) {
+    const stats = fstatSync(descriptor);
+    if (stats.isDirectory()) {
+      closeSync(descriptor);
+      throw fileError({ code: 'EISDIR' });
+    }
+    this.size = stats.size;
+    this.#path = path;
+    this.#modified = stats.mtimeMs;
+    this.#descriptor = descriptor;
+    abandoned.register(this, descriptor, this);
+  }
+
+  read(target: Uint8Array, offset: number): void {
+    const descriptor = this.#descriptor;
+    try {
+      if (descriptor === undefined) throw new HeddleError('FAILED_PRECONDITION', 'its session has been released.');
+      let filled = 0;
+      for (let count = 1; count > 0 && filled < target.length; filled += count) {
+        count = readSync(descriptor, target, filled, target.length - filled, offset + filled);
+      }
+      const { size, mtimeMs } = fstatSync(descriptor);
+      if (filled === target.length && size === this.size && mtimeMs === this.#modified) return;
+      throw new HeddleError(
+        'FAILED_PRECONDITION',
+        'it has changed since the session was created. Create a new session.',
+      );
+    } catch (error) {
+      throw within(`Cannot read weights from ${this.#path}`, fileError(error));
+    }
+  }
+
+  close(): void {
+    abandoned.unregister(this);
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
+  }
+}
