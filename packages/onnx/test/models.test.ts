@@ -30,11 +30,22 @@ function sentences(batch, length, seed) {
 const models = {
   'mnist-8': { feeds: () => [{ Input3: sample('mnist-8') }] },
   'ultraface-rfb-320': { feeds: () => [{ input: sample('ultraface-rfb-320') }] },
+  'magika-v3_3': { feeds: () => [{ bytes: sample('magika-v3_3') }] },
+  'yolox-nano-224': { feeds: () => [{ images: sample('yolox-nano-224') }] },
+  'ppocr-v4-det': { file: ocr.detectionPath, feeds: () => [{ x: sample('ppocr-v4-det') }] },
+  'ppocr-v2-cls': {
+    file: path.join(path.dirname(ocr.detectionPath), 'ch_ppocr_mobile_v2.0_cls_infer.onnx'),
+    feeds: () => [{ x: sample('ppocr-v2-cls') }, { x: random([3, 3, 48, 100], { low: -1, high: 1 }) }],
+  },
   'ppocr-v4-rec': {
     file: ocr.recognitionPath,
     feeds: () => [{ x: sample('ppocr-v4-rec') }, { x: random([2, 3, 48, 75], { low: -1, high: 1 }) }],
   },
   'mobilenet-v2': {
+    seededWeights: true,
+    feeds: () => [1, 2].map((seed) => ({ input: random([1, 3, 224, 224], { seed }) })),
+  },
+  'resnet-50': {
     seededWeights: true,
     feeds: () => [1, 2].map((seed) => ({ input: random([1, 3, 224, 224], { seed }) })),
   },

@@ -24,6 +24,13 @@ test('it loads by named imports, by default import and by require', () => {
   expect(execFileSync(process.execPath, ['--no-warnings', '-e', script], { encoding: 'utf8' })).toBe('cpu\n');
 });
 
+test('env and sessions take what clients write to them', async () => {
+  env.logLevel = 'error';
+  expect([env.logLevel, env.versions.web]).toEqual(['error', undefined]);
+  await using session = Object.assign(await InferenceSession.create(layer), { config: { dtype: 'fp32' } });
+  expect([session.config.dtype, (await session.run({ x })).z.dims]).toEqual(['fp32', [1, 3]]);
+});
+
 describe('create()', () => {
   test("gives onnxruntime-node's names and metadata, without the weights that are listed as inputs", async () => {
     const describeSession = (s) => [s.inputNames, s.outputNames, s.inputMetadata, s.outputMetadata];
@@ -56,6 +63,7 @@ describe('create()', () => {
   test.for([
     [{ executionProviders: ['cuda'] }, 'UNAVAILABLE', /cuda/],
     [{ intraOpNumThreads: 1.5 }, 'INVALID_ARGUMENT', /intraOpNumThreads.*1\.5/],
+    ['cpu', 'INVALID_ARGUMENT', /options must be an object, not 'cpu'/],
     [{ target: 'abacus' }, 'INVALID_ARGUMENT', /abacus/],
     [{ freeDimensionOverrides: { batch: -1 } }, 'INVALID_ARGUMENT', /"batch"/],
   ])('refuses %j', async ([options, code, message]) => {
@@ -78,6 +86,7 @@ describe('run()', () => {
     [{ x: f32([1, 2], [1, 2]) }, /"x" must be .* and it is float32 \[1, 2\]/],
     [{ x: x.data }, /"x" must be .* and it is a plain Float32Array/],
     [{ x: { type: 'float32', dims: [2, 3], data: x.data } }, /"x" .* Float32Array of 6/],
+    [{ x: { type: 'float32', dims: [1 / 3, 3], data: Float32Array.of(1) } }, /"x" must be .* float32 \[0\.3+, 3\]/],
     [x, /feeds must be an object/],
   ])('says which input is wrong, what was expected and what came (%#)', async ([feeds, message]) => {
     await using session = await InferenceSession.create(layer);
@@ -118,7 +127,52 @@ describe('run()', () => {
   test('is stopped by a signal, and the session goes on', async () => {
     await using session = await InferenceSession.create(layer);
     await expect(session.run({ x }, { signal: AbortSignal.abort() })).rejects.toMatchObject({ code: 'ABORTED' });
+    await expect(session.run({ x }, { signal: new AbortController() })).rejects.toThrow('must be an AbortSignal');
     expect((await session.run({ x })).y.dims).toEqual([1, 400]);
+  });
+
+  test('gives each output a buffer of its own, also one that is an input, a weight or the same as another', async () => {
+    const bytes = model({
+      nodes: [node('Neg', ['x'], ['a']), node('Identity', ['a'], ['b']), node('Identity', ['x'], ['c'])],
+      inputs: { x: floats() },
+      outputs: Object.fromEntries(['a', 'b', 'c', 'x', 'w'].map((name) => [name, floats()])),
+      initializers: [stored('w', weight)],
+    });
+    await using session = await InferenceSession.create(bytes);
+    const negated = f32([-1, -2, -3], [1, 3]);
+    for (let round = 0; round < 2; round++) {
+      const results = await session.run({ x });
+      expect(results).toEqual({ a: negated, b: negated, c: f32([1, 2, 3], [1, 3]), x, w: weight });
+      // A buffer that is shared, or that was taken with an earlier output, cannot be transferred whole.
+      for (const { data } of Object.values(results)) {
+        const { byteLength } = data;
+        expect(byteLength).toBeGreaterThan(0);
+        expect(structuredClone(data.buffer, { transfer: [data.buffer] }).byteLength).toBe(byteLength);
+      }
+    }
+  });
+
+  test('copies its inputs when it is called, also behind other runs', async () => {
+    await using session = await InferenceSession.create(layer);
+    const reused = f32([0, 0, 0], [1, 3]);
+    const runs = [1, 2, 3, 4].map((value) => (reused.data.fill(value), session.run({ x: reused })));
+    reused.data.fill(NaN);
+    expect((await Promise.all(runs)).map(({ z }) => z.data[2])).toEqual([-1, -2, -3, -4]);
+  });
+
+  test('computes a float16 model in float32', async () => {
+    const halves = (bits, dims) => new Tensor('float16', Uint16Array.from(bits), dims);
+    const [one, limit] = [0x3c00, 0x6800];
+    // Summed in float16, 2048 + 1 + 1 + 1 + 1 would stay 2048. It is 2052, which is two steps up.
+    const bytes = model({
+      nodes: [node('MatMul', ['x', 'w'], ['y'])],
+      inputs: { x: { type: 'float16' } },
+      outputs: { y: { type: 'float16' } },
+      initializers: [stored('w', halves(Array(5).fill(one), [5, 1]))],
+    });
+    await using session = await InferenceSession.create(bytes);
+    const { y } = await session.run({ x: halves([limit, one, one, one, one], [1, 5]) });
+    expect([y.type, y.dims, ...new Uint16Array(y.data.buffer)]).toEqual(['float16', [1, 1], limit + 2]);
   });
 
   test('does not trust the declared shape of an output', async () => {
@@ -175,6 +229,39 @@ describe('sizes that depend on data', () => {
     feeds.bias.data.fill(0);
     expect(await running).toEqual({ y: f32([9, 8], [1, 2]), end: i64([2]), x: f32([1, 2, 3]) });
   });
+});
+
+describe('a run past a limit is refused, and the session goes on', () => {
+  const outputs = ['a', 'b', 'c'];
+  const bytes = model({
+    nodes: [node('Expand', ['x', 'shape'], ['a']), node('Neg', ['a'], ['b']), node('Exp', ['a'], ['c'])],
+    inputs: { x: floats(), shape: { type: 'int64' } },
+    outputs: Object.fromEntries(outputs.map((name) => [name, floats()])),
+  });
+
+  test.for([
+    ['a size that overflows', [2 ** 40, 2 ** 40], 'RESOURCE_EXHAUSTED', /Expand.*2 GiB/],
+    ['the heap', [500_000_000], 'RESOURCE_EXHAUSTED', /Cannot allocate 2000000000 bytes/],
+    ['the rank', Array(17).fill(1), 'INVALID_ARGUMENT', /Expand.*limit is 16/],
+  ])('%s', async ([, shape, code, message]) => {
+    await using session = await InferenceSession.create(bytes);
+    await expect(session.run({ x: f32(1), shape: i64(shape) })).rejects.toMatchObject(failure(code, message));
+    expect((await session.run({ x: f32(1), shape: i64([2]) })).b).toEqual(f32([-1, -1]));
+  });
+});
+
+test('new shapes share the packed weights', async () => {
+  const large = random([512, 512]);
+  const bytes = model({
+    nodes: [node('MatMul', ['x', 'w'], ['y'])],
+    inputs: { x: floats() },
+    outputs: { y: floats() },
+    initializers: [stored('w', large)],
+  });
+  await using session = await InferenceSession.create(bytes, { intraOpNumThreads: 1 });
+  const allocatedAfter = (rows) => (session.runSync({ x: random([rows, 512]) }), hostStat('Allocated').current);
+  const first = allocatedAfter(40);
+  for (let rows = 1; rows < 40; rows++) expect(allocatedAfter(rows) - first).toBeLessThan(large.data.byteLength);
 });
 
 describe('release()', () => {

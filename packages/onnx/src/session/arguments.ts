@@ -1,4 +1,5 @@
 // The overloads and options of `create()` and `run()`.
+import { inspect } from 'node:util';
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import { HeddleError } from '@heddle/types';
 import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
@@ -23,7 +24,7 @@ export const listSupportedBackends = (): { name: string; bundled: boolean }[] =>
 
 function optionsOf(options: unknown): Record<string, unknown> {
   if (options === undefined) return {};
-  return isRecord(options) ? options : invalid(`The options must be an object, not ${JSON.stringify(options)}.`);
+  return isRecord(options) ? options : invalid(`The options must be an object, not ${inspect(options, { depth: 0 })}.`);
 }
 
 /** Reads `(path | bytes, options?)` and `(buffer, byteOffset?, byteLength?, options?)`. */
@@ -92,6 +93,7 @@ export function readRunArguments(outputs: readonly Port[], first: unknown, secon
     }
   }
   const options: RunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
+  if (options.signal != null && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
   if (options.activeLoraAdapters?.length) unimplemented('LoRA adapters are not supported. Merge them into the model.');
   if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');
   return [fetches.length > 0 ? fetches : outputs.map((output) => [output, null]), options];

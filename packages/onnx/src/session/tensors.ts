@@ -24,7 +24,7 @@ function showValue(value: unknown): string {
 }
 
 function fits({ dtype, shape }: Port, { type, dims }: Tensor): boolean {
-  if (type !== elementTypes[dtype].name) return false;
+  if (type !== elementTypes[dtype].name || !dims.every((size) => Number.isSafeInteger(size) && size >= 0)) return false;
   return (
     !shape || (shape.length === dims.length && shape.every((size, i) => typeof size === 'string' || size === dims[i]))
   );
