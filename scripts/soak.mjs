@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 
 /** Each test runs for `HEDDLE_SOAK_SECONDS` from `HEDDLE_SEED`, and names the seed that fails. */
 const soaks = {
+  onnx: { folder: 'packages/onnx', test: 'test/fuzz.test.ts' },
   tasking: { folder: 'packages/tasking', test: 'test/stress.test.ts' },
   'xnn-fusion': { folder: 'packages/xnn-fusion', test: 'test/random-graphs.test.ts' },
 };
