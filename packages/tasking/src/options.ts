@@ -105,7 +105,7 @@ export function poolSettings(options: ThreadPoolOptions, cpus: number, isDefault
       env: typeof env === 'object' ? { ...env } : env,
       argv: argv?.map(String),
       execArgv: execArgv?.slice(),
-      resourceLimits: resourceLimits && withYoungLimit(resourceLimits),
+      resourceLimits: resourceLimits && { ...resourceLimits },
     },
   };
 }
@@ -120,16 +120,4 @@ function clone<Value>(key: string, value: Value): Value {
   } catch (cause) {
     throw uncloneable(`A pool's ${key}`, cause);
   }
-}
-
-/**
- * Node 24's young generation is 192 MB by default. When its survivors do not fit under a small limit on the old one,
- * V8 aborts the process in place of ending the worker.
- */
-function withYoungLimit(limits: ResourceLimits): ResourceLimits {
-  const old = limits.maxOldGenerationSizeMb;
-  return {
-    ...(old !== undefined && old > 0 && { maxYoungGenerationSizeMb: Math.min(Math.ceil(old / 2), 48) }),
-    ...limits,
-  };
 }
