@@ -9,6 +9,15 @@ import { decodeElements, decodeTensor, typeOfTensor } from '../dist/proto/tensor
 /** The tolerances of ONNX's backend test runner. */
 const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
 
+/**
+ * Cases whose stored outputs are themselves further from the truth than that, with the absolute tolerance that they
+ * need. One that meets only this is `inexact`: it is reported, and counts neither as passed nor as wrong.
+ */
+const inexactCases = new Map([
+  // Ten imaginary parts are exactly 0, and are stored as 1.9e-7, the rounding error of an FFT in float32.
+  ['test_dft_inverse', 1e-6],
+]);
+
 const eligibleCodes = ['f32', 'f64', 'bool', 'i8', 'i16', 'i32', 'i64', 'u8', 'u16'].map(
   (dtype) => elementTypes[dtype].code,
 );
@@ -55,31 +64,34 @@ const elementsOf = ({ type, data, size }) =>
   type === 'float16' ? Float32Array.from(new Uint16Array(data.buffer, data.byteOffset, size), fromHalf) : data;
 
 /** How one tensor differs from the expected one, if it does. Only finite floats have a tolerance. */
-export function differenceOf(actual, expected) {
+function differenceOf(actual, expected, absolute = ABSOLUTE) {
   const [gotType, wantedType] = [actual, expected].map(({ type, dims }) => `${type}[${dims}]`);
   if (gotType !== wantedType) return `is ${gotType}, not ${wantedType}`;
   const [got, wanted] = [actual, expected].map(elementsOf);
   const isClose = (a, b) =>
     expected.type.startsWith('float') && Number.isFinite(b)
-      ? Math.abs(a - b) <= ABSOLUTE + RELATIVE * Math.abs(b)
+      ? Math.abs(a - b) <= absolute + RELATIVE * Math.abs(b)
       : Object.is(a, b);
   const at = wanted.findIndex((value, i) => !isClose(got[i], value));
   return at < 0 ? undefined : `has ${got[at]} at ${at}, not ${wanted[at]}`;
 }
 
-/** Gives a `status` of `passed`, `refused` or `wrong`, and a `reason` for the last two. */
+/** Gives a `status` of `passed`, `inexact`, `refused` or `wrong`, and a `reason` for all but the first. */
 export async function runCase(folder, target) {
   let session;
   try {
     session = await InferenceSession.create(path.join(folder, 'model.onnx'), { target });
     const [inputs, outputs] = [readTensors(folder, 'input'), readTensors(folder, 'output')];
     const results = session.runSync(Object.fromEntries(session.inputNames.map((name, i) => [name, inputs[i]])));
-    for (const [i, expected] of outputs.entries()) {
-      const name = session.outputNames[i];
-      const difference = differenceOf(results[name], expected);
-      if (difference) return { status: 'wrong', reason: `${name} ${difference}` };
-    }
-    return { status: 'passed' };
+    const firstDifference = (absolute) =>
+      outputs.flatMap((expected, i) => {
+        const name = session.outputNames[i];
+        const difference = differenceOf(results[name], expected, absolute);
+        return difference ? `${name} ${difference}` : [];
+      })[0];
+    const reason = firstDifference();
+    if (!reason) return { status: 'passed' };
+    return { status: firstDifference(inexactCases.get(path.basename(folder))) ? 'wrong' : 'inexact', reason };
   } catch (error) {
     return { status: error.code === 'UNIMPLEMENTED' ? 'refused' : 'wrong', reason: error.message };
   } finally {

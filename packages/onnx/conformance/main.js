@@ -48,22 +48,25 @@ const problems = [];
 const refusedAnywhere = new Set();
 
 for (const target of targets) {
-  const cases = { passed: [], refused: [], wrong: [] };
+  const cases = { passed: [], inexact: [], refused: [], wrong: [] };
   for (const name of names) {
     const { status, reason } = await runCase(path.join(root, name), target === 'native' ? undefined : target);
     const oneLine = reason?.replaceAll(root + path.sep, '').replace(/\s+/g, ' ');
     cases[status].push(name);
     if (status === 'wrong') problems.push(`WRONG on ${target}: ${name}: ${oneLine}`);
+    if (status === 'inexact') console.log(`inexact ${name}, whose stored output has a rounding error: ${oneLine}`);
     if (status !== 'refused') continue;
-    if (!refusedAnywhere.has(name)) console.log(`refused ${name}${eligible.includes(name) ? '' : ' (not eligible)'}: ${oneLine}`);
+    if (!refusedAnywhere.has(name))
+      console.log(`refused ${name}${eligible.includes(name) ? '' : ' (not eligible)'}: ${oneLine}`);
     refusedAnywhere.add(name);
     if (!update && !listed.has(name)) problems.push(`REGRESSED on ${target}: ${name} is refused, and not listed.`);
   }
   const count = eligible.filter((name) => cases.passed.includes(name)).length;
   const share = (100 * count) / (eligible.length || 1);
   console.log(
-    `${target}: ${cases.passed.length} passed, ${cases.refused.length} refused, ${cases.wrong.length} wrong. ` +
-      `${count} of ${eligible.length} eligible cases pass (${share.toFixed(1)}%).`,
+    `${target}: ${Object.entries(cases)
+      .map(([status, { length }]) => `${length} ${status}`)
+      .join(', ')}. ` + `${count} of ${eligible.length} eligible cases pass (${share.toFixed(1)}%).`,
   );
   if (filters.length === 0 && share < LEAST_SHARE) problems.push(`TOO FEW on ${target}: ${LEAST_SHARE}% must pass.`);
 }

@@ -159,8 +159,20 @@ export const SwiGLU = form({
 
 export const Dropout = [
   // The mask has the input's type at first, and is bool from opset 10.
-  form({ since: 7, inputs: 1, outputs: 2, attributes: { ratio: optional(float) }, lower: (g, [x]) => keepAll(g, x, x.dtype) }),
-  form({ since: 10, inputs: 1, outputs: 2, attributes: { ratio: optional(float) }, lower: (g, [x]) => keepAll(g, x, 'bool') }),
+  form({
+    since: 7,
+    inputs: 1,
+    outputs: 2,
+    attributes: { ratio: optional(float) },
+    lower: (g, [x]) => keepAll(g, x, x.dtype),
+  }),
+  form({
+    since: 10,
+    inputs: 1,
+    outputs: 2,
+    attributes: { ratio: optional(float) },
+    lower: (g, [x]) => keepAll(g, x, 'bool'),
+  }),
   form({
     since: 12,
     inputs: [1, 3],

@@ -100,7 +100,12 @@ const groupNorm = (since: number, each: 'group' | 'channel'): Form =>
       if (groups < 1 || x.shape[1] % groups !== 0) {
         invalid(`the channels of ${showList(x.shape)} do not divide into ${groups} groups.`);
       }
-      const [normal] = standardize(g, g.reshape(x, [x.shape[0], groups, sizeOf(x.shape.slice(1)) / groups]), [2], epsilon);
+      const [normal] = standardize(
+        g,
+        g.reshape(x, [x.shape[0], groups, sizeOf(x.shape.slice(1)) / groups]),
+        [2],
+        epsilon,
+      );
       const y = rescaleChannels(g, each === 'group' ? normal : g.reshape(normal, x.shape), factors);
       return g.convert(g.reshape(y, x.shape), x.dtype);
     },

@@ -80,7 +80,9 @@ function backward(g: Subgraph, x: Signal, length: number, onesided: boolean): Si
   const sized = eachPart(x, (part) => withLength(g, part, length));
   if (!onesided) return inverseFourier(g, sized);
   // The missing half mirrors the given one, so each bin that has a mirror image counts twice in the real part.
-  const counts = tabulate(g, [length], x.re.dtype, (_, k) => (k === 0 || 2 * k === length ? 1 : 2 * k < length ? 2 : 0));
+  const counts = tabulate(g, [length], x.re.dtype, (_, k) =>
+    k === 0 || 2 * k === length ? 1 : 2 * k < length ? 2 : 0,
+  );
   const weighted = eachPart(sized, (part) => g.mul(part, counts));
   return { re: inverseFourier(g, weighted).re };
 }
@@ -105,7 +107,13 @@ function dft(
 }
 
 export const DFT = [
-  form({ since: 17, inputs: [1, 2], shapeInputs: [1], attributes: { ...direction, axis: optional(int, 1) }, lower: dft }),
+  form({
+    since: 17,
+    inputs: [1, 2],
+    shapeInputs: [1],
+    attributes: { ...direction, axis: optional(int, 1) },
+    lower: dft,
+  }),
   form({
     since: 20,
     inputs: [1, 3],

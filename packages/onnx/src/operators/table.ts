@@ -2,6 +2,7 @@ import * as activations from './activations.js';
 import * as arithmetic from './arithmetic.js';
 import * as attention from './attention.js';
 import * as contractions from './contractions.js';
+import * as control from './control.js';
 import * as indexing from './indexing.js';
 import * as linearAttention from './linear-attention.js';
 import * as logic from './logic.js';
@@ -18,6 +19,8 @@ import * as sampling from './sampling.js';
 import * as padding from './padding.js';
 import * as resize from './resize.js';
 import * as quantization from './quantization.js';
+import * as recurrent from './recurrent.js';
+import * as random from './random.js';
 import * as reductions from './reductions.js';
 import * as simplifiedNormalization from './simplified-normalization.js';
 import * as determinant from './determinant.js';
@@ -49,6 +52,7 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       arithmetic,
       attention,
       contractions,
+      control,
       indexing,
       linearAttention,
       logic,
@@ -62,6 +66,8 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       padding,
       resize,
       quantization,
+      recurrent,
+      random,
       reductions,
       simplifiedNormalization.standard,
       determinant,
