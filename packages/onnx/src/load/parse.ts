@@ -1,11 +1,12 @@
 import { HeddleError } from '@heddle/types';
 import { invalid } from '../errors.js';
-import { decodeModel, type GraphProto } from '../proto/model.js';
+import { decodeModel, type FunctionProto, type GraphProto } from '../proto/model.js';
 
 /** A model that is well formed as a file. Its graph is not yet checked. */
 export interface Model {
   readonly opsets: ReadonlyMap<string, number>;
   readonly graph: GraphProto;
+  readonly functions: readonly FunctionProto[];
 }
 
 const convert = (format: string): string => `it is ${format}, not an ONNX model. Export the model to ONNX.`;
@@ -31,8 +32,8 @@ const lookalikes: readonly (readonly [RegExp, string])[] = [
 /** Decodes a model file, or says what the file is instead. */
 export function parseModel(bytes: Uint8Array): Model {
   try {
-    const { opsets, graph } = decodeModel(bytes);
-    if (graph && opsets.size > 0) return { opsets, graph };
+    const { opsets, graph, functions } = decodeModel(bytes);
+    if (graph && opsets.size > 0) return { opsets, graph, functions };
   } catch (error) {
     if (error instanceof HeddleError) throw error;
   }

@@ -1,5 +1,6 @@
-import type { TensorData } from '@heddle/types';
+import { HeddleError, type TensorData } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import type { Step } from '../plan/steps.js';
 import type { Attribute } from './attributes.js';
 
 type Attributes = Readonly<Record<string, Attribute<unknown>>>;
@@ -8,6 +9,37 @@ type Attributes = Readonly<Record<string, Attribute<unknown>>>;
 export type Parsed<Declared extends Attributes> = {
   readonly [Name in keyof Declared]: ReturnType<Declared[Name]['read']>;
 };
+
+/** Asks for a step's body, by its position, to be run on some inputs. */
+export type Call = readonly [body: number, inputs: readonly TensorData[]];
+
+/** Yields calls, is sent the outputs of each, and returns the step's results. One function so serves both kinds of run. */
+export type Drive = Generator<Call, TensorData[], TensorData[]>;
+
+/** How an operator runs the graphs in its attributes. */
+export interface Control {
+  /** The names of those attributes. */
+  readonly bodies: readonly string[];
+  /** Checks, when the model is loaded, that they fit the node. */
+  check?(step: Step): void;
+  /** Set if it runs one body once, which its first input picks. That body is then compiled in place where it can be. */
+  readonly choose?: (condition: TensorData) => number;
+  drive(inputs: readonly (TensorData | undefined)[], step: Step): Drive;
+}
+
+/** How an operator runs on a sequence that is too long for its `lower`. */
+export interface Pieces {
+  /** The bodies that `drive` calls. Each gets the inputs of the call, then the shared ones. */
+  readonly forms: readonly Form[];
+  /** How many inputs a call has. */
+  readonly inputs: number;
+  /** The positions of the operator's inputs that every piece reads whole, and `drive` is not given. */
+  readonly shared: readonly number[];
+  readonly drive: Control['drive'];
+}
+
+/** Thrown by the `lower` of a form that has `pieces`, to ask for them. */
+export class TooLong extends Error {}
 
 /** An operator as some range of opsets defines it. */
 export interface Form<Declared extends Attributes = Attributes> {
@@ -26,6 +58,9 @@ export interface Form<Declared extends Attributes = Attributes> {
   readonly shapeInputs?: readonly number[];
   /** Set if it reads only the types and shapes of its inputs, so that its result is a constant. */
   readonly readsNoElements?: boolean;
+  /** Declare a form that has this with `controlForm`. */
+  readonly control?: Control;
+  readonly pieces?: Pieces;
   /**
    * Writes it with the builder, once for each set of input shapes.
    * @param inputs An optional one that the node leaves out is `undefined`.
@@ -61,6 +96,16 @@ export const hostForm = <Declared extends Attributes>(
       return results.map(({ data, shape, dtype }) => g.constant(data, shape, dtype));
     },
   });
+
+/** Declares a form that runs graphs of its own. */
+export const controlForm = (definition: Omit<Form, 'lower'>, control: Control): Form => ({
+  ...definition,
+  outputs: Infinity,
+  control,
+  lower() {
+    throw new HeddleError('INTERNAL', 'an operator that runs graphs was planned as a compiled one.');
+  },
+});
 
 export const unary = (since: number, lower: (g: Subgraph, x: Value) => Value): Form =>
   form({ since, inputs: 1, lower: (g, [x]) => lower(g, x) });

@@ -1,15 +1,14 @@
 // Cuts a graph into segments, in each of which every shape follows from the shapes of its inputs.
 //
 // Most models are one segment, because their sizes and axes are *known*: they come from weights and from other
-// tensors' shapes, and fold to constants while the segment is built. A step that takes a size or an axis from data goes
-// into a later segment than that data, and the data is *pinned* there: the segment is built for its value.
-import type { Graph } from './graph.js';
-import type { Step } from './steps.js';
+// tensors' shapes, and fold to constants while the segment is built. A step that takes a size, an axis or a choice of
+// branch from data goes into a later segment than that data, and the data is *pinned* there: the segment is built for
+// its value. What cannot be compiled at all, such as a loop, runs in JavaScript between two segments.
+import { decidesShape, type Flow, Origins } from './origins.js';
+import { type Body, makeStep, type Step } from './steps.js';
 
 /** A part of a graph that compiles as one. */
 export interface Segment {
-  /** Set if its steps run in JavaScript instead. */
-  readonly host: boolean;
   /** The model's inputs and earlier segments' outputs that it computes on. */
   readonly inputs: readonly string[];
   /** Those whose elements decide its shapes. */
@@ -18,65 +17,108 @@ export interface Segment {
   readonly outputs: readonly string[];
 }
 
-interface Origin {
-  /** The first segment that can compute the value. A model's inputs come before all, at -1. */
-  readonly stage: number;
-  readonly known: boolean;
+/** A step that runs in JavaScript. */
+export interface HostStep {
+  readonly step: Step;
+  readonly reads: readonly string[];
+  /** Each takes its body's inputs, then the values that the body captures, which keep their names. */
+  readonly bodies: readonly Flow[];
 }
 
-const decidesShape = (step: Step, input: number): boolean => step.form.shapeInputs?.includes(input) ?? false;
+export interface Plan {
+  /** Segments that read only weights and settings, and so seldom have to run again. They come first. */
+  readonly preludes: readonly Segment[];
+  readonly stages: readonly (Segment | HostStep)[];
+}
 
-function traceOrigins(graph: Graph): Map<string, Origin> {
-  const origins = new Map<string, Origin>();
-  for (const { name } of graph.inputs) origins.set(name, { stage: -1, known: false });
-  for (const name of graph.initializers.keys()) origins.set(name, { stage: 0, known: true });
-  for (const step of graph.steps) {
-    let stage = 0;
-    let known = true;
-    step.inputs.forEach((name, i) => {
-      const input = origins.get(name);
-      if (!input) return;
-      const pinned = !input.known && decidesShape(step, i);
-      stage = Math.max(stage, input.stage + (pinned ? 1 : 0));
-      known &&= input.known || pinned || step.form.readsNoElements === true;
-    });
-    // Compiled segments have the even stages. A step in JavaScript needs even known inputs to be computed first.
-    if (step.form.compute && !known) stage += stage % 2 === 0 ? 1 : 0;
-    else stage += stage % 2;
-    for (const name of step.outputs.filter(Boolean)) origins.set(name, { stage, known });
+/** The steps that lead to some values, back to those that `isGiven` accepts. */
+function gather(steps: readonly Step[], outputs: Iterable<string>, isGiven: (step: Step, read: number) => boolean): Step[] {
+  const computed = new Set(outputs);
+  const found: Step[] = [];
+  for (let at = steps.length - 1; at >= 0 && computed.size > 0; at--) {
+    const step = steps[at];
+    if (!step.outputs.some((name) => computed.has(name))) continue;
+    found.push(step);
+    for (const name of step.outputs) computed.delete(name);
+    step.reads.forEach((name, i) => name && !isGiven(step, i) && computed.add(name));
   }
-  return origins;
+  return found.reverse();
 }
 
-/** The segments that compute a graph's outputs, in order. Steps that no output depends on are left out. */
-export function planSegments(graph: Graph): Segment[] {
-  const origins = traceOrigins(graph);
-  const originOf = (name: string): Origin => origins.get(name) as Origin;
-  const wanted = new Set(graph.outputs.map(({ name }) => name));
-  const last = [...wanted].reduce((stage, name) => Math.max(stage, originOf(name).stage), -1);
-  const backward = graph.steps.toReversed();
-  const segments: Segment[] = [];
+/** A step over a long sequence, as a loop whose bodies each take a piece of it. */
+function inPieces(step: Step): Step {
+  const { pieces } = step.form;
+  if (!pieces) return step;
+  const shared = pieces.shared.map((i) => step.inputs[i] ?? '');
+  const names = (role: string, length: number): string[] => Array.from({ length }, (_, i) => `\0${role} ${i}`);
+  const bodies = pieces.forms.map((form): Body => {
+    const [inputs, outputs] = [names('input', pieces.inputs), names('output', form.outputs ?? 1)];
+    return {
+      inputs: inputs.map((name) => ({ name })),
+      outputs: outputs.map((name) => ({ name })),
+      steps: [makeStep({ ...step, form, inputs: [...inputs, ...shared], outputs })],
+      captures: shared.filter(Boolean),
+    };
+  });
+  const inputs = step.inputs.map((name, i) => (pieces.shared.includes(i) ? '' : name));
+  return makeStep({ ...step, form: { ...step.form, control: { bodies: [], drive: pieces.drive } }, inputs, bodies });
+}
 
-  for (let stage = last; stage >= 0; stage--) {
-    const outputs = [...wanted].filter((name) => originOf(name).stage === stage);
-    const computed = new Set(outputs);
-    const inputs = new Set<string>();
-    const pinned = new Set<string>();
-    const steps: Step[] = [];
-    for (const step of backward) {
-      if (!step.outputs.some((name) => computed.has(name))) continue;
-      steps.push(step);
-      step.inputs.forEach((name, i) => {
-        if (name === '') return;
-        // A known value costs nothing at run time, so each segment that needs it works it out afresh.
-        if (originOf(name).known ? stage % 2 === 0 : originOf(name).stage === stage) computed.add(name);
-        else (decidesShape(step, i) ? pinned : inputs).add(name);
-      });
+function planHostStep(step: Step, flow: Flow, origins: Origins): HostStep {
+  const isConstant = (name: string): boolean => origins.of(name).constant;
+  // Each body works out the constants that it captures, so that they are packed and folded like its own.
+  const bodies = step.bodies.map(({ inputs, outputs, steps, captures }) => ({
+    ...flow,
+    inputs: [...inputs, ...captures.filter((name) => !isConstant(name)).map((name) => ({ name }))],
+    outputs,
+    steps: [...gather(flow.steps, captures.filter(isConstant), () => false), ...steps],
+  }));
+  return { step, bodies, reads: step.reads.filter((name, i) => name && (i < step.inputs.length || !isConstant(name))) };
+}
+
+/** What computes a graph's outputs, in order. Steps that no output depends on are left out. */
+export function planSegments(flow: Flow): Plan {
+  const origins = new Origins(flow);
+  const byStage: Set<string>[] = [];
+  const want = (name: string): void => {
+    const { stage } = origins.of(name);
+    if (stage >= 0) (byStage[stage] ??= new Set()).add(name);
+  };
+  const [constants, settings] = [new Set<string>(), new Set<string>()];
+
+  function planHost(stage: number): HostStep[] {
+    const steps = gather(flow.steps, byStage[stage], (step, i) => origins.of(step.reads[i]).stage !== stage);
+    const planned = steps.map((step) => planHostStep(inPieces(step), flow, origins));
+    for (const name of planned.flatMap(({ reads }) => reads)) {
+      if (origins.of(name).constant) constants.add(name);
+      else want(name);
     }
-    for (const name of [...inputs, ...pinned]) wanted.add(name);
-    if (outputs.length === 0) continue;
-    const unpinned = [...inputs].filter((name) => !pinned.has(name));
-    segments.push({ host: stage % 2 === 1, inputs: unpinned, pinned: [...pinned], steps: steps.reverse(), outputs });
+    return planned;
   }
-  return segments.reverse();
+
+  function planCompiled(stage: number, outputs: readonly string[]): Segment {
+    const [inputs, pinned] = [new Set<string>(), new Set<string>()];
+    const steps = gather(flow.steps, outputs, (step, i) => {
+      const name = step.reads[i];
+      const origin = origins.of(name);
+      // A known value costs nothing at run time, so each segment that needs it works it out afresh.
+      if (origin.known || (origin.stage === stage && !decidesShape(step, i))) return false;
+      (decidesShape(step, i) ? pinned : inputs).add(name);
+      return true;
+    });
+    for (const name of inputs) want(name);
+    for (const name of pinned) {
+      if (origins.of(name).early && origins.of(name).stage >= 0) settings.add(name);
+      else want(name);
+    }
+    return { inputs: [...inputs].filter((name) => !pinned.has(name)), pinned: [...pinned], steps, outputs };
+  }
+
+  for (const { name } of flow.outputs) want(name);
+  const backward: (Segment | HostStep)[][] = [];
+  for (let stage = byStage.length - 1; stage >= 0; stage--) {
+    if (byStage[stage]) backward.push(stage % 2 ? planHost(stage) : [planCompiled(stage, [...byStage[stage]])]);
+  }
+  const preludes = [constants, settings].filter(({ size }) => size > 0).map((names) => planCompiled(0, [...names]));
+  return { preludes, stages: backward.reverse().flat() };
 }

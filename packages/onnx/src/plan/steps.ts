@@ -1,11 +1,10 @@
-import { HeddleError } from '@heddle/types';
+import type { DataType } from '@heddle/types';
 import { invalid, quote, unimplemented, within } from '../errors.js';
 import type { Weights } from '../load/weights.js';
 import type { Form } from '../operators/operator.js';
-import { findForm } from '../operators/table.js';
-import type { NodeProto } from '../proto/model.js';
+import type { AttributeProto } from '../proto/model.js';
 
-/** A node with its operator found and its attributes read. */
+/** A node with its operator found and its attributes read. The names of values are unique in the whole model. */
 export interface Step {
   /** The node's name, or failing that its first output's. */
   readonly name: string;
@@ -15,71 +14,99 @@ export interface Step {
   /** The empty string stands for one that is left out. */
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
+  /** Its nested graphs, in the order of its form's `bodies`. */
+  readonly bodies: readonly Body[];
+  /** Its inputs, then what its bodies capture. */
+  readonly reads: readonly string[];
 }
+
+/** An input or output of a graph, with as much of its type as is declared. */
+export interface Terminal {
+  readonly name: string;
+  readonly dtype?: DataType;
+  readonly shape?: readonly (number | string)[] | undefined;
+}
+
+/** A graph inside a step. */
+export interface Body {
+  readonly inputs: readonly Terminal[];
+  readonly outputs: readonly Terminal[];
+  readonly steps: readonly Step[];
+  /** The values that it reads and does not compute: those of the graphs around it, and initializers. */
+  readonly captures: readonly string[];
+}
+
+export const showOperator = (name: string): string => quote(name).slice(1, -1);
 
 export const describeStep = ({ opType, name }: Pick<Step, 'opType' | 'name'>): string =>
   `${showOperator(opType)} node ${quote(name)}`;
 
-const showOperator = (name: string): string => quote(name).slice(1, -1);
-const nameOf = (node: NodeProto): string => node.name || node.outputs.find(Boolean) || node.opType;
-
-/** Resolves every node. All that is unsupported, in nested graphs too, is listed in one error. */
-export function resolveSteps(
-  nodes: readonly NodeProto[],
-  opsets: ReadonlyMap<string, number>,
-  weights: Weights,
-): Step[] {
-  const unsupported = new Map<string, string>();
-  const resolve = (node: NodeProto): Step[] => {
-    for (const { values } of node.attributes.values()) values.graph?.nodes.forEach(resolve);
-    const name = nameOf(node);
-    const operator = showOperator(node.domain ? `${node.domain}.${node.opType}` : node.opType);
-    const opset = opsets.get(node.domain) ?? invalid(`it uses ${operator}, and imports no opset for that domain.`);
-    const refuse = (reason = ''): [] => {
-      const key = operator + reason;
-      if (!unsupported.has(key)) unsupported.set(key, `${operator} (opset ${opset}, node ${quote(name)}${reason})`);
-      return [];
-    };
-    const form = findForm(node.domain, node.opType, opset);
-    if (!form) return refuse();
-    try {
-      return [toStep(node, name, form, weights)];
-    } catch (error) {
-      if (error instanceof HeddleError && error.code === 'UNIMPLEMENTED')
-        return refuse(`: ${error.message.slice(0, -1)}`);
-      throw within(describeStep({ opType: node.opType, name }), error);
-    }
-  };
-  const steps = nodes.flatMap(resolve);
-  if (unsupported.size > 0)
-    unimplemented(`it uses unsupported operators: ${[...unsupported.values()].sort().join(', ')}.`);
-  return steps;
+export function makeStep(parts: Omit<Step, 'reads'>): Step {
+  const { name, opType, form, attributes, inputs, outputs, bodies } = parts;
+  const reads = bodies.length === 0 ? inputs : [...inputs, ...new Set(bodies.flatMap(({ captures }) => captures))];
+  return { name, opType, form, attributes, inputs, outputs, bodies, reads };
 }
 
-const withoutTrailingGaps = (names: readonly string[]): string[] => names.slice(0, names.findLastIndex(Boolean) + 1);
-
-function toStep(node: NodeProto, name: string, form: Form, weights: Weights): Step {
+export function readAttributes(
+  form: Form,
+  given: ReadonlyMap<string, AttributeProto>,
+  weights: Weights,
+): Step['attributes'] {
   const declared = form.attributes ?? {};
-  for (const given of node.attributes.keys()) {
-    if (!Object.hasOwn(declared, given)) unimplemented(`the attribute ${quote(given)} is not supported.`);
+  for (const key of given.keys()) {
+    if (!Object.hasOwn(declared, key) && !form.control?.bodies.includes(key))
+      unimplemented(`the attribute ${quote(key)} is not supported.`);
   }
   const attributes: Record<string, unknown> = {};
   for (const [key, attribute] of Object.entries(declared)) {
     try {
-      attributes[key] = attribute.read(node.attributes.get(key), weights);
+      attributes[key] = attribute.read(given.get(key), weights);
     } catch (error) {
       throw within(`the attribute ${quote(key)}`, error);
     }
   }
+  return attributes;
+}
 
-  const inputs = withoutTrailingGaps(node.inputs);
-  const outputs = withoutTrailingGaps(node.outputs);
+export function checkStep(step: Step): Step {
+  const { form, inputs, outputs } = step;
   const [least, most] = typeof form.inputs === 'number' ? [form.inputs, form.inputs] : form.inputs;
-  const required = most === Infinity ? inputs : inputs.slice(0, least);
+  const required = most === Infinity && !form.control ? inputs : inputs.slice(0, least);
   if (inputs.length < least || inputs.length > most || required.includes('')) {
     const expected = least === most ? least : most === Infinity ? `${least} or more` : `${least} to ${most}`;
     invalid(`it takes ${expected} input(s), and has [${inputs.map(quote).join(', ')}].`);
   }
   if (outputs.length > (form.outputs ?? 1)) unimplemented(`${outputs.length} outputs are not supported.`);
-  return { name, opType: node.opType, form, attributes, inputs, outputs };
+  form.control?.check?.(step);
+  return step;
+}
+
+/**
+ * Puts steps in an order in which they can run, which is the file's own if that is one.
+ * @returns Them, and the names that they read and do not define.
+ */
+export function sortSteps(steps: readonly Step[]): [Step[], Set<string>] {
+  const producers = new Map<string, Step>();
+  for (const step of steps) for (const name of step.outputs) if (name) producers.set(name, step);
+
+  const free = new Set<string>();
+  const sorted = new Set<Step>();
+  const open = new Set<Step>();
+  // An explicit stack, because a chain of nodes can be deeper than the call stack.
+  const stack = steps.toReversed();
+  for (let step = stack.at(-1); step; step = stack.at(-1)) {
+    if (sorted.has(step) || open.delete(step)) {
+      sorted.add(step);
+      stack.pop();
+      continue;
+    }
+    open.add(step);
+    for (const name of step.reads) {
+      const producer = producers.get(name);
+      if (producer && open.has(producer)) invalid(`its graph has a cycle through ${describeStep(producer)}.`);
+      if (producer && !sorted.has(producer)) stack.push(producer);
+      if (!producer && name) free.add(name);
+    }
+  }
+  return [[...sorted], free];
 }

@@ -7,6 +7,20 @@ export interface ModelProto {
   /** The version of each operator domain. The standard domain is the empty string. */
   opsets: Map<string, number>;
   graph: GraphProto | undefined;
+  functions: FunctionProto[];
+}
+
+/** An operator that the model defines in terms of others. */
+export interface FunctionProto {
+  name: string;
+  domain: string;
+  overload: string;
+  inputs: string[];
+  outputs: string[];
+  /** The attributes that it takes, each with any default. */
+  attributes: Map<string, AttributeProto | undefined>;
+  nodes: NodeProto[];
+  opsets: Map<string, number>;
 }
 
 export interface GraphProto {
@@ -21,6 +35,7 @@ export interface NodeProto {
   name: string;
   opType: string;
   domain: string;
+  overload: string;
   /** An optional input or output that is left out has an empty name. */
   inputs: string[];
   outputs: string[];
@@ -43,6 +58,8 @@ export interface AttributeProto {
   /** Undefined for a kind that no operator here takes. */
   kind: keyof AttributeValues | undefined;
   values: Partial<AttributeValues>;
+  /** In a function, the name of the call's attribute that it stands for. */
+  reference?: string;
 }
 
 export interface ValueInfoProto {
@@ -53,7 +70,7 @@ export interface ValueInfoProto {
   shape: (number | string)[] | undefined;
 }
 
-const MAX_NESTING = 32;
+export const MAX_NESTING = 32;
 
 const attributeKinds = [undefined, 'float', 'int', 'string', 'tensor', 'graph', 'floats', 'ints', 'strings'] as const;
 const valueKinds: Partial<Record<number, ValueInfoProto['kind']>> = {
@@ -68,12 +85,29 @@ const domainOf = (name: string): string => (name === 'ai.onnx' ? '' : name);
 
 /** Throws a plain error if the bytes are not well formed. The result's tensors are views of `bytes`. */
 export function decodeModel(bytes: Uint8Array): ModelProto {
-  const model: ModelProto = { opsets: new Map(), graph: undefined };
+  const model: ModelProto = { opsets: new Map(), graph: undefined, functions: [] };
   Field.each(bytes, (number, field) => {
     if (number === 7) model.graph = decodeGraph(field.bytes(), 0);
     else if (number === 8) model.opsets.set(...decodeOpset(field.bytes()));
+    else if (number === 25) model.functions.push(decodeFunction(field.bytes()));
   });
   return model;
+}
+
+function decodeFunction(bytes: Uint8Array): FunctionProto {
+  const fn: FunctionProto = { name: '', domain: '', overload: '', inputs: [], outputs: [], attributes: new Map(), nodes: [], opsets: new Map() };
+  Field.each(bytes, (number, field) => {
+    if (number === 1) fn.name = field.string();
+    else if (number === 4) fn.inputs.push(field.string());
+    else if (number === 5) fn.outputs.push(field.string());
+    else if (number === 6) fn.attributes.set(field.string(), undefined);
+    else if (number === 7) fn.nodes.push(decodeNode(field.bytes(), 0));
+    else if (number === 9) fn.opsets.set(...decodeOpset(field.bytes()));
+    else if (number === 10) fn.domain = domainOf(field.string());
+    else if (number === 11) fn.attributes.set(...decodeAttribute(field.bytes(), 0));
+    else if (number === 13) fn.overload = field.string();
+  });
+  return fn;
 }
 
 function decodeOpset(bytes: Uint8Array): [string, number] {
@@ -101,7 +135,7 @@ function decodeGraph(bytes: Uint8Array, depth: number): GraphProto {
 }
 
 function decodeNode(bytes: Uint8Array, depth: number): NodeProto {
-  const node: NodeProto = { name: '', opType: '', domain: '', inputs: [], outputs: [], attributes: new Map() };
+  const node: NodeProto = { name: '', opType: '', domain: '', overload: '', inputs: [], outputs: [], attributes: new Map() };
   Field.each(bytes, (number, field) => {
     if (number === 1) node.inputs.push(field.string());
     else if (number === 2) node.outputs.push(field.string());
@@ -109,6 +143,7 @@ function decodeNode(bytes: Uint8Array, depth: number): NodeProto {
     else if (number === 4) node.opType = field.string();
     else if (number === 5) node.attributes.set(...decodeAttribute(field.bytes(), depth));
     else if (number === 7) node.domain = domainOf(field.string());
+    else if (number === 8) node.overload = field.string();
   });
   return node;
 }
@@ -116,6 +151,7 @@ function decodeNode(bytes: Uint8Array, depth: number): NodeProto {
 function decodeAttribute(bytes: Uint8Array, depth: number): [string, AttributeProto] {
   let name = '';
   let type = 0;
+  let reference: string | undefined;
   const values: Partial<AttributeValues> = {};
   Field.each(bytes, (number, field) => {
     if (number === 1) name = field.string();
@@ -128,10 +164,11 @@ function decodeAttribute(bytes: Uint8Array, depth: number): [string, AttributePr
     else if (number === 8) field.int64s((values.ints ??= []));
     else if (number === 9) (values.strings ??= []).push(field.string());
     else if (number === 20) type = field.integer();
+    else if (number === 21) reference = field.string();
   });
   // Early exporters wrote no type, and a writer may leave out a value that is zero or empty.
   const kind = type === 0 ? (Object.keys(values)[0] as AttributeProto['kind']) : attributeKinds[type];
-  return [name, { kind, values: { float: 0, int: 0n, string: '', floats: [], ints: [], strings: [], ...values } }];
+  return [name, { kind, reference, values: { float: 0, int: 0n, string: '', floats: [], ints: [], strings: [], ...values } }];
 }
 
 function decodeValueInfo(bytes: Uint8Array): ValueInfoProto {

@@ -1,0 +1,207 @@
+// Turns nodes into steps: finds their operators, writes out the model's functions where they are called, and renames
+// the values of nested scopes so that a name means one value in the whole model.
+import { HeddleError } from '@heddle/types';
+import { dtypeOf } from '../element-types.js';
+import { invalid, quote, unimplemented, within } from '../errors.js';
+import type { Model } from '../load/parse.js';
+import type { Weights } from '../load/weights.js';
+import { unary } from '../operators/operator.js';
+import { findForm } from '../operators/table.js';
+import {
+  type AttributeProto,
+  type FunctionProto,
+  type GraphProto,
+  MAX_NESTING,
+  type NodeProto,
+  type ValueInfoProto,
+} from '../proto/model.js';
+import type { TensorProto } from '../proto/tensor.js';
+import {
+  type Body,
+  checkStep,
+  describeStep,
+  makeStep,
+  readAttributes,
+  showOperator,
+  sortSteps,
+  type Step,
+  type Terminal,
+} from './steps.js';
+
+/** Functions that call functions multiply, so a small file could stand for any number of nodes. */
+const MAX_EXPANDED_NODES = 2 ** 18;
+
+interface Scope {
+  /** The unique name of each value that it defines. */
+  readonly names: Map<string, string>;
+  /** The graph around it. A function sees none. */
+  readonly outer?: Scope;
+  readonly opsets: ReadonlyMap<string, number>;
+  /** The attributes of the call that it is in, each with the scope where it was written. */
+  readonly passed: ReadonlyMap<string, readonly [AttributeProto, Scope]>;
+  readonly calls: readonly FunctionProto[];
+}
+
+const alias = unary(1, (_, x) => x);
+
+const nameOf = (node: NodeProto): string => node.name || node.outputs.find(Boolean) || node.opType;
+const keyOf = (domain: string, name: string, overload: string): string => JSON.stringify([domain, name, overload]);
+const withoutTrailingGaps = (names: readonly string[]): string[] => names.slice(0, names.findLastIndex(Boolean) + 1);
+
+function lookUp(name: string, from: Scope): string | undefined {
+  for (let scope: Scope | undefined = from; scope; scope = scope.outer) {
+    const found = scope.names.get(name);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}
+
+function exhausted(message: string): never {
+  throw new HeddleError('RESOURCE_EXHAUSTED', message);
+}
+
+class Resolver {
+  readonly stored = new Map<string, TensorProto>();
+  readonly unsupported = new Map<string, string>();
+  readonly #taken = new Set<string>();
+  readonly #functions: ReadonlyMap<string, FunctionProto>;
+  readonly #weights: Weights;
+  #expanded = 0;
+
+  constructor(functions: readonly FunctionProto[], weights: Weights) {
+    this.#functions = new Map(functions.map((fn) => [keyOf(fn.domain, fn.name, fn.overload), fn]));
+    this.#weights = weights;
+  }
+
+  graph(graph: GraphProto, scope: Scope, depth: number): Body {
+    if (graph.hasSparseInitializers) unimplemented('sparse initializers are not supported. Save them as dense ones.');
+    // Older files list their weights among the inputs too.
+    const stored = new Set(graph.initializers.map(({ name }) => name));
+    const fed = graph.inputs.filter(({ name }) => !stored.has(name));
+    for (const proto of graph.initializers) this.stored.set(this.#define(proto.name, scope), proto);
+    for (const { name } of fed) this.#define(name, scope);
+    const unsorted: Step[] = [];
+    this.#nodes(graph.nodes, scope, depth, unsorted);
+
+    const terminal = ({ name, kind, elementType, shape }: ValueInfoProto): Terminal => ({
+      name: lookUp(name, scope) || invalid(`nothing defines the output ${quote(name)}.`),
+      dtype: depth > 0 && kind === 'tensor' && elementType !== 0 ? dtypeOf(elementType) : undefined,
+      shape,
+    });
+    const [inputs, outputs] = [fed.map(terminal), graph.outputs.map(terminal)];
+    const [steps, captures] = sortSteps(unsorted);
+    const computed = new Set(steps.flatMap((step) => step.outputs));
+    for (const { name } of outputs) if (!computed.has(name)) captures.add(name);
+    for (const { name } of inputs) captures.delete(name);
+    return { inputs, outputs, steps, captures: [...captures] };
+  }
+
+  /** The outermost graph defines its names first, and so keeps them. */
+  #define(name: string, scope: Scope): string {
+    if (scope.names.has(name)) invalid(`the value ${quote(name)} is defined twice.`);
+    let unique = name;
+    while (this.#taken.has(unique)) unique += `#${this.#taken.size}`;
+    this.#taken.add(unique);
+    scope.names.set(name, unique);
+    return unique;
+  }
+
+  #nodes(nodes: readonly NodeProto[], scope: Scope, depth: number, steps: Step[]): void {
+    if (depth > MAX_NESTING) exhausted(`its graphs and functions nest deeper than the limit of ${MAX_NESTING}.`);
+    if (depth > 0 && this.#functions.size > 0 && (this.#expanded += nodes.length + 1) > MAX_EXPANDED_NODES)
+      exhausted(`its functions expand past the limit of ${MAX_EXPANDED_NODES} nodes.`);
+    for (const node of nodes) for (const name of node.outputs) if (name) this.#define(name, scope);
+    for (const node of nodes) this.#node(node, scope, depth, steps);
+  }
+
+  #node(node: NodeProto, scope: Scope, depth: number, steps: Step[]): void {
+    const { opType, domain } = node;
+    const name = nameOf(node);
+    const rename = (value: string): string =>
+      value &&
+      (lookUp(value, scope) ?? invalid(`${describeStep({ opType, name })} reads ${quote(value)}, which nothing defines.`));
+    const inputs = withoutTrailingGaps(node.inputs.map(rename));
+    const outputs = withoutTrailingGaps(node.outputs.map(rename));
+    const passed = new Map<string, readonly [AttributeProto, Scope]>();
+    for (const [key, attribute] of node.attributes) {
+      const bound = attribute.reference ? scope.passed.get(attribute.reference) : ([attribute, scope] as const);
+      if (bound) passed.set(key, bound);
+    }
+
+    const callee = this.#functions.size > 0 && this.#functions.get(keyOf(domain, opType, node.overload));
+    if (callee) return this.#call(callee, { name, opType, inputs, outputs }, { ...scope, passed }, depth, steps);
+
+    const operator = (): string => showOperator(domain ? `${domain}.${opType}` : opType);
+    const opset = scope.opsets.get(domain) ?? invalid(`it uses ${operator()}, and imports no opset for that domain.`);
+    const refuse = (reason = ''): void => {
+      const key = operator() + reason;
+      if (!this.unsupported.has(key))
+        this.unsupported.set(key, `${operator()} (opset ${opset}, node ${quote(name)}${reason})`);
+    };
+    const form = findForm(domain, opType, opset);
+    if (!form) refuse();
+    try {
+      // The graphs of an unsupported operator are resolved too, for what is unsupported in them.
+      const given = new Map<string, AttributeProto>();
+      const graphs = new Map<string, Body>();
+      for (const [key, [attribute, outer]] of passed) {
+        given.set(key, attribute);
+        const { graph } = attribute.values;
+        if (graph) graphs.set(key, this.graph(graph, { ...outer, outer, names: new Map() }, depth + 1));
+      }
+      if (!form) return;
+      const attributes = readAttributes(form, given, this.#weights);
+      const bodies = (form.control?.bodies ?? []).map(
+        (key) => graphs.get(key) ?? invalid(`it needs a graph as its attribute ${quote(key)}.`),
+      );
+      steps.push(checkStep(makeStep({ name, opType, form, attributes, inputs, outputs, bodies })));
+    } catch (error) {
+      if (error instanceof HeddleError && error.code === 'UNIMPLEMENTED')
+        return refuse(`: ${error.message.slice(0, -1)}`);
+      throw within(describeStep({ opType, name }), error);
+    }
+  }
+
+  /** @param caller Its `passed` are the attributes of this call. */
+  #call(
+    callee: FunctionProto,
+    call: Pick<Step, 'name' | 'opType' | 'inputs' | 'outputs'>,
+    caller: Scope,
+    depth: number,
+    steps: Step[],
+  ): void {
+    const fail = (message: string): never => invalid(`${describeStep(call)}: ${message}`);
+    if (caller.calls.includes(callee)) fail('the function calls itself.');
+    if (call.inputs.length > callee.inputs.length || call.outputs.length > callee.outputs.length)
+      fail(`the function has only ${callee.inputs.length} input(s) and ${callee.outputs.length} output(s).`);
+    for (const key of caller.passed.keys())
+      if (!callee.attributes.has(key)) fail(`the function has no attribute ${quote(key)}.`);
+
+    const passed = new Map(caller.passed);
+    const scope: Scope = {
+      names: new Map(callee.inputs.map((formal, i) => [formal, call.inputs[i] ?? ''])),
+      opsets: new Map([...caller.opsets, ...callee.opsets]),
+      passed,
+      calls: [...caller.calls, callee],
+    };
+    for (const [key, fallback] of callee.attributes) if (fallback && !passed.has(key)) passed.set(key, [fallback, scope]);
+    this.#nodes(callee.nodes, scope, depth + 1, steps);
+    call.outputs.forEach((output, i) => {
+      if (!output) return;
+      const result = scope.names.get(callee.outputs[i]) || fail(`nothing defines the output ${quote(callee.outputs[i])}.`);
+      steps.push(makeStep({ ...call, form: alias, attributes: {}, inputs: [result], outputs: [output], bodies: [] }));
+    });
+  }
+}
+
+/**
+ * Resolves a model's graph. All that is unsupported, in nested graphs and functions too, is listed in one error.
+ * @returns It, and the initializers of all its graphs by their unique names.
+ */
+export function resolveModel(model: Model, weights: Weights): [Body, ReadonlyMap<string, TensorProto>] {
+  const resolver = new Resolver(model.functions, weights);
+  const body = resolver.graph(model.graph, { names: new Map(), opsets: model.opsets, passed: new Map(), calls: [] }, 0);
+  const unsupported = [...resolver.unsupported.values()].sort();
+  if (unsupported.length > 0) unimplemented(`it uses unsupported operators: ${unsupported.join(', ')}.`);
+  return [body, resolver.stored];
+}

@@ -1,0 +1,90 @@
+import { setImmediate } from 'node:timers/promises';
+import { defineDomain } from '@heddle/hip-callbacks';
+import { HeddleError, type TensorData } from '@heddle/types';
+import { within } from '../errors.js';
+import type { Call, Drive } from '../operators/operator.js';
+import type { Flow } from '../plan/origins.js';
+import type { HostStep } from '../plan/segments.js';
+import { describeStep } from '../plan/steps.js';
+import { copyOf, type Runner, type Values } from './stage.js';
+
+/** A step lets the event loop run once it has kept it waiting for about this many milliseconds. */
+const TURN_MS = 2;
+
+const domain = defineDomain('onnx-operators', ['interpreted']);
+
+/** Runs a step in JavaScript: one that computes its results there, or one that runs graphs of its own. */
+export class HostRunner implements Runner {
+  readonly #plan: HostStep;
+  readonly #label: string;
+  readonly #bodies: readonly Runner[];
+
+  constructor(plan: HostStep, compile: (flow: Flow) => Runner) {
+    this.#plan = plan;
+    this.#label = describeStep(plan.step);
+    this.#bodies = plan.bodies.map(compile);
+  }
+
+  async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
+    const checkSignal = (): void => {
+      if (signal?.aborted) throw new HeddleError('ABORTED', `The run was aborted in the ${this.#label}.`, { cause: signal.reason });
+    };
+    try {
+      checkSignal();
+      const calls = this.#calls(values);
+      let turnStart = performance.now();
+      for (let call = calls.next(); !call.done; call = calls.next()) {
+        await call.value[0].run(call.value[1], signal);
+        if (performance.now() - turnStart > TURN_MS) {
+          await setImmediate();
+          turnStart = performance.now();
+        }
+        checkSignal();
+      }
+    } catch (error) {
+      checkSignal();
+      throw within(this.#label, error);
+    }
+  }
+
+  runSync(values: Values): void {
+    try {
+      for (const [body, scope] of this.#calls(values)) body.runSync(scope);
+    } catch (error) {
+      throw within(this.#label, error);
+    }
+  }
+
+  dispose(): void {
+    for (const body of this.#bodies) body.dispose();
+  }
+
+  /** Does the step's own work, and yields each body that must run, with the values to run it on. */
+  *#calls(values: Values): Generator<[Runner, Values], void> {
+    const { step } = this.#plan;
+    const inputs = step.inputs.map((name) => values.get(name));
+    const { control } = step.form;
+    const results = control ? yield* this.#follow(control.drive(inputs, step), values) : this.#compute(inputs);
+    step.outputs.forEach((name, i) => name && values.set(name, results[i]));
+  }
+
+  #compute(inputs: readonly (TensorData | undefined)[]): TensorData[] {
+    const { form, attributes, outputs } = this.#plan.step;
+    using _ = domain.scope('interpreted', { label: this.#label });
+    return [form.compute?.(inputs, attributes, outputs.length) ?? []].flat();
+  }
+
+  *#follow(drive: Drive, values: Values): Generator<[Runner, Values], TensorData[]> {
+    let next = drive.next();
+    while (!next.done) {
+      const [index, given]: Call = next.value;
+      const { inputs, outputs } = this.#plan.bodies[index];
+      const scope: Values = new Map();
+      inputs.forEach(({ name }, i) => scope.set(name, given[i] ?? values.get(name)));
+      yield [this.#bodies[index], scope];
+      next = drive.next(outputs.map(({ name }) => scope.get(name) as TensorData));
+    }
+    // A graph may hand back one of its inputs, or one value twice.
+    return next.value.map(copyOf);
+  }
+}
