@@ -8,7 +8,8 @@ import { itemAt, Stack } from './sequences.js';
 import { axisOf, range } from './shapes.js';
 
 function soleElement({ dtype, shape, data }: TensorData, expected: 'bool' | 'i64', what: string): number {
-  if (dtype !== expected || data.length !== 1) invalid(`${what} must be one ${expected}, not ${dtype} ${showList(shape)}.`);
+  if (dtype !== expected || data.length !== 1)
+    invalid(`${what} must be one ${expected}, not ${dtype} ${showList(shape)}.`);
   return Number(data[0]);
 }
 

@@ -32,7 +32,9 @@ const functions: Record<string, readonly [number[], (g: Subgraph, x: Value, alph
 const activationNames: Attribute<string[] | undefined> = {
   read: (given) =>
     given?.values.strings?.map((name) =>
-      Object.hasOwn(functions, name.toLowerCase()) ? name.toLowerCase() : unimplemented(`${quote(name)} is not supported.`),
+      Object.hasOwn(functions, name.toLowerCase())
+        ? name.toLowerCase()
+        : unimplemented(`${quote(name)} is not supported.`),
     ),
 };
 
@@ -76,8 +78,13 @@ export interface Cell {
 const directionsOf = ({ direction }: Options): number => (direction === 'bidirectional' ? 2 : 1);
 const isReversed = ({ direction }: Options, d: number): boolean => direction === 'reverse' || d === 1;
 
-function checkShape(x: { readonly shape: readonly number[] } | undefined, expected: readonly number[], name: string): void {
-  if (x && String(x.shape) !== String(expected)) invalid(`${name} must be ${showList(expected)}, not ${showList(x.shape)}.`);
+function checkShape(
+  x: { readonly shape: readonly number[] } | undefined,
+  expected: readonly number[],
+  name: string,
+): void {
+  if (x && String(x.shape) !== String(expected))
+    invalid(`${name} must be ${showList(expected)}, not ${showList(x.shape)}.`);
 }
 
 function activationsOf(g: Subgraph, cell: Cell, options: Options, d: number): Direction['activations'] {
@@ -165,16 +172,24 @@ function lowerWhole(g: Subgraph, cell: Cell, options: Options, inputs: readonly 
   const steps = checkInputs(options, x.shape, given, [h, c]);
   if (steps > MAX_UNROLLED) throw new TooLong();
   // Looking a length up refuses one that is past the end.
-  const lengths = given && g.gather(g.constant(range(steps + 1), undefined, 'i32'), g.select(g.less(given, 0), steps + 1, given));
+  const lengths =
+    given && g.gather(g.constant(range(steps + 1), undefined, 'i32'), g.select(g.less(given, 0), steps + 1, given));
   const axis = Number(options.layout);
   const walks = range(directionsOf(options)).map((d) => {
     const initial = [h, c].map((state) => state && take(g, state, axis, d));
     const [all, ...states] = walk(g, cell, options, d, { x, lengths, initial, weights: [w, r, b, p] });
     // As in onnxruntime, an empty sequence ends in zeros and not in its initial state.
-    const last = states.map((state) => (lengths ? g.select(g.greater(g.reshape(lengths, [lengths.shape[0], 1]), 0), state, 0) : state));
+    const last = states.map((state) =>
+      lengths ? g.select(g.greater(g.reshape(lengths, [lengths.shape[0], 1]), 0), state, 0) : state,
+    );
     return [all, ...last.map((state) => g.reshape(state, state.shape.toSpliced(axis, 0, 1)))];
   });
-  return walks[0].map((_, i) => g.concatenate(walks.map((results) => results[i]), i === 0 ? axis + 1 : axis));
+  return walks[0].map((_, i) =>
+    g.concatenate(
+      walks.map((results) => results[i]),
+      i === 0 ? axis + 1 : axis,
+    ),
+  );
 }
 
 /** A piece takes its part of X, the lengths that remain and the states. An empty tensor stands for one left out. */
@@ -184,7 +199,9 @@ const piece = (cell: Cell, d: number): Form =>
     inputs: [2 + cell.states, Infinity],
     outputs: 1 + cell.states,
     lower(g, [x, ...rest], options) {
-      const [lengths, ...initial] = rest.slice(0, 1 + cell.states).map((v) => (String(v.shape) === '0' ? undefined : v));
+      const [lengths, ...initial] = rest
+        .slice(0, 1 + cell.states)
+        .map((v) => (String(v.shape) === '0' ? undefined : v));
       return walk(g, cell, options as Options, d, { x, lengths, initial, weights: rest.slice(1 + cell.states) });
     },
   });
@@ -203,7 +220,9 @@ function* walkInPieces(cell: Cell, inputs: readonly (TensorData | undefined)[], 
     let all: TensorData | undefined;
     for (const start of isReversed(options, d) ? starts.toReversed() : starts) {
       const count = Math.min(PIECE, steps - start);
-      const left = ends ? { ...absent, shape: [ends.length], data: Int32Array.from(ends, (end) => end - start) } : absent;
+      const left = ends
+        ? { ...absent, shape: [ends.length], data: Int32Array.from(ends, (end) => end - start) }
+        : absent;
       const [part, ...next]: TensorData[] = yield [d, [sliceAlong(x, axis, start, count), left, ...states]];
       all ??= zerosOf(part.dtype, part.shape.with(axis, steps));
       copyAlong(axis, count, part, 0, all, start);

@@ -15,7 +15,14 @@ export const zerosOf = (dtype: TensorData['dtype'], shape: Shape): TensorData =>
 });
 
 /** Copies `count` positions along an axis, between tensors that are alike on the other axes. */
-export function copyAlong(axis: number, count: number, from: TensorData, start: number, to: TensorData, at: number): void {
+export function copyAlong(
+  axis: number,
+  count: number,
+  from: TensorData,
+  start: number,
+  to: TensorData,
+  at: number,
+): void {
   const [source, target] = [bytesOf(from.data), bytesOf(to.data)];
   const inner = sizeOf(from.shape.slice(axis + 1)) * from.data.BYTES_PER_ELEMENT;
   for (let outer = sizeOf(from.shape.slice(0, axis)) - 1; outer >= 0; outer--) {
@@ -66,14 +73,22 @@ export class Stack {
   /** The items along a new axis, and zeros after them up to `length`. With no items, the declared type serves. */
   join(axis = 0, reversed = false, length = this.#count): TensorData {
     const dtype = (this.#first ?? this.#declared).dtype ?? invalid('it ran no iteration, and an output has no type.');
-    const shape = this.#first?.shape ?? (this.#declared.shape ?? []).map((size) => (typeof size === 'number' ? size : 0));
+    const shape =
+      this.#first?.shape ?? (this.#declared.shape ?? []).map((size) => (typeof size === 'number' ? size : 0));
     const at = axisOf(axis, shape.length + 1);
     const joined = zerosOf(dtype, shape.toSpliced(at, 0, length));
     const size = sizeOf(shape);
     const itemBytes = size * joined.data.BYTES_PER_ELEMENT;
     for (let i = 0; i < this.#count; i++) {
       const data = new elementTypes[dtype].array(this.#bytes.buffer, i * itemBytes, size);
-      copyAlong(at, 1, { dtype, shape: shape.toSpliced(at, 0, 1), data }, 0, joined, reversed ? this.#count - 1 - i : i);
+      copyAlong(
+        at,
+        1,
+        { dtype, shape: shape.toSpliced(at, 0, 1), data },
+        0,
+        joined,
+        reversed ? this.#count - 1 - i : i,
+      );
     }
     return joined;
   }

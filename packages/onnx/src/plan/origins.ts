@@ -70,7 +70,8 @@ export class Origins {
       pins ||= pinned;
     }
     const compiled = form.control
-      ? form.control.choose !== undefined && step.bodies.every(({ steps }) => steps.every((inner) => this.#trace(inner)))
+      ? form.control.choose !== undefined &&
+        step.bodies.every(({ steps }) => steps.every((inner) => this.#trace(inner)))
       : !(form.compute && !known) && !(form.pieces && this.#inPieces);
     if (compiled) stage = Math.max(stage, pinnedStage);
     if (stage % 2 === (compiled ? 1 : 0)) stage++;

@@ -29,7 +29,7 @@ import {
 } from './steps.js';
 
 /** Functions that call functions multiply, so a small file could stand for any number of nodes. */
-const MAX_EXPANDED_NODES = 2 ** 18;
+const MAX_EXPANDED_NODES = 2 ** 17;
 
 interface Scope {
   /** The unique name of each value that it defines. */
@@ -119,7 +119,8 @@ class Resolver {
     const name = nameOf(node);
     const rename = (value: string): string =>
       value &&
-      (lookUp(value, scope) ?? invalid(`${describeStep({ opType, name })} reads ${quote(value)}, which nothing defines.`));
+      (lookUp(value, scope) ??
+        invalid(`${describeStep({ opType, name })} reads ${quote(value)}, which nothing defines.`));
     const inputs = withoutTrailingGaps(node.inputs.map(rename));
     const outputs = withoutTrailingGaps(node.outputs.map(rename));
     const passed = new Map<string, readonly [AttributeProto, Scope]>();
@@ -184,11 +185,13 @@ class Resolver {
       passed,
       calls: [...caller.calls, callee],
     };
-    for (const [key, fallback] of callee.attributes) if (fallback && !passed.has(key)) passed.set(key, [fallback, scope]);
+    for (const [key, fallback] of callee.attributes)
+      if (fallback && !passed.has(key)) passed.set(key, [fallback, scope]);
     this.#nodes(callee.nodes, scope, depth + 1, steps);
     call.outputs.forEach((output, i) => {
       if (!output) return;
-      const result = scope.names.get(callee.outputs[i]) || fail(`nothing defines the output ${quote(callee.outputs[i])}.`);
+      const result =
+        scope.names.get(callee.outputs[i]) || fail(`nothing defines the output ${quote(callee.outputs[i])}.`);
       steps.push(makeStep({ ...call, form: alias, attributes: {}, inputs: [result], outputs: [output], bodies: [] }));
     });
   }

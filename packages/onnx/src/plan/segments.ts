@@ -32,7 +32,11 @@ export interface Plan {
 }
 
 /** The steps that lead to some values, back to those that `isGiven` accepts. */
-function gather(steps: readonly Step[], outputs: Iterable<string>, isGiven: (step: Step, read: number) => boolean): Step[] {
+function gather(
+  steps: readonly Step[],
+  outputs: Iterable<string>,
+  isGiven: (step: Step, read: number) => boolean,
+): Step[] {
   const computed = new Set(outputs);
   const found: Step[] = [];
   for (let at = steps.length - 1; at >= 0 && computed.size > 0; at--) {

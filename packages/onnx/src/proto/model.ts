@@ -95,7 +95,16 @@ export function decodeModel(bytes: Uint8Array): ModelProto {
 }
 
 function decodeFunction(bytes: Uint8Array): FunctionProto {
-  const fn: FunctionProto = { name: '', domain: '', overload: '', inputs: [], outputs: [], attributes: new Map(), nodes: [], opsets: new Map() };
+  const fn: FunctionProto = {
+    name: '',
+    domain: '',
+    overload: '',
+    inputs: [],
+    outputs: [],
+    attributes: new Map(),
+    nodes: [],
+    opsets: new Map(),
+  };
   Field.each(bytes, (number, field) => {
     if (number === 1) fn.name = field.string();
     else if (number === 4) fn.inputs.push(field.string());
@@ -135,7 +144,15 @@ function decodeGraph(bytes: Uint8Array, depth: number): GraphProto {
 }
 
 function decodeNode(bytes: Uint8Array, depth: number): NodeProto {
-  const node: NodeProto = { name: '', opType: '', domain: '', overload: '', inputs: [], outputs: [], attributes: new Map() };
+  const node: NodeProto = {
+    name: '',
+    opType: '',
+    domain: '',
+    overload: '',
+    inputs: [],
+    outputs: [],
+    attributes: new Map(),
+  };
   Field.each(bytes, (number, field) => {
     if (number === 1) node.inputs.push(field.string());
     else if (number === 2) node.outputs.push(field.string());
@@ -168,7 +185,10 @@ function decodeAttribute(bytes: Uint8Array, depth: number): [string, AttributePr
   });
   // Early exporters wrote no type, and a writer may leave out a value that is zero or empty.
   const kind = type === 0 ? (Object.keys(values)[0] as AttributeProto['kind']) : attributeKinds[type];
-  return [name, { kind, reference, values: { float: 0, int: 0n, string: '', floats: [], ints: [], strings: [], ...values } }];
+  return [
+    name,
+    { kind, reference, values: { float: 0, int: 0n, string: '', floats: [], ints: [], strings: [], ...values } },
+  ];
 }
 
 function decodeValueInfo(bytes: Uint8Array): ValueInfoProto {

@@ -78,7 +78,9 @@ export class CompiledSegment implements Runner {
 
   #shapesOf(values: Values): string {
     const { inputs, pinned } = this.#segment;
-    return [...pick(values, inputs).map(({ shape }) => shape), ...pick(values, pinned).map(({ data }) => data)].join(';');
+    return [...pick(values, inputs).map(({ shape }) => shape), ...pick(values, pinned).map(({ data }) => data)].join(
+      ';',
+    );
   }
 
   #isLong(values: Values): boolean {

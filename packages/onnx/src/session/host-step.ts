@@ -27,7 +27,8 @@ export class HostRunner implements Runner {
 
   async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
     const checkSignal = (): void => {
-      if (signal?.aborted) throw new HeddleError('ABORTED', `The run was aborted in the ${this.#label}.`, { cause: signal.reason });
+      if (signal?.aborted)
+        throw new HeddleError('ABORTED', `The run was aborted in the ${this.#label}.`, { cause: signal.reason });
     };
     try {
       checkSignal();

@@ -55,6 +55,8 @@ export const float = (value) => ({ float: value });
 
 function attribute(name, value) {
   const of = (type, ...fields) => message([1, name], ...fields, [20, type]);
+  if (value.reference) return of(value.kind, [21, value.reference]);
+  if (Array.isArray(value) && typeof value[0] === 'string') return of(8, ...repeated(9, value));
   if (value instanceof Tensor) return of(4, [5, stored('', value)]);
   if (value instanceof Uint8Array) return of(5, [6, value]);
   if (Array.isArray(value))
@@ -89,9 +91,23 @@ export function graph({ nodes = [], inputs = {}, outputs = {}, initializers = []
   );
 }
 
-export function model({ opset = 17, domains = {}, ...parts }) {
+/** A function in the domain `local`. An attribute without a default is `undefined`. */
+export function localFunction(name, { inputs, outputs, nodes, attributes = {} }) {
+  return message(
+    [1, name],
+    ...repeated(4, inputs),
+    ...repeated(5, outputs),
+    ...Object.entries(attributes).map(([key, value]) => (value === undefined ? [6, key] : [11, attribute(key, value)])),
+    ...repeated(7, nodes),
+    [9, message([1, ''], [2, 17])],
+    [9, message([1, 'local'], [2, 1])],
+    [10, 'local'],
+  );
+}
+
+export function model({ opset = 17, domains = {}, functions = [], ...parts }) {
   const opsets = Object.entries({ '': opset, ...domains }).map(([domain, version]) =>
     message([1, domain], [2, version]),
   );
-  return message([1, 8], [7, graph(parts)], ...repeated(8, opsets));
+  return message([1, 8], [7, graph(parts)], ...repeated(8, opsets), ...repeated(25, functions));
 }
