@@ -21,12 +21,16 @@ export interface Origin {
   readonly known: boolean;
   /** It comes from weights alone. */
   readonly constant: boolean;
-  /** It comes from weights and from settings alone, so it can be worked out ahead of the first stage. */
-  readonly early: boolean;
+  /** How many steps lie between it and the settings, if it comes from those and weights alone. Otherwise infinite. */
+  readonly distance: number;
 }
 
-const WEIGHT: Origin = { stage: 0, known: true, constant: true, early: true };
+const WEIGHT: Origin = { stage: 0, known: true, constant: true, distance: 0 };
 const MAX_SETTING_SIZE = 8;
+const MAX_EARLY_STEPS = 8;
+
+/** Whether it is worked out ahead of the first stage when it is pinned. That blocks the caller, so it must be cheap. */
+export const isEarly = ({ distance }: Origin): boolean => distance <= MAX_EARLY_STEPS;
 
 /** A setting is an input of a few integers or flags, such as a sample rate. */
 const isSetting = ({ dtype, shape }: Terminal): boolean =>
@@ -45,7 +49,12 @@ export class Origins {
   constructor({ inputs, steps, inPieces = false }: Flow) {
     this.#inPieces = inPieces;
     for (const input of inputs)
-      this.#origins.set(input.name, { stage: -1, known: false, constant: false, early: isSetting(input) });
+      this.#origins.set(input.name, {
+        stage: -1,
+        known: false,
+        constant: false,
+        distance: isSetting(input) ? 0 : Infinity,
+      });
     for (const step of steps) this.#trace(step);
   }
 
@@ -57,16 +66,16 @@ export class Origins {
   /** Whether the step compiles with no cut before it and nothing pinned. */
   #trace(step: Step): boolean {
     const { form, reads } = step;
-    let [stage, pinnedStage] = [0, 0];
-    let [known, constant, early, pins] = [true, true, true, false];
+    let [stage, pinnedStage, distance] = [0, 0, 0];
+    let [known, constant, pins] = [true, true, false];
     for (let i = 0; i < reads.length; i++) {
       const read = this.of(reads[i]);
       const pinned = !read.known && decidesShape(step, i);
       stage = Math.max(stage, read.stage);
-      if (pinned && !read.early) pinnedStage = Math.max(pinnedStage, read.stage + 1);
+      if (pinned && !isEarly(read)) pinnedStage = Math.max(pinnedStage, read.stage + 1);
       known &&= read.known || pinned || form.readsNoElements === true;
       constant &&= read.constant;
-      early &&= read.early && !pinned;
+      if (!read.constant) distance = Math.max(distance, pinned ? Infinity : read.distance + 1);
       pins ||= pinned;
     }
     const compiled = form.control
@@ -83,7 +92,7 @@ export class Origins {
         stage,
         known: compiled && known,
         constant: compiled && constant,
-        early: compiled && early && !form.pieces,
+        distance: compiled && !form.pieces ? distance : Infinity,
       });
     });
     return compiled && !pins;

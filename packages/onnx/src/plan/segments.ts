@@ -4,7 +4,7 @@
 // tensors' shapes, and fold to constants while the segment is built. A step that takes a size, an axis or a choice of
 // branch from data goes into a later segment than that data, and the data is *pinned* there: the segment is built for
 // its value. What cannot be compiled at all, such as a loop, runs in JavaScript between two segments.
-import { decidesShape, type Flow, Origins } from './origins.js';
+import { decidesShape, type Flow, isEarly, Origins } from './origins.js';
 import { type Body, makeStep, type Step } from './steps.js';
 
 /** A part of a graph that compiles as one. */
@@ -112,7 +112,7 @@ export function planSegments(flow: Flow): Plan {
     });
     for (const name of inputs) want(name);
     for (const name of pinned) {
-      if (origins.of(name).early && origins.of(name).stage >= 0) settings.add(name);
+      if (isEarly(origins.of(name)) && origins.of(name).stage >= 0) settings.add(name);
       else want(name);
     }
     return { inputs: [...inputs].filter((name) => !pinned.has(name)), pinned: [...pinned], steps, outputs };
