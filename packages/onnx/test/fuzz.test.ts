@@ -5,7 +5,7 @@ import { availableTargets } from '@heddle/xnn-fusion';
 import { expect, test } from 'vitest';
 import { mutate, mutateTensor } from './support/mutate.js';
 import { bool, f32, i64, random, readTensor, seeded, testData, withoutData } from './support/tensors.js';
-import { float, graph, model, node, stored } from './support/writer.js';
+import { external, float, graph, model, node, stored } from './support/writer.js';
 
 const soakMs = Number(process.env.HEDDLE_SOAK_SECONDS ?? 0) * 1000;
 const firstSeed = Number(process.env.HEDDLE_SEED ?? 0);
@@ -54,6 +54,17 @@ const written = [
     node('ConstantOfShape', ['shape'], ['d'], { value: f32([1]) }),
     node('Concat', ['c', 'd'], ['y'], { axis: 0 }),
   ]),
+  {
+    name: 'external data',
+    bytes: model({
+      nodes: [node('MatMul', ['x', 'w'], ['y'])],
+      inputs: { x: random([2, 8]) },
+      outputs: { y: floats },
+      initializers: [stored('w', random([8, 40]), ...external({ location: 'w.bin', offset: 16, length: 1280 }))],
+    }),
+    samples: [],
+    externalData: [{ path: 'w.bin', data: new Uint8Array(2000) }],
+  },
   original('control', { x: random([3]), flag: bool(true) }, { trips: i64(3) }, [
     node('If', ['flag'], ['a'], { then_branch: branch('Neg'), else_branch: branch('Abs') }),
     node('Loop', ['trips', 'flag', 'a'], ['y'], {
@@ -103,13 +114,14 @@ async function fuzz(chooseOriginal) {
   for (let seed = firstSeed; seed < firstSeed + MUTANTS || performance.now() < end; seed++) {
     // Neighbouring seeds would begin with nearly the same numbers.
     const next = seeded(Math.imul(seed ^ (seed << 13) ^ (seed >>> 3), 0x9e3779b1));
-    const { name, bytes, samples } = chooseOriginal(next());
+    const job = chooseOriginal(next());
+    const { name, bytes, samples } = job;
     const target = targets[seed % targets.length];
     const change =
       next() < 0.75
         ? { bytes: mutate(bytes, next) }
         : { samples: samples.map((sample) => (sample && next() < 0.6 ? mutateTensor(sample, next) : sample)) };
-    const { stage, fault } = await runner.attempt({ bytes, samples, target, ...change });
+    const { stage, fault } = await runner.attempt({ ...job, target, ...change });
     expect(fault, `HEDDLE_SEED=${seed}, from ${name}, on ${target}`).toBeUndefined();
     stages.add(stage);
   }

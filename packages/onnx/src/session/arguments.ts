@@ -93,7 +93,7 @@ export function readRunArguments(outputs: readonly Port[], first: unknown, secon
     }
   }
   const options: RunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
-  if (options.signal != null && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
+  if (options.signal && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
   if (options.activeLoraAdapters?.length) unimplemented('LoRA adapters are not supported. Merge them into the model.');
   if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');
   return [fetches.length > 0 ? fetches : outputs.map((output) => [output, null]), options];
