@@ -19,7 +19,7 @@ export {
 } from './fuse.js';
 export type { FusionOptions, Subgraph } from './fusion.js';
 export type { Elements } from './graph/host-data.js';
-export type { Value } from './graph/node.js';
+export type { FileRange, Value } from './graph/node.js';
 export { measureFmaPeak } from './peak.js';
 export { availableTargets, selectTarget, type TargetChoice, type TargetName } from './targets/targets.js';
 export { type Constant, constant, type Tensor, tensor } from './tensor.js';

@@ -1,8 +1,11 @@
 import { recordActivity } from '@heddle/hip-callbacks';
 import { hostStat } from '@heddle/mem-stats';
 import { availableTargets, constant, fuse, tensor } from '@heddle/xnn-fusion';
+import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
 import { threadId } from 'node:worker_threads';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { seeded } from './support/random.js';
 import { firstMismatch, interpret, runToArrays } from './support/reference.js';
 
@@ -115,6 +118,11 @@ test.each([
   expect(act).toThrow(coded('INVALID_ARGUMENT', message));
 });
 
+test('a window that is nearly all padding is refused at once', () => {
+  using fused = fuse((g, x) => g.maxPool(x, [2 ** 31, 2], { padding: 'same' }));
+  expect(() => fused.runSync([random(1, 4, 4, 1)])).toThrow(coded('RESOURCE_EXHAUSTED', /padding/));
+});
+
 test('an input of one builder call cannot be used in another', () => {
   let first;
   using fused = fuse((g, x) => g.add((first ??= x), 1));
@@ -171,4 +179,24 @@ test('a deferred constant is read once for all shapes, and its packing goes with
   expect(reads).toBe(1);
   fused.dispose();
   expect(allocated.current).toBeLessThanOrEqual(before);
+});
+
+test('a large deferred table in a file gives its rows up to the last, and leaves its memory usable', () => {
+  const [rows, offset] = [300_001, 12];
+  const data = Float32Array.from({ length: 4 * rows }, (_, i) => i);
+  const folder = mkdtempSync(path.join(tmpdir(), 'heddle-table-'));
+  writeFileSync(path.join(folder, 'table'), Buffer.concat([Buffer.alloc(offset), Buffer.from(data.buffer)]));
+  const descriptor = openSync(path.join(folder, 'table'), 'r');
+  onTestFinished(() => (closeSync(descriptor), rmSync(folder, { recursive: true })));
+  let reads = 0;
+  const read = (bytes) => (reads++, bytes.set(new Uint8Array(data.buffer)));
+  const fused = fuse((g, picks) =>
+    g.gather(g.deferred({ dtype: 'f32', shape: [rows, 4] }, read, { descriptor, offset }), picks),
+  );
+  const [picked] = runToArrays(fused, [{ data: Int32Array.of(0, -1), shape: [2] }]);
+  expect([...picked]).toEqual([...data.subarray(0, 4), ...data.subarray(-4)]);
+  expect(reads).toBe(availableTargets().length > 1 ? 0 : 1);
+  fused.dispose();
+  using again = tensor(data);
+  expect(again.read().at(-1)).toBe(data.at(-1));
 });

@@ -7,8 +7,8 @@ import { fileError } from './file-error.js';
 /** Bytes that hold weights. */
 export interface DataFile {
   readonly size: number;
-  /** Whether it can be read again later. Memory cannot, because its owner may change it. */
-  readonly lasts: boolean;
+  /** Set for a file, which can be read again later. Memory cannot, because its owner may change it. */
+  readonly descriptor?: number;
   /** Fills `target` from a range that lies within `size`. */
   read(target: Uint8Array, offset: number): void;
 }
@@ -17,16 +17,16 @@ export function inMemory(data: Uint8Array | ArrayBufferLike): DataFile {
   const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
   return {
     size: bytes.length,
-    lasts: false,
+
     read: (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
   };
 }
 
+const NOTHING = new Uint8Array(0);
 const abandoned = new FinalizationRegistry<number>((descriptor) => close(descriptor, () => {}));
 
 /** A file that stays readable when it is deleted or replaced, and that refuses to be read once it is overwritten. */
 export class OpenFile implements DataFile {
-  readonly lasts = true;
   readonly size: number;
   readonly #path: string;
   readonly #modified: number;
@@ -49,6 +49,10 @@ export class OpenFile implements DataFile {
     abandoned.register(this, descriptor, this);
   }
 
+  get descriptor(): number | undefined {
+    return this.#descriptor;
+  }
+
   read(target: Uint8Array, offset: number): void {
     const descriptor = this.#descriptor;
     try {
@@ -66,6 +70,11 @@ export class OpenFile implements DataFile {
     } catch (error) {
       throw within(`Cannot read weights from ${this.#path}`, fileError(error));
     }
+  }
+
+  /** Throws if it has been overwritten. A part of it may be mapped, and reading that would then crash the process. */
+  check(): void {
+    this.read(NOTHING, 0);
   }
 
   close(): void {

@@ -49,6 +49,10 @@ export class ExternalData {
     this.#files.clear();
   }
 
+  check(): void {
+    for (const file of this.#opened) file.check();
+  }
+
   close(): void {
     for (const file of this.#opened.splice(0)) file.close();
   }

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { DataArray, DataType, Shape, TensorType } from '@heddle/types';
-import { type Constant, constant, type Subgraph, type Value } from '@heddle/xnn-fusion';
+import { type Constant, constant, type FileRange, type Subgraph, type Value } from '@heddle/xnn-fusion';
 import { elementTypes, sizeOf } from '../element-types.js';
 import { quote, within } from '../errors.js';
 import { byteLengthOf, decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
@@ -20,7 +20,7 @@ export class Weight implements TensorType {
   readonly shape: Shape;
   #small: DataArray | undefined;
   #large: Constant | undefined;
-  #read: ((bytes: Uint8Array) => void) | undefined;
+  #place: { file: DataFile; range: FileRange } | undefined;
   #value: Value | undefined;
 
   constructor({ dtype, shape }: TensorType) {
@@ -35,13 +35,15 @@ export class Weight implements TensorType {
   }
 
   /** Leaves the elements where they are until they are needed. */
-  defer(read: (bytes: Uint8Array) => void): void {
-    this.#read = read;
+  defer(file: DataFile, range: FileRange): void {
+    this.#place = { file, range };
   }
 
   /** The same value serves every build, so a new input shape copies and hashes no weight. */
   value(g: Subgraph): Value {
-    if (this.#read) return (this.#value ??= g.deferred(this, this.#read));
+    const place = this.#place;
+    if (place)
+      return (this.#value ??= g.deferred(this, (bytes) => place.file.read(bytes, place.range.offset), place.range));
     return (this.#value ??= this.#large
       ? g.constant(this.#large)
       : g.constant(this.#small as DataArray, this.shape, this.dtype));
@@ -52,17 +54,12 @@ export class Weight implements TensorType {
   }
 }
 
-/** Made out here so that it does not keep what loading has in hand alive. */
-const readerOf =
-  (file: DataFile, offset: number) =>
-  (bytes: Uint8Array): void =>
-    file.read(bytes, offset);
-
 /** A model's stored tensors. All are declared before any is loaded, so a model that cannot run fails at once. */
 export class Weights {
   readonly #all: Weight[] = [];
   #pending: [Weight, TensorProto][] = [];
   #files: ExternalData | undefined;
+  #isDeferring = false;
 
   declare(proto: TensorProto): Weight {
     const weight = new Weight(typeOfTensor(proto));
@@ -85,8 +82,9 @@ export class Weights {
       const elements = (): DataArray => new elementTypes[weight.dtype].array(buffer(), 0, sizeOf(weight.shape));
       try {
         const place = proto.external && (await files.locate(proto.external, length));
-        if (place?.file.lasts && length >= DEFERRED_BYTES) {
-          weight.defer(readerOf(place.file, place.offset));
+        if (place?.file.descriptor !== undefined && length >= DEFERRED_BYTES) {
+          weight.defer(place.file, { descriptor: place.file.descriptor, offset: place.offset });
+          this.#isDeferring = true;
           continue;
         }
         if (place) place.file.read(new Uint8Array(buffer(), 0, length), place.offset);
@@ -100,6 +98,12 @@ export class Weights {
       turnStart = performance.now();
     }
     files.forgetBuffers();
+    if (!this.#isDeferring) files.close();
+  }
+
+  /** Throws if a file that weights were left in has been overwritten. */
+  check(): void {
+    this.#files?.check();
   }
 
   dispose(): void {

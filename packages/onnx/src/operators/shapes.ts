@@ -1,15 +1,19 @@
 // Shape arithmetic that several families share.
 import { HeddleError, type Shape } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
-import { isFloat } from '../element-types.js';
+import { isFloat, sizeOf } from '../element-types.js';
 import { invalid, showList, unimplemented } from '../errors.js';
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
 
 export const clamp = (x: number, low: number, high: number): number => Math.min(Math.max(x, low), high);
 
+/** Far more than any list of sizes, and few enough to fold at once. */
+const MOST_SHAPE_ELEMENTS = 2 ** 20;
+
 /** The elements of one of an operator's `shapeInputs`. */
 export function elementsOf(g: Subgraph, x: Value): (number | bigint)[] {
+  if (sizeOf(x.shape) > MOST_SHAPE_ELEMENTS) invalid(`an input that decides a shape has ${sizeOf(x.shape)} elements.`);
   const known = g.evaluate(x);
   if (!known) throw new HeddleError('INTERNAL', 'an input that decides a shape is not among the shapeInputs.');
   return [...known.data];

@@ -136,6 +136,7 @@ export class InferenceSession implements Ort {
 
   #begin(feeds: unknown): Values {
     if (this.#released) throw new HeddleError('FAILED_PRECONDITION', 'The session was released. Create a new one.');
+    this.#weights.check();
     return readFeeds(feeds, this.#inputs);
   }
 }

@@ -1,7 +1,7 @@
 import type { DataType, Shape, TensorData, TensorType } from '@heddle/types';
 import { checkDataType } from '../graph/dtype.js';
 import { copyOf, type Elements, toTensorData } from '../graph/host-data.js';
-import { makeNode, setOrigin, type Value } from '../graph/node.js';
+import { type FileRange, makeNode, setOrigin, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { foldConstant } from '../interpreter/evaluate.js';
 import { StoredConstant } from '../runtime/storage.js';
@@ -32,10 +32,18 @@ let deferredCount = 0;
  * A constant whose elements stay where they are, such as in a file, so that only their packed form takes memory. `read`
  * must fill its argument with the same bytes at every call. Keep the value, and use it in every call of the builder:
  * what is packed from it is then shared.
+ *
+ * @param file Where the bytes lie, if that is in an open file. A large table that needs no packing may then be mapped,
+ * so that only the rows in use take memory. The file must not be changed in place while the function lives.
  */
-export function deferred({ dtype, shape }: TensorType, read: (bytes: Uint8Array) => void): Value {
+export function deferred({ dtype, shape }: TensorType, read: (bytes: Uint8Array) => void, file?: FileRange): Value {
   if (typeof read !== 'function') invalid('deferred: pass a function that fills an array of bytes.');
-  return makeNode({ kind: 'constant', source: { key: `@${++deferredCount}`, read } }, [], checkDataType(dtype), shape);
+  return makeNode(
+    { kind: 'constant', source: { key: `@${++deferredCount}`, read, file } },
+    [],
+    checkDataType(dtype),
+    shape,
+  );
 }
 
 /** A constant of rank 0. */

@@ -1,4 +1,4 @@
-import type { Shape } from '@heddle/types';
+import { HeddleError, type Shape } from '@heddle/types';
 import type { Value, WindowAxis } from '../graph/node.js';
 import { invalid, showShape, showType } from '../graph/shape.js';
 import { checkList, checkValue } from './operands.js';
@@ -16,6 +16,9 @@ export interface SpatialAxis extends WindowAxis {
   readonly input: number;
   readonly output: number;
 }
+
+/** Along one axis. Padding takes no memory, so nothing else would bound the time spent walking over it. */
+const MOST_PADDING = 2 ** 16;
 
 /** The axis that turns a 1-D window into a 2-D one. */
 export const unitAxis: SpatialAxis = { size: 1, stride: 1, dilation: 1, before: 0, after: 0, input: 1, output: 1 };
@@ -52,6 +55,12 @@ export function resolveWindow(input: Shape, sizes: Shape, options: WindowOptions
       typeof padding === 'string'
         ? [total >> 1, total - (total >> 1)]
         : checkList(padding[i], 2, 0, `${what}: padding`);
+    if (before + after > MOST_PADDING) {
+      throw new HeddleError(
+        'RESOURCE_EXHAUSTED',
+        `${what}: ${before + after} positions of padding are past the limit of ${MOST_PADDING}.`,
+      );
+    }
     const output = Math.floor((length + before + after - span) / stride) + 1;
     return { size, stride, dilation, before, after, input: length, output };
   });

@@ -17,7 +17,9 @@ export class Executable {
   readonly #options: CompileOptions;
   /** The graph, until it has been compiled. */
   #graph: readonly Node[];
+  /** The plan, until it has been loaded. Kept for every cached shape, it would be most of the collector's work. */
   #compiled: Compiled | undefined;
+  #explanation: Explanation | undefined;
   /** Gives back what loading has taken. */
   readonly #releases: (() => void)[] = [];
   #loading: Generator<void, LoadedProgram> | undefined;
@@ -34,6 +36,7 @@ export class Executable {
   }
 
   explain(): Explanation {
+    if (this.#explanation) return this.#explanation;
     for (const steps = this.#compile(); ;) {
       const { done, value } = steps.next();
       if (done) return explain(value);
@@ -92,7 +95,10 @@ export class Executable {
   *#load(forPool: LaunchOptions | undefined): Generator<void, LoadedProgram> {
     const compiled = yield* this.#compile();
     if (forPool) warmUp(compiled.target.engine, cyclesOf(compiled), forPool);
-    return yield* load(compiled, (release) => this.#releases.push(release));
+    this.#explanation = explain(compiled);
+    const loaded = yield* load(compiled, this.#explanation, (release) => this.#releases.push(release));
+    this.#compiled = undefined;
+    return loaded;
   }
 
   /** `forPool` are the options of a run that a worker may drive. */

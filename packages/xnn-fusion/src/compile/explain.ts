@@ -1,5 +1,7 @@
+import { bytesOf } from '../graph/dtype.js';
+import { byteLengthOf, sizeOf } from '../graph/shape.js';
+import type { Step, View } from '../schedule/steps.js';
 import { type Compiled, packedBytes } from './compile.js';
-import { trafficOf } from './link.js';
 import { nameStep, originsOf } from './names.js';
 
 /** One step of a compiled function. */
@@ -28,6 +30,31 @@ export interface Explanation {
   toString(): string;
 }
 
+/** The bytes that a step moves if it touches each distinct element of its operands once. */
+function trafficOf({ work, operands }: Step): number {
+  if (work.kind === 'gather') return 2 * byteLengthOf(operands[2]);
+  const distinct = ({ dtype, shape, strides }: View): number =>
+    sizeOf(shape.filter((_, axis) => strides[axis] !== 0)) * bytesOf(dtype);
+  return [...new Set(operands)].reduce((sum, view) => sum + distinct(view), 0);
+}
+
+function describe({ name, origins, scratch }: KernelReport, i: number): string {
+  const ranges = scratch.map(({ offset, bytes }) => `${offset}..${offset + bytes}`).join(' ');
+  return `${String(i + 1).padStart(4)}  ${name}${ranges && `  scratch ${ranges}`}${origins && `  (${origins})`}`;
+}
+
+/** Apart from `explain`, so that the result holds on to nothing of the graph. */
+function report(
+  name: string,
+  target: string,
+  kernels: KernelReport[],
+  weightBytes: number,
+  scratchBytes: number,
+): Explanation {
+  const summary = `${name}: ${kernels.length} kernel(s), ${weightBytes} bytes of packed weights, ${scratchBytes} bytes of scratch`;
+  return { target, kernels, weightBytes, scratchBytes, toString: () => [summary, ...kernels.map(describe)].join('\n') };
+}
+
 export function explain(compiled: Compiled): Explanation {
   const { name, target, steps, arena } = compiled;
   const kernels = steps.map((step) => ({
@@ -40,17 +67,5 @@ export function explain(compiled: Compiled): Explanation {
       .filter((buffer) => buffer.kind === 'scratch')
       .map((buffer) => ({ offset: arena.offsets.get(buffer) as number, bytes: buffer.bytes })),
   }));
-  const weightBytes = packedBytes(compiled);
-  const describe = ({ name, origins, scratch }: KernelReport, i: number): string => {
-    const ranges = scratch.map(({ offset, bytes }) => `${offset}..${offset + bytes}`).join(' ');
-    return `${String(i + 1).padStart(4)}  ${name}${ranges && `  scratch ${ranges}`}${origins && `  (${origins})`}`;
-  };
-  const summary = `${name}: ${kernels.length} kernel(s), ${weightBytes} bytes of packed weights, ${arena.bytes} bytes of scratch`;
-  return {
-    target: target.machine.name,
-    kernels,
-    weightBytes,
-    scratchBytes: arena.bytes,
-    toString: () => [summary, ...kernels.map(describe)].join('\n'),
-  };
+  return report(name, target.machine.name, kernels, packedBytes(compiled), arena.bytes);
 }

@@ -1,13 +1,11 @@
 // Turns steps into a program, once their code and weights have addresses.
-import { bytesOf } from '../graph/dtype.js';
 import type { Node } from '../graph/node.js';
-import { byteLengthOf, sizeOf } from '../graph/shape.js';
 import { countItems } from '../kernels/emit.js';
 import type { Plan } from '../kernels/plans.js';
 import { type Program, type ProgramStep, Slot } from '../runtime/program.js';
 import { byteOffsetOf, type Chain, type Step, type View } from '../schedule/steps.js';
 import { type Compiled, cyclesOf } from './compile.js';
-import { nameStep, originsOf } from './names.js';
+import type { Explanation } from './explain.js';
 
 /** A kernel shorter than this is not worth a fork and a join, nor moving its data to another core's cache. */
 const PARALLEL_CYCLES = 12_000;
@@ -22,15 +20,12 @@ export function plansOf({ work }: Step): Plan[] {
   return work.kind === 'interpret' ? [] : [work];
 }
 
-/** The bytes that a step moves if it touches each distinct element of its operands once. */
-export function trafficOf({ work, operands }: Step): number {
-  if (work.kind === 'gather') return 2 * byteLengthOf(operands[2]);
-  const distinct = ({ dtype, shape, strides }: View): number =>
-    sizeOf(shape.filter((_, axis) => strides[axis] !== 0)) * bytesOf(dtype);
-  return [...new Set(operands)].reduce((sum, view) => sum + distinct(view), 0);
-}
-
-export function link(compiled: Compiled, weights: ReadonlyMap<Node, number>, codeOf: (plan: Plan) => number): Program {
+export function link(
+  compiled: Compiled,
+  { kernels }: Explanation,
+  weights: ReadonlyMap<Node, number>,
+  codeOf: (plan: Plan) => number,
+): Program {
   const { name, target, steps, arena } = compiled;
 
   const locate = (views: readonly View[], windows: Chain['windows'] = []): number[] => {
@@ -51,9 +46,9 @@ export function link(compiled: Compiled, weights: ReadonlyMap<Node, number>, cod
     grain: cycles < PARALLEL_CYCLES ? items : Math.ceil((items * GRAIN_CYCLES) / cycles),
   });
 
-  const linkStep = (step: Step): ProgramStep => {
-    const { work, operands, flops, cycles } = step;
-    const common = { name: nameStep(step, target.machine), origins: originsOf(step), flops, bytes: trafficOf(step) };
+  const linkStep = ({ work, operands, cycles }: Step, index: number): ProgramStep => {
+    const { name, origins, flops, bytes } = kernels[index];
+    const common = { name, origins, flops, bytes };
     switch (work.kind) {
       case 'interpret': {
         const types = operands.map(({ dtype, shape, strides }) => ({ dtype, shape, strides }));

@@ -6,6 +6,7 @@ import { addressOf, getHeap } from '../runtime/heap.js';
 import type { LoadedProgram } from '../runtime/launch.js';
 import { type Engine, HEADER_BYTES } from '../runtime/program.js';
 import { type Code, codeFor, type Compiled, newId, storedAs } from './compile.js';
+import type { Explanation } from './explain.js';
 import { link, plansOf } from './link.js';
 import { acquireWeights, type Defer } from './weights.js';
 
@@ -43,7 +44,7 @@ export function loadCode(codes: Iterable<Code>, engine: Engine, defer: Defer): M
 }
 
 /** Loads in small pieces, so that an asynchronous caller can let its event loop turn between them. */
-export function* load(compiled: Compiled, defer: Defer): Generator<void, LoadedProgram> {
+export function* load(compiled: Compiled, explanation: Explanation, defer: Defer): Generator<void, LoadedProgram> {
   const { target, steps } = compiled;
   const weights = new Map<Node, number>();
   for (const [node, key] of compiled.weights) {
@@ -56,7 +57,7 @@ export function* load(compiled: Compiled, defer: Defer): Generator<void, LoadedP
     yield;
   }
   const entries = loadCode(codes.values(), target.engine, defer);
-  const program = link(compiled, weights, (plan) => entries.get(codes.get(plan) as Code) as number);
+  const program = link(compiled, explanation, weights, (plan) => entries.get(codes.get(plan) as Code) as number);
 
   const json = Buffer.from(JSON.stringify(program));
   const block = getHeap().allocate(HEADER_BYTES + json.length, 'program');

@@ -1,8 +1,11 @@
 // Evaluates constant expressions into the heap, once for all the programs that use them.
 import type { DataArray } from '@heddle/types';
+import { bytesOf } from '../graph/dtype.js';
 import { bytesOfArray } from '../graph/host-data.js';
 import { is, type Node, sortNodes } from '../graph/node.js';
+import { byteLengthOf } from '../graph/shape.js';
 import { evaluateInto } from '../interpreter/evaluate.js';
+import { getHeap } from '../runtime/heap.js';
 import { Storage } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 
@@ -10,7 +13,16 @@ import { domain } from '../runtime/tracing.js';
 export type Defer = (release: () => void) => void;
 
 /** By key, with the number of programs that use each. */
-const packings = new Map<string, { storage: Storage; users: number }>();
+const packings = new Map<string, { storage: Pick<Storage, 'address' | 'dispose'>; users: number }>();
+
+/** A table this large, such as a language model's embeddings, is mostly never looked at. */
+const MAPPED_BYTES = 4 * 2 ** 20;
+
+function mapped(node: Node): Pick<Storage, 'address' | 'dispose'> | undefined {
+  const file = is(node, 'constant') ? node.op.source.file : undefined;
+  const suits = file && byteLengthOf(node) >= MAPPED_BYTES && file.offset % bytesOf(node.dtype) === 0;
+  return suits ? getHeap().mapFile(file, byteLengthOf(node)) : undefined;
+}
 
 function fill(node: Node, target: DataArray): void {
   if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(target));
@@ -42,7 +54,7 @@ function pack(node: Node): Storage {
 
 /** The address of a constant expression's elements. */
 export function acquireWeights(node: Node, key: string, defer: Defer): number {
-  const packing = packings.get(key) ?? { storage: pack(node), users: 0 };
+  const packing = packings.get(key) ?? { storage: mapped(node) ?? pack(node), users: 0 };
   packings.set(key, packing);
   packing.users++;
   defer(() => {

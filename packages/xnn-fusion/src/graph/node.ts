@@ -15,6 +15,12 @@ export type Window = readonly [WindowAxis, WindowAxis];
 
 export type ReduceFn = 'sum' | 'product' | 'max' | 'min';
 
+/** A place in an open file. */
+export interface FileRange {
+  readonly descriptor: number;
+  readonly offset: number;
+}
+
 /** The elements behind a constant node. They never change. */
 export interface ConstantSource {
   /** Equal keys mean equal elements. */
@@ -22,6 +28,8 @@ export interface ConstantSource {
   /** The elements, unless they have to be read. */
   readonly data?: DataArray;
   read?(target: Uint8Array): void;
+  /** Where they lie in an open file, if they may be mapped from there. */
+  readonly file?: FileRange;
 }
 
 /** The primitives. Everything that the builder offers is one of these or a composition of them. */

@@ -95,6 +95,29 @@ export class Heap {
     return this.#system?.protect(this.bytes(address, length), 'execute') ?? false;
   }
 
+  /** Maps `length` bytes of a file, if the system will, and gives their address and a function that frees them. */
+  mapFile(
+    { descriptor, offset }: { descriptor: number; offset: number },
+    length: number,
+  ): { address: number; dispose(): void } | undefined {
+    const system = this.#system;
+    if (!system) return undefined;
+    const skipped = offset % PAGE_BYTES;
+    const size = Math.ceil((skipped + length) / PAGE_BYTES) * PAGE_BYTES;
+    // One page aligns the start. Another stays ordinary memory, for a load that runs past the end of the file.
+    const block = this.allocate(size + 2 * PAGE_BYTES, 'mapped weights');
+    const start = Math.ceil(addressOf(block) / PAGE_BYTES) * PAGE_BYTES;
+    const pages = this.bytes(start, size);
+    const dispose = (): void => {
+      if (!system.map(pages)) return;
+      system.preferHugePages(pages);
+      block.free();
+    };
+    if (system.map(pages, { descriptor, offset: offset - skipped })) return { address: start + skipped, dispose };
+    dispose();
+    return undefined;
+  }
+
   /** Frees sealed pages. If the system will not make them writable again, they stay out of use. */
   freeSealed(block: HeapBlock): void {
     if (this.#system?.protect(this.bytes(addressOf(block), block.size), 'write')) block.free();

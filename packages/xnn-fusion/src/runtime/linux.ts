@@ -6,6 +6,7 @@ export const PAGE_BYTES = 4096;
 
 const CPU_SET_BYTES = 128;
 const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
+const [MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_NORESERVE] = [2, 0x10, 0x20, 0x4000];
 const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
 
 /** Ranges are whole pages, given as views of the heap. */
@@ -15,6 +16,8 @@ export interface System {
   /** Gives the pages' memory back. They read as zeros afterwards. */
   discard(pages: Uint8Array): void;
   preferHugePages(pages: Uint8Array): void;
+  /** Puts a file's bytes in the place of the pages, read-only, or fresh memory if none is given. Returns whether it did. */
+  map(pages: Uint8Array, file?: { descriptor: number; offset: number }): boolean;
   currentCpu(): number;
   /** Moves this thread to another of the CPUs that it may use, if there is one, and leaves it free to move again. */
   leaveCpu(cpu: number): void;
@@ -29,7 +32,15 @@ function bind(koffi: typeof Koffi): System {
   const [getAffinity, setAffinity] = ['get', 'set'].map((verb) =>
     libc.func(`sched_${verb}affinity`, 'int', ['int', 'size_t', 'void *']),
   );
+  const mmap = libc.func('mmap', 'intptr_t', ['void *', 'size_t', 'int', 'int', 'int', 'int64_t']);
   return {
+    map(pages, file) {
+      const [access, kind] = file ? [PROT_READ, 0] : [PROT_READ | PROT_WRITE, MAP_ANONYMOUS | MAP_NORESERVE];
+      return (
+        mmap(pages, pages.length, access, MAP_PRIVATE | MAP_FIXED | kind, file?.descriptor ?? -1, file?.offset ?? 0) !==
+        -1
+      );
+    },
     currentCpu: libc.func('sched_getcpu', 'int', []),
     leaveCpu(cpu) {
       const allowed = new Uint8Array(CPU_SET_BYTES);
