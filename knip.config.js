@@ -31,6 +31,6 @@ export default {
     'apps/cli': { entry: ['src/index.ts', ...tests] },
     bench: { entry: ['src/main.ts', 'src/engines/*.ts', ...tests] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
-    e2e: { entry: [...tests, 'test/versions/*.js'], ignoreDependencies: [/^@heddle\//] },
+    e2e: { ignore: ['test/clients/*.js'], entry: [...tests, 'test/versions/*.js'], ignoreDependencies: [/^@heddle\//] },
   },
 };

@@ -35,6 +35,8 @@ export class HeddleError extends Error {
   }
 
   static {
+    // Bundlers rename a class that refers to itself, and Node prints the class's name.
+    Object.defineProperty(this, 'name', { value: 'HeddleError' });
     Object.defineProperty(this.prototype, 'name', { value: 'HeddleError', writable: true, configurable: true });
     Object.defineProperty(this.prototype, brand, { value: true });
   }

@@ -7,6 +7,7 @@ test('an error carries its code, name and cause', () => {
   const error = new HeddleError('NOT_FOUND', 'no such model', { cause });
   expect(error).toBeInstanceOf(Error);
   expect([error.code, error.name, error.cause]).toEqual(['NOT_FOUND', 'HeddleError', cause]);
+  expect(error.constructor.name).toBe('HeddleError');
   expect(error.stack).toMatch(/^HeddleError: no such model/);
 });
 

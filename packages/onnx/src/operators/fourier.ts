@@ -17,7 +17,7 @@ const MAX_DIRECT = 512;
 export const eachPart = <T extends Signal>(x: T, apply: (part: Value) => Value): T =>
   ({ re: apply(x.re), im: x.im && apply(x.im) }) as T;
 
-export const conjugate = <T extends Signal>(g: Subgraph, x: T): T => ({ ...x, im: x.im && g.neg(x.im) });
+const conjugate = <T extends Signal>(g: Subgraph, x: T): T => ({ ...x, im: x.im && g.neg(x.im) });
 
 /** Cuts the last axis to a length, or fills it with zeros up to it. */
 export function withLength(g: Subgraph, x: Value, length: number): Value {

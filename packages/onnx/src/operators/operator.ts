@@ -28,7 +28,7 @@ export interface Control {
 }
 
 /** How an operator runs on a sequence that is too long for its `lower`. */
-export interface Pieces {
+interface Pieces {
   /** The bodies that `drive` calls. Each gets the inputs of the call, then the shared ones. */
   readonly forms: readonly Form[];
   /** How many inputs a call has. */

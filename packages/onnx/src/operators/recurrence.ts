@@ -52,7 +52,7 @@ const common = {
 type Options = Parsed<typeof common> & Readonly<Record<string, unknown>>;
 
 /** One direction of a layer. */
-export interface Direction {
+interface Direction {
   /** [hidden, gates * hidden] */
   readonly recurrent: Value;
   /** The input's and the recurrent bias, each [gates * hidden]. */
