@@ -52,3 +52,8 @@ test(
     expect(least(20) - least(5)).toBeLessThan(90 * 2 ** 20);
   },
 );
+
+test('a process may exit while its workers are still loading', async () => {
+  for (const delay of [20, 40, 60, 80, 100, 130])
+    expect(await outputOf('early-exit', { args: [String(delay)] })).toBe('leaving');
+});

@@ -8,6 +8,7 @@ import { asStrided, copyStrided } from '../interpreter/strided.js';
 import { runBands, startChain } from './chain.js';
 import { clientOf, type HeapClient } from './heap-client.js';
 import { loadSystem, type System } from './linux.js';
+import { meet } from './loading-gate.js';
 import {
   type ChainStep,
   type Engine,
@@ -74,6 +75,8 @@ export function runItems(begin: number, end: number, memory: WebAssembly.Memory,
   const program = client.programAt(notice[PROGRAM]);
   const step = program.steps[notice[STEP]];
   const thread = participantIndex();
+  // The first call loads koffi, which must be behind the gate.
+  client.caller(program.engine);
   if (thread > 0) avoidCpu(program, notice[CPU]);
   else if (notice[DRIVER] !== threadId) {
     // Every thread would take the first thread's windows.
@@ -200,3 +203,17 @@ export function warmUpTask(memory: WebAssembly.Memory, engine: Engine): void {
 }
 
 export const warmUpTaskHandle = task(MODULE, 'warmUpTask', warmUpTask);
+
+/** A loop body with one item for each of `threads`. Each waits for the others, so that none takes a second. */
+export function loadEverywhere(
+  _begin: number,
+  _end: number,
+  memory: WebAssembly.Memory,
+  arrived: Int32Array,
+  threads: number,
+): void {
+  clientOf(memory).caller('native');
+  meet(arrived, threads);
+}
+
+export const loadEverywhereHandle = task(MODULE, 'loadEverywhere', loadEverywhere);

@@ -1,6 +1,7 @@
 import { Lru } from '../lru.js';
-import { ENTRY_ADDRESS } from './heap.js';
+import { ENTRY_ADDRESS, ownsHeap } from './heap.js';
 import { loadSystem, type System } from './linux.js';
+import { passGate } from './loading-gate.js';
 import { type Engine, HEADER_BYTES, type Program } from './program.js';
 
 /** Runs the items from `begin` up to `end` of the kernel at `code`, on the arguments at `args`. */
@@ -28,8 +29,7 @@ export class HeapClient {
 
   caller(engine: Engine): Call {
     if (engine === 'wasm') return this.#callWasm;
-    const entry = (): Uint8Array => new Uint8Array(this.buffer, ENTRY_ADDRESS, 1);
-    return (this.#enterNative ??= (loadSystem() as System).functionAt(entry(), ['uint32', 'uint32', 'int32', 'int32']));
+    return (this.#enterNative ??= this.#loadEntry());
   }
 
   programAt(address: number): Program {
@@ -53,6 +53,18 @@ export class HeapClient {
     }
     run(args, begin, end);
   };
+
+  #loadEntry(): Call {
+    const load = (): Call =>
+      (loadSystem() as System).functionAt(new Uint8Array(this.buffer, ENTRY_ADDRESS, 1), [
+        'uint32',
+        'uint32',
+        'int32',
+        'int32',
+      ]);
+    // The owner has loaded koffi already, and may still run programs from its own exit listeners.
+    return ownsHeap(this.memory) ? load() : passGate(this.buffer, load);
+  }
 
   #contents(address: number): Uint8Array {
     return new Uint8Array(this.buffer, address + HEADER_BYTES, this.words[address / 4 + 1]);

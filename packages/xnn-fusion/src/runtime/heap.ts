@@ -6,6 +6,7 @@ import { type Block, CachingAllocator } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
 import { loadSystem, PAGE_BYTES, type System } from './linux.js';
+import { closeGate } from './loading-gate.js';
 
 const WASM_PAGE = 65536;
 /** One more page than this breaks cloning. */
@@ -71,6 +72,7 @@ export class Heap {
     this.#data = new CachingAllocator({ source, alignment: 64, chunkSize: CHUNK_BYTES });
     this.#code = new CachingAllocator({ source, alignment: PAGE_BYTES, chunkSize: CHUNK_BYTES / 4 });
     this.#system?.preferHugePages(this.bytes(start, end - start));
+    process.once('exit', () => closeGate(this.buffer));
   }
 
   bytes(address: number, length: number): Uint8Array {
@@ -128,3 +130,5 @@ let heap: Heap | undefined;
 
 /** This thread's heap, made on first use. */
 export const getHeap = (): Heap => (heap ??= new Heap());
+
+export const ownsHeap = (memory: WebAssembly.Memory): boolean => heap?.memory === memory;

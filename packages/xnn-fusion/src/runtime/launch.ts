@@ -1,7 +1,8 @@
 // Starts runs on the thread that owns the heap: gives each a frame, and picks the thread that drives it.
-import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
+import { getThreadPool, type Pool, type Task, ThreadPool } from '@heddle/tasking';
 import { setImmediate } from 'node:timers/promises';
-import { abortError, drive, driveTaskHandle, warmUpTaskHandle } from './driver.js';
+import { isMainThread } from 'node:worker_threads';
+import { abortError, drive, driveTaskHandle, loadEverywhereHandle, warmUpTaskHandle } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
 import { type Engine, FRAME_SLOTS, frameScratch, type Program, Slot } from './program.js';
@@ -46,6 +47,7 @@ export function launchSync(
 ): void {
   // A program with nothing to share out does not start the pool.
   const threads = program.isParallel ? threadCount(options) : 1;
+  if (threads > 1 && !isMainThread) settle(program.engine, options.pool ?? getThreadPool());
   const block = openFrame(program, externals);
   try {
     drive(
@@ -110,7 +112,7 @@ const warmPools = new WeakSet<Pool>();
 
 /** Starts the workers that a program of this length will need, so that they boot while it loads. */
 export function warmUp(engine: Engine, cycles: number, options: LaunchOptions): void {
-  if (cycles < SHORT_CYCLES) return;
+  if (cycles < SHORT_CYCLES || !isMainThread) return;
   const pool = options.pool ?? getThreadPool();
   if (warmPools.has(pool)) return;
   warmPools.add(pool);
@@ -118,6 +120,24 @@ export function warmUp(engine: Engine, cycles: number, options: LaunchOptions): 
     // Whatever goes wrong here goes wrong in the run too, which reports it.
     pool.run(warmUpTaskHandle, [getHeap().memory, engine]).catch(() => {});
   }
+}
+
+const settledPools = new WeakSet<Pool>();
+
+/**
+ * A Worker can be terminated with no exit listener run, which the gate needs. So before it first uses a pool for native
+ * code, it waits until every worker has loaded koffi; from then on it is safe to terminate.
+ */
+function settle(engine: Engine, pool: Pool): void {
+  if (engine !== 'native' || settledPools.has(pool) || !(pool instanceof ThreadPool)) return;
+  settledPools.add(pool);
+  const threads = pool.size + 1;
+  using loop = pool.loopSync(loadEverywhereHandle, [
+    getHeap().memory,
+    new Int32Array(new SharedArrayBuffer(4)),
+    threads,
+  ]);
+  loop.runSync(threads, { threads });
 }
 
 let boundTask: Task<[address: number, frame: number, threads: number, isAbortable: boolean], void> | undefined;
@@ -136,6 +156,7 @@ export async function launch(
     return launchSync(loaded, externals, options);
   }
   const pool = options.pool ?? getThreadPool();
+  if (!isMainThread) settle(program.engine, pool);
   const task = (boundTask ??= driveTaskHandle.bind(getHeap().memory));
   await whenAdmitted(pool, program.name, signal, async () => {
     using block = openFrame(program, externals);

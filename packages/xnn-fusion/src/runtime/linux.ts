@@ -26,6 +26,8 @@ export interface System {
 }
 
 function bind(koffi: typeof Koffi): System {
+  /** A worker meets one heap through several clones of its memory, and binds its entry only for the first. */
+  const functions = new Map<string, (...args: unknown[]) => void>();
   const libc = koffi.load(null);
   const mprotect = libc.func('mprotect', 'int', ['void *', 'size_t', 'int']);
   const madvise = libc.func('madvise', 'int', ['void *', 'size_t', 'int']);
@@ -52,7 +54,12 @@ function bind(koffi: typeof Koffi): System {
       mprotect(pages, pages.length, PROT_READ | (access === 'write' ? PROT_WRITE : PROT_EXEC)) === 0,
     discard: (pages) => void madvise(pages, pages.length, MADV_DONTNEED),
     preferHugePages: (pages) => void madvise(pages, pages.length, MADV_HUGEPAGE),
-    functionAt: (pages, parameters) => koffi.decode(koffi.address(pages), koffi.proto('void', [...parameters])),
+    functionAt(pages, parameters) {
+      const address = koffi.address(pages);
+      const key = `${address} ${parameters}`;
+      if (!functions.has(key)) functions.set(key, koffi.decode(address, koffi.proto('void', [...parameters])));
+      return functions.get(key) as (...args: unknown[]) => void;
+    },
   };
 }
 

@@ -1,0 +1,53 @@
+// Stopping a thread while koffi sets itself up in it aborts the whole process, and a thread stops its workers when it
+// ends. So a heap has two words: how many threads are loading koffi for it, and whether its owner is ending. A thread
+// counts itself in and then reads the flag; the owner sets the flag and then waits for the count to reach 0. One of
+// them sees the other's write, so no load is under way once the owner has gone on.
+import { HeddleError } from '@heddle/types';
+import { PAGE_BYTES } from './linux.js';
+
+/** After the entry and the probe, in the pages that the allocators leave alone. */
+const GATE_ADDRESS = 2 * PAGE_BYTES;
+const [LOADING, CLOSED] = [0, 1];
+/** A thread that died inside would keep the count up for ever, and a busy one may never come. */
+const PATIENCE_MS = 2000;
+
+const gateOf = (heap: ArrayBufferLike): Int32Array => new Int32Array(heap, GATE_ADDRESS, 2);
+
+function waitUntil(gate: Int32Array, word: number, holds: (value: number) => boolean): void {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (
+    let value = Atomics.load(gate, word);
+    !holds(value) && performance.now() < deadline;
+    value = Atomics.load(gate, word)
+  ) {
+    Atomics.wait(gate, word, value, deadline - performance.now());
+  }
+}
+
+function count(gate: Int32Array, word: number, change: number): void {
+  Atomics.add(gate, word, change);
+  Atomics.notify(gate, word);
+}
+
+export function passGate<T>(heap: ArrayBufferLike, load: () => T): T {
+  const gate = gateOf(heap);
+  count(gate, LOADING, 1);
+  try {
+    if (Atomics.load(gate, CLOSED)) throw new HeddleError('ABORTED', 'The thread that owns the tensors is ending.');
+    return load();
+  } finally {
+    count(gate, LOADING, -1);
+  }
+}
+
+export function closeGate(heap: ArrayBufferLike): void {
+  const gate = gateOf(heap);
+  Atomics.store(gate, CLOSED, 1);
+  waitUntil(gate, LOADING, (loading) => loading === 0);
+}
+
+/** A barrier: counts this thread in `arrived`, and blocks until that has reached `threads`. */
+export function meet(arrived: Int32Array, threads: number): void {
+  count(arrived, 0, 1);
+  waitUntil(arrived, 0, (value) => value >= threads);
+}
