@@ -13,6 +13,8 @@ export interface Options {
   /** How many turns each contender gets, and how long a turn lasts. */
   readonly rounds: number;
   readonly turnMs: number;
+  /** Where the models suite draws its ratios. */
+  readonly chart: string | undefined;
 }
 
 const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'xnnpack', 'piscina', 'tinypool'];
@@ -28,7 +30,8 @@ Options (a list is separated by commas)
   --target LIST   targets, such as avx2 or wasm; "native" is the best for this CPU
   --without LIST  peers to leave out: ${PEERS.join(', ')}, or "peers" for all
   --rounds N      turns for each contender (default: 7)
-  --turn MS       the length of a turn (default: 150)`;
+  --turn MS       the length of a turn (default: 150)
+  --chart FILE    draw the models' speed ratios as an SVG picture`;
 
 function count(text: string, flag: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text);
@@ -48,6 +51,7 @@ export function readOptions(args: string[]): Options {
       without: list,
       rounds: { type: 'string', default: '7' },
       turn: { type: 'string', default: '150' },
+      chart: { type: 'string' },
     },
   });
   const items = (given: string[] = []): string[] => given.flatMap((text) => text.split(','));
@@ -63,5 +67,6 @@ export function readOptions(args: string[]): Options {
     without,
     rounds: count(values.rounds, 'rounds'),
     turnMs: count(values.turn, 'turn'),
+    chart: values.chart,
   };
 }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { drawRatios } from '../dist/harness/chart.js';
 import { checkResult } from '../dist/harness/check.js';
 import { geometricMean } from '../dist/harness/statistics.js';
 import { alternate } from '../dist/harness/timing.js';
@@ -26,4 +27,19 @@ test('a result that is off, not a number, misshapen or missing is refused', () =
   expect(check(of([100, 1.05]))).not.toThrow();
   for (const wrong of [of([100, 1.2]), of([NaN, 1]), of([100, 1], [1, 2]), undefined])
     expect(check(wrong)).toThrow(/^y is/);
+});
+
+test("a chart's bars are as long as their ratios, and its names stay text", () => {
+  const svg = drawRatios('title', [
+    {
+      name: 'series',
+      ratios: new Map([
+        ['a<b', 1],
+        ['c', 2],
+      ]),
+    },
+  ]);
+  const [, one, two] = [...svg.matchAll(/<rect x=\S+ y=\S+ width="([\d.]+)"/g)].map(([, width]) => Number(width));
+  expect(two / one).toBe(2);
+  expect(svg).toContain('>a&#60;b<');
 });

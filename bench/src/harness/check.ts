@@ -4,7 +4,12 @@ import type { TensorData } from '@heddle/types';
 const TOLERANCE = 1e-3;
 
 /** Throws unless `actual` is right. */
-export function checkResult(what: string, actual: TensorData | undefined, expected: TensorData): void {
+export function checkResult(
+  what: string,
+  actual: TensorData | undefined,
+  expected: TensorData,
+  tolerance = TOLERANCE,
+): void {
   const show = (tensor?: TensorData): string => (tensor ? `${tensor.dtype} [${tensor.shape.join(', ')}]` : 'missing');
   if (!actual || show(actual) !== show(expected)) throw new Error(`${what} is ${show(actual)}, not ${show(expected)}.`);
   let largest = 0;
@@ -13,6 +18,6 @@ export function checkResult(what: string, actual: TensorData | undefined, expect
     largest = Math.max(largest, Math.abs(Number(expected.data[i])));
     error = Math.max(error, Math.abs(Number(actual.data[i]) - Number(expected.data[i])));
   }
-  if (!(error <= (expected.dtype === 'f32' ? TOLERANCE * largest : 0)))
+  if (!(error <= (expected.dtype === 'f32' ? tolerance * largest : 0)))
     throw new Error(`${what} is off by ${error}, where the largest value is ${largest}.`);
 }

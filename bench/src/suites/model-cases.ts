@@ -11,19 +11,25 @@ export interface ModelCase {
   readonly model?: string;
   /** Makes the inputs of a model whose weights are seeded, not trained. The others have a sample in their folder. */
   readonly seededInputs?: () => TensorData[];
+  /** Set for a case that is measured on the native target alone, and left out of the means. */
+  readonly isExtra?: boolean;
+  /** The share of an output's largest magnitude by which it may be off, if not the usual one. */
+  readonly tolerance?: number;
 }
 
 const picture = (): TensorData[] => [{ dtype: 'f32', shape: [1, 3, 224, 224], data: randomFloats(3 * 224 * 224, 1) }];
 
 /** Token ids, an attention mask and token types. */
-const tokens = (length: number) => (): TensorData[] => {
-  const next = seeded(length);
-  return [() => 1000 + Math.floor(next() * 29000), () => 1, () => 0].map((element) => ({
-    dtype: 'i64',
-    shape: [1, length],
-    data: BigInt64Array.from({ length }, () => BigInt(element())),
-  }));
-};
+const tokens =
+  (length: number, batch = 1) =>
+  (): TensorData[] => {
+    const next = seeded(length);
+    return [() => 1000 + Math.floor(next() * 29000), () => 1, () => 0].map((element) => ({
+      dtype: 'i64',
+      shape: [batch, length],
+      data: BigInt64Array.from({ length: batch * length }, () => BigInt(element())),
+    }));
+  };
 
 const ocrAsset = (name: string): string => path.join(path.dirname(ocr.recognitionPath), name);
 
@@ -40,4 +46,7 @@ export const modelCases: readonly ModelCase[] = [
   { name: 'minilm-l6-1x128', folder: 'minilm-l6', seededInputs: tokens(128) },
   { name: 'resnet-50', seededInputs: picture },
   { name: 'mobilenet-v2', seededInputs: picture },
+  { name: 'minilm-l6-32x128', folder: 'minilm-l6', seededInputs: tokens(128, 32), isExtra: true },
+  // About two of its 8-bit steps.
+  { name: 'shufflenet-v2-12-int8', isExtra: true, tolerance: 2 / 127 },
 ];

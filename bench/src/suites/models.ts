@@ -1,5 +1,7 @@
+import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { type Engine, engineModule, type Facts, type Setup } from '../engines/engine.js';
+import { drawRatios, type Series } from '../harness/chart.js';
 import { checkResult } from '../harness/check.js';
 import { isolate } from '../harness/isolated.js';
 import { chooseTargets, fmaPeak } from '../harness/machine.js';
@@ -43,29 +45,36 @@ async function measure(
     using oracle = await start('onnxruntime-node');
     expected = oracle.facts.outputs;
   }
-  expected.forEach((output, i) => checkResult(`Output ${i}`, ours.facts.outputs[i], output));
+  expected.forEach((output, i) => checkResult(`Output ${i}`, ours.facts.outputs[i], output, entry.tolerance));
 
   const [ms, peerMs] = await alternate(theirs ? [ours, theirs] : [ours], options);
   return { ms, peerMs, flops: ours.facts.flops ?? 0 };
 }
 
-async function printColumn(cases: readonly ModelCase[], column: Column, options: Options): Promise<boolean> {
+async function printColumn(
+  chosen: readonly ModelCase[],
+  column: Column,
+  options: Options,
+): Promise<Series & { sound: boolean }> {
   const { target, threads, peer } = column;
+  const cases = chosen.filter(({ isExtra }) => !isExtra || target !== 'wasm');
   const peak = fmaPeak(target);
   console.log(`\n${target}, ${showThreads(threads)}. FMA peak: ${peak.toFixed(1)} GFLOP/s a thread.\n`);
   const beside = (...cells: string[]): string[] => (peer ? cells : []);
   const print = startTable(['Case', 'Heddle, ms', ...beside(`${peer}, ms`, 'Speed ratio'), 'Share of peak'], 24);
-  const ratios: number[] = [];
+  const ratios = new Map<string, number>();
   const shares: number[] = [];
   const notes: string[] = [];
   let sound = true;
   for (const entry of cases) {
-    const label = entry.seededInputs ? `${entry.name} *` : entry.name;
+    const label = `${entry.name}${entry.seededInputs ? ' *' : ''}${entry.isExtra ? ' †' : ''}`;
     try {
       const { ms, peerMs = NaN, flops } = await measure(entry, column, options);
       const share = flops / (ms * 1e6 * peak * threads);
-      ratios.push(peerMs / ms);
-      shares.push(share);
+      if (!entry.isExtra) {
+        ratios.set(entry.name, peerMs / ms);
+        shares.push(share);
+      }
       print(label, showMs(ms), ...beside(showMs(peerMs), showRatio(peerMs / ms)), showShare(share));
     } catch (error) {
       const { code, message } = error as NodeJS.ErrnoException;
@@ -74,14 +83,15 @@ async function printColumn(cases: readonly ModelCase[], column: Column, options:
       notes.push(`${entry.name}: ${message.replace(/^Cannot load the model .*?\.onnx: /, '')}`);
     }
   }
-  if (ratios.length > 0) {
-    const means = [...beside('', showRatio(geometricMean(ratios))), showShare(geometricMean(shares))];
-    print(`Geometric mean, ${ratios.length} of ${cases.length}`, '', ...means);
+  if (ratios.size > 0) {
+    const means = [...beside('', showRatio(geometricMean([...ratios.values()]))), showShare(geometricMean(shares))];
+    print(`Geometric mean, ${ratios.size} of ${cases.filter(({ isExtra }) => !isExtra).length}`, '', ...means);
   }
+  if (cases.some((entry) => entry.isExtra)) notes.unshift('† Not in the mean.');
   if (cases.some((entry) => entry.seededInputs))
     notes.unshift('* A real architecture with seeded, not trained, weights.');
   if (notes.length > 0) console.log(`\n${notes.join('\n')}`);
-  return sound;
+  return { name: `${target}, ${showThreads(threads)}, beside ${peer}`, ratios: peer ? ratios : new Map(), sound };
 }
 
 export const models: Suite = {
@@ -95,14 +105,16 @@ export const models: Suite = {
       return true;
     }
     const cases = modelCases.filter(({ name }) => names.includes(name));
-    let sound = true;
+    const columns = [];
     for (const target of chooseTargets(options.targets, ['native', 'wasm'])) {
       const rival = target === 'wasm' ? 'onnxruntime-web' : 'onnxruntime-node';
       const peer = options.without.includes(rival) ? undefined : rival;
       for (const threads of options.threads.length > 0 ? options.threads : target === 'wasm' ? [1] : [1, 2]) {
-        if (!(await printColumn(cases, { data, target, threads, peer }, options))) sound = false;
+        columns.push(await printColumn(cases, { data, target, threads, peer }, options));
       }
     }
-    return sound;
+    if (options.chart)
+      writeFileSync(options.chart, drawRatios("Heddle's speed over its peer's (longer is better)", columns));
+    return columns.every(({ sound }) => sound);
   },
 };
