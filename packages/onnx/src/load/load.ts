@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import type { ExternalDataFileType } from 'onnxruntime-common';
 import { within } from '../errors.js';
 import { type Graph, resolveGraph } from '../plan/graph.js';
@@ -7,6 +8,8 @@ import { ExternalData } from './external-data.js';
 import { fileError } from './file-error.js';
 import { parseModel } from './parse.js';
 import { Weights } from './weights.js';
+
+const SLOW_TO_PARSE_BYTES = 64 * 1024;
 
 /** A checked graph and its weights, which the receiver must dispose. It holds nothing of the file's bytes. */
 export interface LoadedModel {
@@ -26,6 +29,8 @@ export async function loadModel(
     const bytes = isPath ? await readFile(source).catch((error) => Promise.reject(fileError(error))) : source;
     const graph = resolveGraph(parseModel(bytes), weights);
     await weights.load(files);
+    // The first run usually follows at once, and begins with as long a stretch of work as parsing was.
+    if (bytes.length > SLOW_TO_PARSE_BYTES) await setTimeout(0);
     return { graph, weights };
   } catch (error) {
     weights.dispose();

@@ -114,6 +114,8 @@ export class Executable {
   }
 
   #unload(): void {
+    // Runs the clean-up of a load that was left halfway.
+    this.#loading?.return(undefined as never);
     for (const release of this.#releases.splice(0)) release();
     this.#loading = this.#loaded = undefined;
   }

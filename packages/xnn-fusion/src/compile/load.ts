@@ -48,7 +48,7 @@ export function* load(compiled: Compiled, explanation: Explanation, defer: Defer
   const { target, steps } = compiled;
   const weights = new Map<Node, number>();
   for (const [node, key] of compiled.weights) {
-    weights.set(node, storedAs(node)?.address ?? acquireWeights(node, key, defer));
+    weights.set(node, storedAs(node)?.address ?? (yield* acquireWeights(node, key, defer)));
     yield;
   }
   const codes = new Map<Plan, Code>();

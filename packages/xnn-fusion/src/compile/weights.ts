@@ -24,7 +24,7 @@ function mapped(node: Node): Pick<Storage, 'address' | 'dispose'> | undefined {
   return suits ? getHeap().mapFile(file, byteLengthOf(node)) : undefined;
 }
 
-function fill(node: Node, target: DataArray): void {
+function* fill(node: Node, target: DataArray): Generator<void, void> {
   if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(target));
   // What has to be read first goes into heap memory, which the next weights reuse. Arrays would wait for the collector.
   const staged = new Map<Node, Storage>();
@@ -32,29 +32,34 @@ function fill(node: Node, target: DataArray): void {
     for (const leaf of sortNodes([node], ({ folded }) => folded !== undefined)) {
       if (!is(leaf, 'constant') || leaf.folded) continue;
       staged.set(leaf, new Storage(leaf, 'weights before packing'));
-      fill(leaf, (staged.get(leaf) as Storage).data);
+      yield* fill(leaf, (staged.get(leaf) as Storage).data);
+      yield;
     }
-    evaluateInto(node, target, (leaf) => staged.get(leaf)?.data);
+    yield* evaluateInto(node, target, (leaf) => staged.get(leaf)?.data);
   } finally {
     for (const storage of staged.values()) storage.dispose();
   }
 }
 
-function pack(node: Node): Storage {
-  using _ = domain.scope('load', { label: 'pack weights' });
+function* pack(node: Node): Generator<void, Storage> {
+  using _ = domain.scope('load', { label: 'pack weights', async: true });
   const storage = new Storage({ dtype: node.dtype, shape: node.shape }, 'weights');
+  let isFull = false;
   try {
-    fill(node, storage.data);
+    yield* fill(node, storage.data);
+    isFull = true;
     return storage;
-  } catch (error) {
-    storage.dispose();
-    throw error;
+  } finally {
+    if (!isFull) storage.dispose();
   }
 }
 
 /** The address of a constant expression's elements. */
-export function acquireWeights(node: Node, key: string, defer: Defer): number {
-  const packing = packings.get(key) ?? { storage: mapped(node) ?? pack(node), users: 0 };
+export function* acquireWeights(node: Node, key: string, defer: Defer): Generator<void, number> {
+  const storage = packings.get(key)?.storage ?? mapped(node) ?? (yield* pack(node));
+  // Another program may have packed the same meanwhile.
+  const packing = packings.get(key) ?? { storage, users: 0 };
+  if (packing.storage !== storage) storage.dispose();
   packings.set(key, packing);
   packing.users++;
   defer(() => {

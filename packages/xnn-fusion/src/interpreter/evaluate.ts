@@ -2,9 +2,10 @@ import type { DataArray } from '@heddle/types';
 import { arrayOf } from '../graph/dtype.js';
 import { bytesOfArray } from '../graph/host-data.js';
 import { viewLayout } from '../graph/layout.js';
-import { isView, type Node, sortNodes } from '../graph/node.js';
+import { is, isView, type Node, sortNodes } from '../graph/node.js';
 import { sizeOf } from '../graph/shape.js';
 import { type ComputeOp, computeOp } from './ops.js';
+import { packPanels } from './pack.js';
 import { asStrided, copyStrided, densify, type Strided } from './strided.js';
 
 /** Constants up to this size are remembered on their node. Larger ones are weights, which are kept once packed. */
@@ -13,39 +14,44 @@ const REMEMBERED_SIZE = 4096;
 /** The elements of a node that the caller has already. */
 type Known = (node: Node) => DataArray | undefined;
 
-function evaluateNode(node: Node, inputs: readonly Strided[], target?: DataArray): Strided {
+function evaluateNode(node: Node, inputs: readonly Strided[]): Strided {
   const { op, dtype, shape } = node;
   if (op.kind === 'constant') {
     const data = new (arrayOf(dtype))(sizeOf(shape));
     op.source.read?.(bytesOfArray(data));
     return asStrided({ dtype, shape, data });
   }
-  if (!isView(node)) return asStrided(computeOp(op as ComputeOp, inputs, node, target));
+  if (!isView(node)) return asStrided(computeOp(op as ComputeOp, inputs, node));
   const layout = viewLayout(node, inputs[0]);
   if (!layout) return asStrided({ dtype, shape, data: densify(inputs[0]) });
   return { dtype, shape, data: inputs[0].data, offset: layout.offset, strides: layout.strides };
 }
 
-/** The reference interpreter, for a node that depends on no parameter. It may put the result in `target`. */
-function evaluate(root: Node, target?: DataArray, known?: Known): Strided {
+/** The reference interpreter, for a node that depends on no parameter. */
+function evaluate(root: Node, known?: Known): Strided {
   const values = new Map<Node, Strided>();
   const valueOf = (node: Node): Strided => values.get(node) as Strided;
   for (const node of sortNodes([root], ({ folded }) => folded !== undefined)) {
     const { dtype, shape } = node;
     const data = node.folded ?? known?.(node);
-    const value = data
-      ? asStrided({ dtype, shape, data })
-      : evaluateNode(node, node.inputs.map(valueOf), node === root ? target : undefined);
-    // A result may share the memory of `target` and of what is known, which the caller may free.
-    if (!data && !target && sizeOf(shape) <= REMEMBERED_SIZE) node.folded = densify(value);
+    const value = data ? asStrided({ dtype, shape, data }) : evaluateNode(node, node.inputs.map(valueOf));
+    // A result may share the memory of what is known, which the caller may free.
+    if (!data && !known && sizeOf(shape) <= REMEMBERED_SIZE) node.folded = densify(value);
     values.set(node, value);
   }
   return valueOf(root);
 }
 
-export function evaluateInto(node: Node, target: DataArray, known: Known): void {
-  const value = evaluate(node, target, known);
-  if (value.data !== target) copyStrided(asStrided({ dtype: node.dtype, shape: node.shape, data: target }), value);
+/** It yields now and then while it packs. */
+export function* evaluateInto(node: Node, target: DataArray, known: Known): Generator<void, void> {
+  const out = { dtype: node.dtype, shape: node.shape, data: target };
+  if (is(node, 'pack'))
+    yield* packPanels(
+      node.op,
+      node.inputs.map((input) => evaluate(input, known)),
+      out,
+    );
+  else copyStrided(asStrided(out), evaluate(node, known));
 }
 
 /** The elements of a node that depends on no parameter. They must not be changed. */

@@ -4,7 +4,7 @@ import { arrayOf, familyOf, isBig, rangeOf } from '../graph/dtype.js';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
 import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
 import { sizeOf } from '../graph/shape.js';
-import { pack } from './pack.js';
+import { packPanels } from './pack.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
 
@@ -170,7 +170,7 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     }
   },
 
-  pack,
+  pack: (op, inputs, out) => void [...packPanels(op, inputs, out)],
 
   topIndices(_, [input], { shape, data }) {
     const x = densify(input);
@@ -182,14 +182,9 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
   },
 };
 
-/** Computes one op, into `data` or a new array. */
-export function computeOp(
-  op: ComputeOp,
-  inputs: readonly Strided[],
-  { dtype, shape }: TensorType,
-  data = new (arrayOf(dtype))(sizeOf(shape)),
-): TensorData {
-  const out = { dtype, shape, data };
+/** Computes one op, into a new array. */
+export function computeOp(op: ComputeOp, inputs: readonly Strided[], { dtype, shape }: TensorType): TensorData {
+  const out = { dtype, shape, data: new (arrayOf(dtype))(sizeOf(shape)) };
   if (out.data.length > 0) (evaluators[op.kind] as Evaluator<ComputeOp>)(op, inputs, out);
   return out;
 }

@@ -18,8 +18,15 @@ function copyColumn(
   for (const end = at + rows * panel; at < end; at += panel, source += step) to[at] = from[source] * factor;
 }
 
-/** Every weight of a model goes through here before its first run, so it is one pass, with no array in between. */
-export function pack({ batchRank }: OpOf<'pack'>, [matrix, scales]: readonly Strided[], out: TensorData): void {
+/**
+ * Every weight of a model goes through here before its first run, so it is one pass, with no array in between.
+ * It yields after each panel.
+ */
+export function* packPanels(
+  { batchRank }: OpOf<'pack'>,
+  [matrix, scales]: readonly Strided[],
+  out: TensorData,
+): Generator<void, void> {
   const [panels, depth, panel] = out.shape.slice(-3);
   const rank = matrix.shape.length;
   const [columns, columnStep] = [matrix.shape[rank - 1], matrix.strides[rank - 1]];
@@ -57,7 +64,9 @@ export function pack({ batchRank }: OpOf<'pack'>, [matrix, scales]: readonly Str
       }
     }
   };
+  const offsets: number[] = [];
   forEachRun(matrix.shape.slice(0, batchRank), [matrix], ([start], [step], count) => {
-    for (let i = 0; i < count; i++) for (let p = 0; p < panels; p++) packPanel(start + i * step, p * panel);
+    for (let i = 0; i < count; i++) offsets.push(start + i * step);
   });
+  for (const offset of offsets) for (let p = 0; p < panels; p++) yield packPanel(offset, p * panel);
 }
