@@ -127,6 +127,8 @@ test('a float16 model agrees with onnxruntime-node', async () => {
       dims,
     );
   const feeds = { x: half(1, 3, 6, 6) };
+  // On Node 24 a tensor holds a Float16Array, which onnxruntime-node's binding cannot read.
+  feeds.x.cpuData = new Uint16Array(feeds.x.data.buffer);
   const bytes = model({
     inputs: feeds,
     initializers: Object.entries({ w: half(4, 3, 3, 3), b: half(4), m: half(36, 8), s: half(8) }).map((entry) =>
