@@ -14,7 +14,7 @@ import {
   type WindowOptions,
 } from './window.js';
 
-const { padAxis, reshape, sliceAxis, transpose } = primitive;
+const { padAxis, reshape, sliceAxis, swapLast, transpose } = primitive;
 
 /** Runs `compute` on operands of one type: narrow integers widen to i32, and 16-bit floats are computed in f32. */
 function contract(a: Value, b: Value, what: string, compute: (a: Node, b: Node) => Node): Value {
@@ -31,11 +31,6 @@ export interface DotOptions {
   transposeA?: boolean;
   /** Swaps the last two axes of `b` first. */
   transposeB?: boolean;
-}
-
-function swapLast(x: Node): Node {
-  const rank = x.shape.length;
-  return rank < 2 ? x : transpose(x, [...range(rank - 2), rank - 1, rank - 2]);
 }
 
 /**

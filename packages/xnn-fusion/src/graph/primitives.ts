@@ -6,7 +6,7 @@ import { arrayOf } from './dtype.js';
 import { bytesOfArray, toDataArray } from './host-data.js';
 import { type MapFn, mapFns } from './map-fns.js';
 import { is, makeNode, type Node, type OpOf, type ReduceFn } from './node.js';
-import { broadcastShapes, invalid, permute, sameList, showShape, sizeOf } from './shape.js';
+import { broadcastShapes, invalid, permute, range, sameList, showShape, sizeOf } from './shape.js';
 
 export const parameter = (index: number, { dtype, shape }: TensorType): Node =>
   makeNode({ kind: 'parameter', index }, [], dtype, shape);
@@ -65,6 +65,12 @@ export function transpose(x: Node, order: readonly number[]): Node {
   if (order.every((axis, i) => axis === i)) return x;
   if (is(x, 'transpose')) return transpose(x.inputs[0], permute(x.op.order, order));
   return makeNode({ kind: 'transpose', order }, [x], x.dtype, permute(x.shape, order));
+}
+
+/** Swaps the last two axes, of which there must be two. */
+export function swapLast(x: Node): Node {
+  const rank = x.shape.length;
+  return transpose(x, [...range(rank - 2), rank - 1, rank - 2]);
 }
 
 export function slice(x: Node, starts: readonly number[], steps: readonly number[], shape: Shape): Node {

@@ -12,7 +12,7 @@ import {
   reshape,
   scalar,
   slice,
-  transpose,
+  swapLast,
 } from '../graph/primitives.js';
 import { range, sizeOf } from '../graph/shape.js';
 import { identityOf } from '../interpreter/ops.js';
@@ -27,11 +27,6 @@ const [FEW_COLUMNS, LONG_REDUCTION, MOST_PARTS] = [128, 2 ** 17, 32];
 /** How far the last window reaches past the end of the input. */
 const overhang = ({ size, stride, dilation, before }: WindowAxis, input: number, output: number): number =>
   Math.max((output - 1) * stride + (size - 1) * dilation + 1 - before - input, 0);
-
-function swapLast(x: Node): Node {
-  const rank = x.shape.length;
-  return transpose(x, [...range(rank - 2), rank - 1, rank - 2]);
-}
 
 const lastAxisMoves = (x: Node): boolean => is(x, 'transpose') && x.op.order.at(-1) !== x.shape.length - 1;
 
