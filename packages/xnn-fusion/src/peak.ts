@@ -1,5 +1,4 @@
-import { newId } from './compile/compile.js';
-import { loadCode } from './compile/load.js';
+import { loadCode, newId } from './compile/code.js';
 import { range } from './graph/shape.js';
 import { at, KernelBuilder } from './ir/kernel-builder.js';
 import { repeat } from './ir/loops.js';
@@ -29,18 +28,15 @@ export function measureFmaPeak(targetName?: string): number {
   const args = addressOf(block);
   heap.bytes(args, block.size).fill(0);
   setArgument(heap.words, args, 0, args + 64);
-  const releases: (() => void)[] = [];
-  const [code] = loadCode([{ id: newId(), bytes: target.lower(k) }], target.engine, (release) =>
-    releases.push(release),
-  ).values();
+  const kernel = { id: newId(), bytes: target.lower(k) };
+  using code = loadCode([kernel], target.engine);
   const call = clientOf(heap.memory).caller(target.engine);
 
   let fastest = Infinity;
   for (const end = performance.now() + MEASURE_MS; performance.now() < end;) {
     const start = performance.now();
-    call(code, args, 0, ITEMS);
+    call(code.addressOf(kernel), args, 0, ITEMS);
     fastest = Math.min(fastest, performance.now() - start);
   }
-  for (const release of releases) release();
   return (2 * lanes * totals.length * TRIPS * ITEMS) / fastest / 1e6;
 }

@@ -1,9 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { type Node, sortNodes } from '../graph/node.js';
 import { byteLengthOf } from '../graph/shape.js';
-import { emitKernel } from '../kernels/emit.js';
-import type { Plan } from '../kernels/plans.js';
-import { Lru } from '../lru.js';
 import { runPass } from '../rewrite/pass.js';
 import { passes } from '../rewrite/rewrite.js';
 import { type Storage, StoredConstant } from '../runtime/storage.js';
@@ -27,12 +24,6 @@ export interface CompileOptions {
   readonly useSlinky?: boolean;
 }
 
-/** A kernel's code. Its id is never given to other code. */
-export interface Code {
-  readonly id: number;
-  readonly bytes: Uint8Array;
-}
-
 /** A graph that has been planned to the last byte, and has taken no memory yet. */
 export interface Compiled extends CompileOptions {
   readonly results: number;
@@ -40,18 +31,6 @@ export interface Compiled extends CompileOptions {
   readonly arena: Arena;
   /** The key of each constant expression that a step reads. */
   readonly weights: ReadonlyMap<Node, string>;
-}
-
-const CACHED_KERNELS = 2048;
-const cache = new Lru<string, Code>(CACHED_KERNELS);
-let lastId = 0;
-
-/** An id for something in the heap that threads cache. */
-export const newId = (): number => ++lastId;
-
-export function codeFor(plan: Plan, target: Target): Code {
-  const key = target.machine.name + JSON.stringify(plan);
-  return cache.get(key) ?? cache.add(key, { id: newId(), bytes: target.lower(emitKernel(plan, target.machine)) });
 }
 
 /** The `Constant` that a node is, if it is one. It lies in the heap already, and is used where it lies. */

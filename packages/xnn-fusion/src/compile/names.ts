@@ -40,6 +40,11 @@ export function nameStep(step: Step, machine: Machine): string {
       return `${work.bands} bands of (${work.links.map((link) => nameStep(link, machine)).join(' > ')})`;
     case 'tile':
       return `${nameTile(work, step, machine)} ${machine.name}`;
+    case 'blocks': {
+      const blocks = work.loops.map(({ axis }) => axis.block).join('x');
+      const name = [`winograd-${work.stage}`, listFunctions(work)].filter(Boolean).join('+');
+      return `${name} ${dtype}[${shape}] block ${blocks} ${machine.name}`;
+    }
     case 'map':
       return `${listFunctions(work) || 'copy'} ${dtype}[${shape}] ${machine.name}`;
     default:

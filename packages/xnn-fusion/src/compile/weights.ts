@@ -1,13 +1,16 @@
 // Evaluates constant expressions into the heap, once for all the programs that use them.
-import type { DataArray } from '@heddle/types';
 import { bytesOf } from '../graph/dtype.js';
 import { bytesOfArray } from '../graph/host-data.js';
 import { is, type Node, sortNodes } from '../graph/node.js';
 import { byteLengthOf } from '../graph/shape.js';
-import { evaluateInto } from '../interpreter/evaluate.js';
+import { evaluate } from '../interpreter/evaluate.js';
+import { asStrided, copyStrided } from '../interpreter/strided.js';
 import { getHeap } from '../runtime/heap.js';
 import { Storage } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
+import type { Target } from '../targets/targets.js';
+import { storedAs } from './compile.js';
+import { isWorthKernels, runGraph, toGraph } from './fold.js';
 
 /** Takes a function that gives back something that loading took. */
 export type Defer = (release: () => void) => void;
@@ -24,29 +27,42 @@ function mapped(node: Node): Pick<Storage, 'address' | 'dispose'> | undefined {
   return suits ? getHeap().mapFile(file, byteLengthOf(node)) : undefined;
 }
 
-function* fill(node: Node, target: DataArray): Generator<void, void> {
-  if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(target));
+function* fill(node: Node, out: Storage, target: Target): Generator<void, void> {
+  if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(out.data));
   // What has to be read first goes into heap memory, which the next weights reuse. Arrays would wait for the collector.
   const staged = new Map<Node, Storage>();
+  function* stage(input: Node): Generator<void, number> {
+    const storage = new Storage(input, 'weights before packing');
+    staged.set(input, storage);
+    yield* fill(input, storage, target);
+    yield;
+    return storage.address;
+  }
   try {
-    for (const leaf of sortNodes([node], ({ folded }) => folded !== undefined)) {
-      if (!is(leaf, 'constant') || leaf.folded) continue;
-      staged.set(leaf, new Storage(leaf, 'weights before packing'));
-      yield* fill(leaf, (staged.get(leaf) as Storage).data);
-      yield;
+    if (isWorthKernels(node)) {
+      const { graph, inputs } = toGraph(node);
+      const addresses: number[] = [];
+      for (const input of inputs) addresses.push(storedAs(input)?.address ?? (yield* stage(input)));
+      return yield* runGraph(graph, [...addresses, out.address], target);
     }
-    yield* evaluateInto(node, target, (leaf) => staged.get(leaf)?.data);
+    for (const leaf of sortNodes([node], ({ folded }) => folded !== undefined)) {
+      if (is(leaf, 'constant') && !leaf.folded) yield* stage(leaf);
+    }
+    copyStrided(
+      asStrided({ ...out.type, data: out.data }),
+      evaluate(node, (leaf) => staged.get(leaf)?.data),
+    );
   } finally {
     for (const storage of staged.values()) storage.dispose();
   }
 }
 
-function* pack(node: Node): Generator<void, Storage> {
+function* pack(node: Node, target: Target): Generator<void, Storage> {
   using _ = domain.scope('load', { label: 'pack weights', async: true });
   const storage = new Storage({ dtype: node.dtype, shape: node.shape }, 'weights');
   let isFull = false;
   try {
-    yield* fill(node, storage.data);
+    yield* fill(node, storage, target);
     isFull = true;
     return storage;
   } finally {
@@ -55,8 +71,8 @@ function* pack(node: Node): Generator<void, Storage> {
 }
 
 /** The address of a constant expression's elements. */
-export function* acquireWeights(node: Node, key: string, defer: Defer): Generator<void, number> {
-  const storage = packings.get(key)?.storage ?? mapped(node) ?? (yield* pack(node));
+export function* acquireWeights(node: Node, key: string, target: Target, defer: Defer): Generator<void, number> {
+  const storage = packings.get(key)?.storage ?? mapped(node) ?? (yield* pack(node, target));
   // Another program may have packed the same meanwhile.
   const packing = packings.get(key) ?? { storage, users: 0 };
   if (packing.storage !== storage) storage.dispose();

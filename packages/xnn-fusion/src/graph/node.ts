@@ -1,6 +1,7 @@
 import type { DataArray, DataType, Shape, TensorType } from '@heddle/types';
 import type { MapFn } from './map-fns.js';
 import { checkType } from './shape.js';
+import type { BlockAxis, Stage } from './winograd.js';
 
 /** One spatial axis of a convolution or pooling window. Output `o` reads `o * stride - before + tap * dilation`. */
 export interface WindowAxis {
@@ -55,6 +56,8 @@ export type Op =
   | { readonly kind: 'gather'; readonly axis: number }
   /** The i32 positions of the largest elements on the last axis, largest first. NaN is largest; ties keep their order. */
   | { readonly kind: 'topIndices' }
+  /** One of the three transforms of a convolution in blocks. The axes are height, then width. */
+  | { readonly kind: 'winograd'; readonly stage: Stage; readonly axes: readonly [BlockAxis, BlockAxis] }
   /** Constant [...batch, ...depth, columns], times any scale for each column, as [...batch, panels, depth, panel]. */
   | { readonly kind: 'pack'; readonly batchRank: number };
 

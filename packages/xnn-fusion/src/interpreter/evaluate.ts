@@ -2,11 +2,10 @@ import type { DataArray } from '@heddle/types';
 import { arrayOf } from '../graph/dtype.js';
 import { bytesOfArray } from '../graph/host-data.js';
 import { viewLayout } from '../graph/layout.js';
-import { is, isView, type Node, sortNodes } from '../graph/node.js';
+import { isView, type Node, sortNodes } from '../graph/node.js';
 import { sizeOf } from '../graph/shape.js';
 import { type ComputeOp, computeOp } from './ops.js';
-import { packPanels } from './pack.js';
-import { asStrided, copyStrided, densify, type Strided } from './strided.js';
+import { asStrided, densify, type Strided } from './strided.js';
 
 /** Constants up to this size are remembered on their node. Larger ones are weights, which are kept once packed. */
 const REMEMBERED_SIZE = 4096;
@@ -28,7 +27,7 @@ function evaluateNode(node: Node, inputs: readonly Strided[]): Strided {
 }
 
 /** The reference interpreter, for a node that depends on no parameter. */
-function evaluate(root: Node, known?: Known): Strided {
+export function evaluate(root: Node, known?: Known): Strided {
   const values = new Map<Node, Strided>();
   const valueOf = (node: Node): Strided => values.get(node) as Strided;
   for (const node of sortNodes([root], ({ folded }) => folded !== undefined)) {
@@ -40,18 +39,6 @@ function evaluate(root: Node, known?: Known): Strided {
     values.set(node, value);
   }
   return valueOf(root);
-}
-
-/** It yields now and then while it packs. */
-export function* evaluateInto(node: Node, target: DataArray, known: Known): Generator<void, void> {
-  const out = { dtype: node.dtype, shape: node.shape, data: target };
-  if (is(node, 'pack'))
-    yield* packPanels(
-      node.op,
-      node.inputs.map((input) => evaluate(input, known)),
-      out,
-    );
-  else copyStrided(asStrided(out), evaluate(node, known));
 }
 
 /** The elements of a node that depends on no parameter. They must not be changed. */

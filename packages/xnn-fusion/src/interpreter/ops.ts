@@ -4,9 +4,9 @@ import { arrayOf, familyOf, isBig, rangeOf } from '../graph/dtype.js';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
 import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
 import { sizeOf } from '../graph/shape.js';
-import { packPanels } from './pack.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
+import { transformBlocks } from './winograd.js';
 
 export type ComputeOp = Exclude<Op, OpOf<'parameter' | 'constant' | 'reshape' | 'broadcast' | 'transpose' | 'slice'>>;
 
@@ -170,7 +170,20 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     }
   },
 
-  pack: (op, inputs, out) => void [...packPanels(op, inputs, out)],
+  pack(_, [matrix, scales], { shape, data }) {
+    const [panels, depth, panel] = shape.slice(-3);
+    const columns = matrix.shape[matrix.shape.length - 1];
+    const [from, factors] = [densify(matrix), scales && densify(scales)] as Float32Array[];
+    for (let row = 0, next = 0; next < from.length; row++) {
+      const start = (Math.floor(row / depth) * (panels - 1) * depth + row) * panel;
+      for (let column = 0; column < columns; column++) {
+        const at = start + column + (column - (column % panel)) * (depth - 1);
+        data[at] = from[next++] * (factors ? factors[column % factors.length] : 1);
+      }
+    }
+  },
+
+  winograd: transformBlocks,
 
   topIndices(_, [input], { shape, data }) {
     const x = densify(input);

@@ -53,7 +53,7 @@ const lowerings: Record<Exclude<MapFn, 'copy' | 'select' | 'convert'>, Lowering>
   cos: { f32: cos, cost: 24 },
   erf: { f32: math.erf, cost: 20 },
   tanh: { f32: math.tanh, cost: 18 },
-  sigmoid: { f32: math.sigmoid, cost: 20 },
+  sigmoid: { f32: math.sigmoid, cost: 18 },
   floor: { f32: unary('floor') },
   ceil: { f32: unary('ceil') },
   round: { f32: unary('round') },

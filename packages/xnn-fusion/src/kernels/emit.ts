@@ -1,6 +1,7 @@
 import { sizeOf } from '../graph/shape.js';
 import type { Kernel, Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
+import { blockGrid, emitBlockKernel } from './block-kernel.js';
 import { emitGatherKernel, gatherGrid } from './gather-kernel.js';
 import { emitMapKernel, mapGrid } from './map-kernel.js';
 import type { Plan } from './plans.js';
@@ -15,6 +16,7 @@ interface Family<P extends Plan> {
 const families: { [Kind in Plan['kind']]: Family<Extract<Plan, { kind: Kind }>> } = {
   map: { grid: mapGrid, emit: emitMapKernel },
   tile: { grid: tileGrid, emit: emitTileKernel },
+  blocks: { grid: blockGrid, emit: emitBlockKernel },
   gather: { grid: gatherGrid, emit: emitGatherKernel },
   slide: { grid: () => [], emit: emitSlideKernel },
 };

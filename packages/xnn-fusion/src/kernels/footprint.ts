@@ -1,7 +1,9 @@
 // Which bytes of an operand each work item touches. Bounds may be wider than the truth, never narrower.
 import { bytesOf } from '../graph/dtype.js';
+import { matrixOf } from '../graph/winograd.js';
+import { blockGrid } from './block-kernel.js';
 import { mapGrid } from './map-kernel.js';
-import type { MapPlan, TilePlan } from './plans.js';
+import type { BlockPlan, FusedPlan, MapPlan, TilePlan } from './plans.js';
 import { tileGrid } from './tile-kernel.js';
 
 /** An item at a position of the grid touches `low` up to `high`, moved by that position times `steps`. */
@@ -55,13 +57,30 @@ function ofTile(plan: TilePlan, operand: number, lanes: number): Footprint {
   return footprint(tileGrid(plan, lanes), steps, spans, bytesOf(plan.operands[operand]));
 }
 
+function ofBlocks(plan: BlockPlan, operand: number): Footprint {
+  const { stage, batch, loops, channels } = plan;
+  const spans = loops.flatMap(({ axis, source, positions }) => {
+    const matrix = matrixOf(stage, axis);
+    const [before, length] = operand === 0 ? [source.before, matrix[0].length] : [0, matrix.length];
+    return [-before * positions[operand], (length - 1 - before) * positions[operand]];
+  });
+  spans.push((channels.size - 1) * channels.strides[operand]);
+  const steps = [batch, ...loops].map(({ strides }) => strides[operand]);
+  return footprint(blockGrid(plan), steps, spans, bytesOf(plan.operands[operand]));
+}
+
 /** An operand's footprint, if it never moves backward from one item to the next. */
-export function streamOf(plan: MapPlan | TilePlan, operand: number, lanes: number): Footprint | undefined {
+export function streamOf(plan: FusedPlan, operand: number, lanes: number): Footprint | undefined {
   if (plan.kind === 'tile' && plan.columnsFirst) return undefined;
   // A pooling has no weights, and is given its input in their place.
   if (plan.kind === 'tile' && operand === 1)
     return plan.core === 'max' || plan.core === 'sum' ? streamOf(plan, 0, lanes) : undefined;
-  const found = plan.kind === 'map' ? ofMap(plan, operand, lanes) : ofTile(plan, operand, lanes);
+  const found =
+    plan.kind === 'map'
+      ? ofMap(plan, operand, lanes)
+      : plan.kind === 'tile'
+        ? ofTile(plan, operand, lanes)
+        : ofBlocks(plan, operand);
   for (let axis = found.grid.length - 1, travelled = 0; axis >= 0; axis--) {
     if (found.grid[axis] > 1 && found.steps[axis] < travelled) return undefined;
     travelled += (found.grid[axis] - 1) * found.steps[axis];

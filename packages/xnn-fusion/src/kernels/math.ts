@@ -167,5 +167,15 @@ function sigmoidal(k: KernelBuilder, value: Vector, { limit, above, below }: Sig
 export const tanh = (k: KernelBuilder, x: Vector): Register => sigmoidal(k, x, TANH);
 export const erf = (k: KernelBuilder, x: Vector): Register => sigmoidal(k, x, ERF);
 
-export const sigmoid = (k: KernelBuilder, x: Vector): Register =>
-  k.binary('fdiv', 1, k.binary('fadd', exp(k, k.binary('xor', x, SIGN)), 1));
+/** Adding this rounds a float to a whole n, and leaves the exponent bits of 2^n at the bottom of the sum. */
+const ROUNDER = 1.5 * 2 ** 23 + 127;
+
+/** 1 / (1 + exp(-x)). Past the clamp, 2^n is too small to count or is infinite, so it never needs two factors. */
+export function sigmoid(k: KernelBuilder, value: Vector): Register {
+  const x = clamp(k, value, -LOG_MOST, 87);
+  const rounded = k.fma(x, -Math.LOG2E, ROUNDER);
+  const n = k.binary('fsub', rounded, ROUNDER);
+  const minusR = k.fma(n, LN2_LOW, k.fma(n, LN2_HIGH, x));
+  const reflected = EXP.map((coefficient, power) => (power % 2 ? -coefficient : coefficient));
+  return k.binary('fdiv', 1, k.fma(polynomial(k, minusR, reflected), k.shift('shl', rounded, 23), 1));
+}

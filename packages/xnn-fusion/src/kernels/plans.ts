@@ -4,6 +4,7 @@ import type { DataType } from '@heddle/types';
 import type { Axis } from '../graph/layout.js';
 import type { MapFn } from '../graph/map-fns.js';
 import type { ReduceFn, Window } from '../graph/node.js';
+import type { BlockAxis, Side, Stage } from '../graph/winograd.js';
 
 /** One value of a fused expression. `args` are the positions of earlier terms. */
 export type Term =
@@ -95,6 +96,25 @@ export interface TilePlan extends Expression {
   readonly prefetchesRows: boolean;
 }
 
+/** The blocks along one spatial axis. */
+export interface BlockLoop extends Axis {
+  /** The strides from position to position in a block. */
+  readonly positions: readonly number[];
+  readonly axis: BlockAxis;
+  /** How operand 0 lies, and how the others do. */
+  readonly source: Side;
+  readonly target: Side;
+}
+
+/** A Winograd transform of operand 0, and the elementwise work after it. */
+export interface BlockPlan extends Expression {
+  readonly kind: 'blocks';
+  readonly stage: Stage;
+  readonly batch: Axis;
+  readonly loops: readonly [down: BlockLoop, across: BlockLoop];
+  readonly channels: Axis;
+}
+
 /** Copies runs of bytes that indices pick. The operands are the table, the indices, the output and the fault record. */
 export interface GatherPlan {
   readonly kind: 'gather';
@@ -113,6 +133,9 @@ interface SlidePlan {
   readonly kind: 'slide';
 }
 
-export type Plan = MapPlan | TilePlan | GatherPlan | SlidePlan;
+/** The kernels that end in a fused expression. */
+export type FusedPlan = MapPlan | TilePlan | BlockPlan;
+
+export type Plan = FusedPlan | GatherPlan | SlidePlan;
 
 export const argsOf = (term: Term): readonly number[] => ('args' in term ? term.args : []);

@@ -10,11 +10,21 @@ import type { TilePlan } from './plans.js';
 import { type TileRun, tileRuns } from './row-tiles.js';
 import { cores, prefetcher, type Tile, weightOffset } from './tile-cores.js';
 
-/** The items along each axis that they divide: the outer axes, lines and rows, with the columns before or after. */
-export function tileGrid({ outer, lines, rows, columns, tile, item, columnsFirst }: TilePlan, lanes: number): number[] {
+/** How many of the outermost axes have other weights at each position. */
+export function countWeightAxes({ outer }: Pick<TilePlan, 'outer'>): number {
+  const shared = outer.findIndex(({ strides }) => strides[1] === 0);
+  return shared < 0 ? outer.length : shared;
+}
+
+/** Where the columns stand among the axes of the grid. */
+const columnAxisOf = (plan: TilePlan): number => (plan.columnsFirst ? countWeightAxes(plan) : plan.outer.length + 2);
+
+/** The items along each axis that they divide: the outer axes, lines and rows, with the columns among or after them. */
+export function tileGrid(plan: TilePlan, lanes: number): number[] {
+  const { outer, lines, rows, columns, tile, item } = plan;
   const columnBlocks = Math.ceil(columns.size / (tile.vectors * lanes * item.columnTiles));
   const others = [...outer.map((axis) => axis.size), lines.size, Math.ceil(rows.size / (tile.rows * item.rowTiles))];
-  return columnsFirst ? [columnBlocks, ...others] : [...others, columnBlocks];
+  return others.toSpliced(columnAxisOf(plan), 0, columnBlocks);
 }
 
 /** Runs the core for each line of the window that falls on the input. */
@@ -45,7 +55,7 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   const columnTileStrides = columns.strides.map((stride) => stride * tileWidth).with(1, weightOffset(plan, tileWidth));
 
   const position = locateItem(k, tileGrid(plan, lanes));
-  const columnBlock = (columnsFirst ? position.shift() : position.pop()) as Int;
+  const [columnBlock] = position.splice(columnAxisOf(plan), 1);
   const rowBlock = position.pop() as Int;
   const line = position[position.length - 1];
   const axes = [...plan.outer, plan.lines];
@@ -56,12 +66,12 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   /** The tiles that use one block of weights each prefetch an equal share of the next block. */
   const startPrefetch = ([input, weights]: readonly Register[]): Tile['prefetch'] => {
     if (!columnsFirst) return () => {};
-    const counts = [...axes.map((axis) => axis.size), rowTiles];
+    const counts = [...axes.map((axis) => axis.size), rowTiles].slice(columnAxisOf(plan));
     const share = columnTileStrides[1] / sizeOf(counts);
     const ahead = k.add(weights, columnTileStrides[1]);
-    [...position, rowTile].forEach((index, i) =>
-      seek(k, [ahead], [Math.floor(share * sizeOf(counts.slice(i + 1)))], index),
-    );
+    [...position, rowTile]
+      .slice(columnAxisOf(plan))
+      .forEach((index, i) => seek(k, [ahead], [Math.floor(share * sizeOf(counts.slice(i + 1)))], index));
     const prefetchers = [prefetcher(k, ahead, (tileWidth * 4) / sizeOf(counts))];
     if (plan.prefetchesRows) prefetchers.push(prefetcher(k, k.add(input, tile.rows * rows.strides[0]), tile.rows * 4));
     return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));

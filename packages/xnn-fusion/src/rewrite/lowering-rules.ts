@@ -1,6 +1,6 @@
 // Turns contractions and pooling into the forms that their kernels are best at.
 import { bytesOf, isInteger } from '../graph/dtype.js';
-import { is, makeNode, type Node, type WindowAxis } from '../graph/node.js';
+import { is, isView, makeNode, type Node, type WindowAxis } from '../graph/node.js';
 import {
   broadcast,
   convert,
@@ -15,6 +15,7 @@ import {
   swapLast,
 } from '../graph/primitives.js';
 import { range, sizeOf } from '../graph/shape.js';
+import { foldConstant } from '../interpreter/evaluate.js';
 import { identityOf } from '../interpreter/ops.js';
 import { fitsLane } from '../kernels/lanes.js';
 import { type Rule, rule } from './pass.js';
@@ -30,7 +31,26 @@ const overhang = ({ size, stride, dilation, before }: WindowAxis, input: number,
 
 const lastAxisMoves = (x: Node): boolean => is(x, 'transpose') && x.op.order.at(-1) !== x.shape.length - 1;
 
+function isZeros(x: Node): boolean {
+  if (isView(x)) return isZeros(x.inputs[0]);
+  return x.isConstant && sizeOf(x.shape) === 1 && foldConstant(x)[0] === 0;
+}
+
 export const loweringRules: readonly Rule[] = [
+  // convolution(pad(x) with zeros) -> convolution(x) with more padding of its own
+  rule('padding into the window', ['convolution'], ({ op, inputs: [x, filter], dtype, shape }) => {
+    if (!is(x, 'concatenate') || (x.op.axis !== 1 && x.op.axis !== 2)) return undefined;
+    const { axis } = x.op;
+    const [inner, ...others] = x.inputs.filter((part) => !isZeros(part));
+    if (!inner || others.length > 0) return undefined;
+    const added = x.inputs.slice(0, x.inputs.indexOf(inner)).reduce((sum, part) => sum + part.shape[axis], 0);
+    const widened = { ...op.window[axis - 1], before: op.window[axis - 1].before + added };
+    if (Math.max(widened.before, overhang(widened, inner.shape[axis], shape[axis])) > WIDEST_IMPLICIT_PADDING)
+      return undefined;
+    const window = axis === 1 ? ([widened, op.window[1]] as const) : ([op.window[0], widened] as const);
+    return makeNode({ ...op, window }, [inner, filter], dtype, shape);
+  }),
+
   // convolution with a 1x1 filter -> dot
   rule('pointwise convolution', ['convolution'], ({ op: { window, groups }, inputs: [x, filter], shape }) => {
     const isPlain = (axis: WindowAxis, i: number): boolean =>

@@ -2,6 +2,7 @@ import { layoutRules } from './layout-rules.js';
 import { loweringRules } from './lowering-rules.js';
 import { type Rule } from './pass.js';
 import { scaleRules } from './scale-rules.js';
+import { winogradRules } from './winograd-rules.js';
 
 /** Each turns a graph into an equivalent one that is cheaper to run. */
-export const passes: readonly (readonly Rule[])[] = [layoutRules, [...scaleRules, ...loweringRules]];
+export const passes: readonly (readonly Rule[])[] = [layoutRules, [...scaleRules, ...loweringRules], winogradRules];

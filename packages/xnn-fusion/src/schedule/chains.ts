@@ -3,7 +3,7 @@
 import { countItems } from '../kernels/emit.js';
 import { streamOf } from '../kernels/footprint.js';
 import type { Machine } from '../ir/instructions.js';
-import type { MapPlan, TilePlan } from '../kernels/plans.js';
+import type { FusedPlan } from '../kernels/plans.js';
 import { chainHeaderBytes, SLIDE_BYTES } from '../runtime/program.js';
 import { inferBands, type Ranges, type Stream } from './bands.js';
 import { type Buffer, byteOffsetOf, type Chain, type ScratchBuffer, scratchView, type Step } from './steps.js';
@@ -16,7 +16,7 @@ export interface ChainOptions {
   readonly always: boolean;
 }
 
-type Link = Step & { readonly work: MapPlan | TilePlan };
+type Link = Step & { readonly work: FusedPlan };
 
 /** What one band adds to the windows, together. */
 const BAND_BYTES = 192 * 1024;
@@ -33,11 +33,11 @@ const MOST_REPEATED_WORK = 0.03;
 const BANDS_PER_THREAD = { faster: 4, smaller: 16 };
 const MOST_LINKS = 12;
 
-const isLink = (step: Step): step is Link => step.work.kind === 'map' || step.work.kind === 'tile';
+const isLink = (step: Step): step is Link => 'terms' in step.work;
 const total = <T>(list: readonly T[], of: (item: T) => number): number => list.reduce((sum, item) => sum + of(item), 0);
 
 function writes({ work, operands }: Step, operand: number): boolean {
-  if (work.kind !== 'map' && work.kind !== 'tile') return operand === operands.length - 1;
+  if (!('terms' in work)) return operand === operands.length - 1;
   const stores = work.kind === 'map' ? [...work.stores, ...work.phases.flatMap((phase) => phase.stores)] : work.stores;
   return stores.some((store) => store.operand === operand);
 }
@@ -45,14 +45,14 @@ function writes({ work, operands }: Step, operand: number): boolean {
 const outputsOf = (step: Step): Buffer[] => step.operands.filter((_, i) => writes(step, i)).map(({ buffer }) => buffer);
 
 function weightBytesOf({ work }: Link): number {
-  if (work.kind === 'map' || work.outer.some(({ strides }) => strides[1] !== 0)) return 0;
+  if (work.kind !== 'tile' || work.outer.some(({ strides }) => strides[1] !== 0)) return 0;
   return work.window[0].size * work.window[1].size * work.depth * work.columns.size * 4;
 }
 
 /** The same kernel with its items in the order of its rows. */
 function byRows(link: Link): Link {
   const { work } = link;
-  if (work.kind === 'map' || !work.columnsFirst) return link;
+  if (work.kind !== 'tile' || !work.columnsFirst) return link;
   return { ...link, work: { ...work, columnsFirst: false, item: { ...work.item, columnTiles: work.columns.size } } };
 }
 

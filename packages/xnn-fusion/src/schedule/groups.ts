@@ -6,14 +6,14 @@ import { canEmit } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 
 /**
- * `map` is elementwise nodes, with any reductions over one set of axes. `tile` is a dot, convolution or pooling with
- * elementwise nodes after it. The others hold one node.
+ * `map` is elementwise nodes, with any reductions over one set of axes. `tile` is a dot, convolution, pooling or
+ * Winograd transform with elementwise nodes after it. The others hold one node.
  */
 export type GroupKind = 'map' | 'tile' | 'concatenate' | 'gather' | 'interpret';
 
 export interface Group {
   kind: GroupKind;
-  /** A `tile` group's dot, convolution or pooling comes first. */
+  /** In a `tile` group, the elementwise nodes follow the one that is not. */
   members: Node[];
   /** The iteration space. */
   readonly shape: Shape;
@@ -36,6 +36,7 @@ export function kindOf({ op, inputs, dtype }: Node): GroupKind {
     case 'dot':
     case 'convolution':
     case 'pool':
+    case 'winograd':
       return dtype === 'f32' || dtype === 'i32' ? 'tile' : 'interpret';
     case 'concatenate':
     case 'gather':

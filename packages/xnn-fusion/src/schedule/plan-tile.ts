@@ -170,7 +170,7 @@ export function planTile(group: Group, memory: Memory, machine: Machine): Step {
       ),
     ),
   };
-  const { cycles, ...tiling } = chooseTiling(untiled, machine, form.weights.isPacked);
+  const { cycles, ...tiling } = chooseTiling(untiled, machine, form.weights);
   const flops = sizeOf(shape) * form.window[0].size * form.window[1].size * form.depth * (is(node, 'pool') ? 1 : 2);
   return { work: { ...untiled, ...tiling }, operands: views, nodes: group.members, flops, cycles };
 }

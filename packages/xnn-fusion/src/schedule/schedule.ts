@@ -6,6 +6,7 @@ import type { Machine } from '../ir/instructions.js';
 import { bindExpression, type Memory } from './expression.js';
 import { formGroups, type Group, type GroupKind } from './groups.js';
 import { inputPlace, partsOf, placeNodes } from './placement.js';
+import { planBlocks } from './plan-blocks.js';
 import { planGather } from './plan-gather.js';
 import { planCopy, planMap } from './plan-map.js';
 import { planTile } from './plan-tile.js';
@@ -60,7 +61,7 @@ class Scheduler implements Memory {
   readonly #planners: Record<GroupKind, (group: Group, first: Node) => Step | void> = {
     map: (group) =>
       planMap(bindExpression(group, this), group.shape, group.reduction?.op.axes ?? [], group.members, this.#machine),
-    tile: (group) => planTile(group, this, this.#machine),
+    tile: (group, first) => (is(first, 'winograd') ? planBlocks : planTile)(group, this, this.#machine),
     gather: (_, node) => planGather(node as Node<'gather'>, this),
     concatenate: (_, node) =>
       partsOf(node as Node<'concatenate'>, this.write(node)).forEach((part, i) => this.deliver(node.inputs[i], part)),

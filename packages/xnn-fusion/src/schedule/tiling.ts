@@ -3,8 +3,10 @@ import { sizeOf } from '../graph/shape.js';
 import type { Machine } from '../ir/instructions.js';
 import type { TilePlan } from '../kernels/plans.js';
 import { heldWeights } from '../kernels/tile-cores.js';
+import { countWeightAxes } from '../kernels/tile-kernel.js';
 import { Lru } from '../lru.js';
 import { costOfTerms } from './expression.js';
+import type { Panels } from './pack.js';
 
 export type Untiled = Omit<TilePlan, 'tile' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
 export type Tiling = Pick<TilePlan, 'tile' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
@@ -86,7 +88,7 @@ function chooseTile(plan: Untiled, machine: Machine, allVectors: number, weightB
   return best;
 }
 
-export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean): Tiling & { cycles: number } {
+export function chooseTiling(plan: Untiled, machine: Machine, { isPacked, view }: Panels): Tiling & { cycles: number } {
   const { lanes } = machine;
   const allVectors = Math.ceil(plan.columns.size / lanes);
   const isContraction = plan.core === 'contract';
@@ -109,7 +111,9 @@ export function chooseTiling(plan: Untiled, machine: Machine, isPacked: boolean)
   // Weights that outgrow the cache are read once, while the input is read again for each block of them. So are weights
   // that few rows share, which is also how those divide among threads.
   const hasFewRows = lines * rowTiles < Math.min(8, columnTiles);
-  const columnsFirst = isContraction && isPacked && columnTiles > 1 && (weightBytes > L2_BYTES || hasFewRows);
+  const matrices = view.buffer.kind === 'weights' ? plan.outer.slice(0, countWeightAxes(plan)) : [];
+  const isDistant = weightBytes * sizeOf(matrices.map((axis) => axis.size)) > L2_BYTES;
+  const columnsFirst = isContraction && isPacked && columnTiles > 1 && (isDistant || hasFewRows);
   const itemColumns = columnsFirst
     ? 1
     : hasFewRows

@@ -1,0 +1,82 @@
+// Trades a convolution's multiplications for additions. It runs after the scales have been folded into the weights.
+import { makeNode, type Node } from '../graph/node.js';
+import { dot, reshape, transpose } from '../graph/primitives.js';
+import { invertOrder, permute, sizeOf } from '../graph/shape.js';
+import { type BlockAxis, blocksFor, pointsOf, type Stage } from '../graph/winograd.js';
+import { type Rule, rule } from './pass.js';
+
+type Axes = readonly [BlockAxis, BlockAxis];
+
+// Costs are in multiply-adds, and were fitted to the 3x3 layers of ResNet-50 and of PaddleOCR's detector.
+/** Of transforming one point of one channel, its trip through the cache included. */
+const TRANSFORM_COST = 14;
+/** Weights that fewer blocks share come from memory more slowly than they are used. */
+const FEWEST_BLOCKS = 12;
+/** The transformed weights are up to four times as large, so a small gain is not worth them. */
+const MOST_COST = 0.7;
+/** A smaller convolution gains less in many runs than its three kernels take to compile. */
+const LEAST_WORK = 2 ** 23;
+/** Rounding errors grow quickly with the points: 8 by 8 loses about a digit more than 6 by 6. */
+const MOST_POINTS = 36;
+/** A line with this many blocks is a product of its own, and can then run band by band. */
+const LONG_LINE = 12;
+const MOST_SPECTRUM_BYTES = 2 ** 30;
+
+const countBlocks = ({ shape }: Node, axes: Axes): number[] =>
+  axes.map(({ block }, i) => Math.ceil(shape[1 + i] / block));
+
+/** The blocks that make a convolution cheapest, if any make it much cheaper. */
+function chooseBlocks(node: Node<'convolution'>): Axes | undefined {
+  const [down, across] = node.op.window.map(({ size: taps, before }) =>
+    blocksFor(taps).map((block) => ({ taps, block, before })),
+  );
+  const [height, width, depth, columns] = node.inputs[1].shape;
+  const direct = sizeOf(node.shape) * height * width * depth;
+  let best: { axes?: Axes; cost: number } = { cost: direct < LEAST_WORK ? 0 : direct * MOST_COST };
+  for (const axes of down.flatMap((first) => across.map((second) => [first, second] as const))) {
+    const points = sizeOf(axes.map(pointsOf));
+    const blocks = node.shape[0] * sizeOf(countBlocks(node, axes));
+    if (points > MOST_POINTS || 4 * points * (blocks + depth) * Math.max(depth, columns) > MOST_SPECTRUM_BYTES)
+      continue;
+    const cost =
+      points * (Math.max(blocks, FEWEST_BLOCKS) * depth * columns + blocks * (depth + columns) * TRANSFORM_COST);
+    if (cost < best.cost) best = { axes, cost };
+  }
+  return best.axes;
+}
+
+function inBlocks(node: Node<'convolution'>, axes: Axes): Node {
+  const [x, filter] = node.inputs;
+  const [, , depth, columns] = filter.shape;
+  const transform = (stage: Stage, from: Node, shape: readonly number[]): Node =>
+    makeNode({ kind: 'winograd', stage, axes }, [from], 'f32', shape);
+  const [down, across] = countBlocks(node, axes);
+  const points = axes.map(pointsOf);
+
+  const taps = transform('filter', transpose(filter, [2, 0, 1, 3]), [depth, 1, ...points, 1, columns]);
+  const weights = transpose(reshape(taps, [depth, sizeOf(points), columns]), [1, 0, 2]);
+  const spectrum = transform('input', x, [x.shape[0], down, ...points, across, depth]);
+  const [order, matrices] =
+    across >= LONG_LINE
+      ? [
+          [0, 1, 2, 3, 4, 5],
+          [x.shape[0] * down, sizeOf(points), across, depth],
+        ]
+      : [
+          [2, 3, 0, 1, 4, 5],
+          [sizeOf(points), x.shape[0] * down * across, depth],
+        ];
+  const products = dot(reshape(transpose(spectrum, order), matrices), weights);
+  const ordered = reshape(products, permute(spectrum.shape.with(5, columns), order));
+  return transform('output', transpose(ordered, invertOrder(order)), node.shape);
+}
+
+export const winogradRules: readonly Rule[] = [
+  // convolution(x, w) -> output(dot(input(x), filter(w))), with one matrix product for each point
+  rule('convolution in blocks', ['convolution'], (node, { isExact }) => {
+    const { op, inputs, dtype } = node;
+    const isPlain = op.groups === 1 && op.window.every(({ stride, dilation }) => stride === 1 && dilation === 1);
+    const axes = isPlain && dtype === 'f32' && inputs[1].isConstant && !isExact ? chooseBlocks(node) : undefined;
+    return axes && inBlocks(node, axes);
+  }),
+];
