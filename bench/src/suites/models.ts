@@ -40,7 +40,7 @@ async function measure(
   using theirs = peer && (await start(peer));
 
   // Leaving a peer out saves its turns, never the check.
-  let expected = theirs?.facts.outputs ?? readSamples(folder, 'output');
+  let expected = theirs?.facts.outputs ?? (entry.isExtra ? [] : readSamples(folder, 'output'));
   if (expected.length === 0) {
     using oracle = await start('onnxruntime-node');
     expected = oracle.facts.outputs;

@@ -9,7 +9,7 @@ let seed = 0;
 const r = (dims, low = -2, high = 2) => random(dims, { seed: ++seed, low, high });
 const integers = (type, low, high) => (dims) => new Tensor(type, Array.from(r(dims, low, high).data, Math.floor), dims);
 const [u8, i8, i16] = [integers('uint8', 0, 256), integers('int8', -128, 128), integers('int16', -9000, 9000)];
-// Without VNNI, onnxruntime saturates the sum of two products of uint8 and int8, which 7-bit weights cannot reach.
+// Without VNNI, onnxruntime saturates the sum of two products of uint8 and run-time int8, which 7 bits cannot reach.
 const i7 = integers('int8', -64, 64);
 const point = (value, type = 'uint8') => new Tensor(type, [value], []);
 const scales = (...dims) => r(dims, 0.005, 0.02);
