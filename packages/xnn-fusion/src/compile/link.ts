@@ -8,7 +8,7 @@ import { type Compiled, cyclesOf } from './compile.js';
 import type { Explanation } from './explain.js';
 
 /** A kernel shorter than this is not worth a fork and a join, nor moving its data to another core's cache. */
-const PARALLEL_CYCLES = 12_000;
+const PARALLEL_CYCLES = 24_000;
 /** The least work that one thread takes from another. */
 const GRAIN_CYCLES = 3_000;
 

@@ -19,7 +19,7 @@ const LEAST_WORK = 2 ** 23;
 /** Rounding errors grow quickly with the points: 8 by 8 loses about a digit more than 6 by 6. */
 const MOST_POINTS = 36;
 /** A line with this many blocks is a product of its own, and can then run band by band. */
-const LONG_LINE = 12;
+const LONG_LINE = 16;
 const MOST_SPECTRUM_BYTES = 2 ** 30;
 
 const countBlocks = ({ shape }: Node, axes: Axes): number[] =>

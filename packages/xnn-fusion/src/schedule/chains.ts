@@ -23,10 +23,10 @@ const BAND_BYTES = 192 * 1024;
 /** A chain with this much work for each byte does not wait for memory, and takes large bands, which slide less often. */
 const BUSY_CYCLES_PER_BYTE = 2;
 const BUSY_BAND_BYTES = 2 ** 20;
-/** A smaller intermediate stays in the second-level cache anyway. */
-const LARGE_BYTES = 512 * 1024;
-/** Windows and weights past this would push each other out of that cache. */
-const CACHED_BYTES = 768 * 1024;
+/** A smaller intermediate stays in the caches anyway. Chaining those from 512 KiB up made whole models 5% slower. */
+const LARGE_BYTES = 3 * 2 ** 20;
+/** Windows and weights past this would push each other out of the second-level cache. */
+const CACHED_BYTES = 512 * 1024;
 /** Each thread that starts in the middle computes the halo of its first band again. */
 const MOST_REPEATED_WORK = 0.03;
 /** The fewest bands for each thread: for an even finish, and for windows that are a small part of their buffers. */
