@@ -1,15 +1,17 @@
-import { type EventBatch, internedString } from '@heddle/per-thread';
+import { threadId } from 'node:worker_threads';
+import { currentThread, type EventListener, internedString } from '@heddle/per-thread';
 import type { OpDescription } from './op.js';
 import {
   type Activity,
   ASYNC,
+  AT,
   ATTRIBUTES,
   FAILED,
   type Field,
   FIELDS,
   HAS_METADATA,
   PAYLOAD,
-  type Row,
+  type Sink,
   TEXT,
 } from './records.js';
 import { unpack } from './texts.js';
@@ -34,11 +36,26 @@ interface Writer {
   refused: number;
 }
 
-/** A stored row is its fields, and then its thread's id. */
-const AT = Object.fromEntries(FIELDS.map((field, i) => [field, i])) as Record<Field, number>;
-const THREAD = FIELDS.length;
-const STRIDE = THREAD + 1;
-const CHUNK_LENGTH = 1024 * STRIDE;
+/*
+ * Fresh memory is most of what storing a row costs, so it takes little: a header, and then the fields from `FIRST` up to
+ * the last that has a value. The header is two 32-bit words: the row's flags with its length above them, and its kind.
+ * A header of length 0 names the thread of the rows that follow in place of a kind.
+ */
+const FIRST = AT.correlationId;
+const LENGTH_SHIFT = 24;
+const CHUNK_LENGTH = 8192;
+
+interface Chunk {
+  readonly numbers: Float64Array;
+  /** The same memory. */
+  readonly words: Int32Array;
+  filled: number;
+}
+
+function newChunk(length: number): Chunk {
+  const numbers = new Float64Array(length);
+  return { numbers, words: new Int32Array(numbers.buffer), filled: 0 };
+}
 
 const NO_ATTRIBUTES = Object.freeze({});
 
@@ -46,14 +63,18 @@ const NO_ATTRIBUTES = Object.freeze({});
  * The records that a recording has collected and not yet handed over. They wait as numbers, outside the heap: as
  * objects, each would be copied twice by the garbage collector of the program that is being measured.
  */
-export class Backlog {
+export class Backlog implements Sink {
   readonly #selection: Selection;
   readonly #writers = new Map<number, Writer>();
   /** Null for an op that is not selected. */
   readonly #descriptions = new Map<number, OpDescription | null>();
-  #chunks: Float64Array[] = [];
-  /** How much of the last chunk is in use. */
-  #filled = CHUNK_LENGTH;
+  /** The last op that was found to be selected. */
+  #selectedKind = TEXT;
+  readonly #own = this.#writer(threadId);
+  #chunks: Chunk[] = [];
+  /** The last of `#chunks`, and the writer of its last row. */
+  #chunk = newChunk(0);
+  #lastWriter: Writer | undefined;
   #records = 0;
   #dropped = 0;
 
@@ -61,69 +82,84 @@ export class Backlog {
     this.#selection = selection;
   }
 
-  /** Keeps the rows that are selected, and that ended by `until`. */
-  add({ events, dropped }: EventBatch<Field>, until: number): void {
-    const { bit, since, limit } = this.#selection;
+  /** Takes the listener's rows, and keeps those that are selected and that ended by `until`. */
+  collect(listener: EventListener<Field>, until: number): void {
+    const dropped = listener.drainEach((row, at, { id, name }) => {
+      const writer = this.#writer(id);
+      writer.thread.name = name;
+      this.#add(row, at, writer, until);
+    });
     this.#dropped += dropped;
-    for (const { thread, value: row } of events) {
-      if ((row.flags & bit) === 0) continue;
-      const isRecord = row.kind !== TEXT;
-      // The bit alone does not settle it: a call may have it from the recording that had the seat before.
-      if (isRecord && (row.begin < since || row.end > until || !this.#describe(row.kind))) continue;
-      const writer = this.#writer(thread.id);
-      writer.thread.name = thread.name;
-      if (this.#records >= limit || row.correlationId === writer.refused) {
-        writer.refused = row.correlationId;
-        if (isRecord) this.#dropped++;
-        continue;
-      }
-      this.#store(row, thread.id);
-      if (isRecord) this.#records++;
-    }
+  }
+
+  /** Takes a row of this thread's, which then need not pass through the log. */
+  writeFrom(row: Float64Array): boolean {
+    this.#add(row, 0, this.#own, Infinity);
+    return true;
   }
 
   take(): { records: Activity[]; dropped: number } {
     const batch = { records: [] as Activity[], dropped: this.#dropped };
-    const last = this.#chunks.at(-1);
-    for (const chunk of this.#chunks) {
-      const filled = chunk === last ? this.#filled : CHUNK_LENGTH;
-      for (let at = 0; at < filled; at += STRIDE) {
-        const writer = this.#writer(chunk[at + THREAD]);
-        if (writer.textOwner !== chunk[at + AT.correlationId]) writer.text = '';
-        if (chunk[at + AT.kind] === TEXT) addText(chunk, at, writer);
-        else batch.records.push(decode(chunk, at, this.#describe(chunk[at + AT.kind])!, writer));
+    this.#own.thread.name = currentThread().name;
+    const row = new Float64Array(FIELDS.length);
+    let writer = this.#own;
+    for (const { numbers, words, filled } of this.#chunks) {
+      for (let at = 0; at < filled;) {
+        const [head, kind] = [words[2 * at], words[2 * at++ + 1]];
+        const length = head >> LENGTH_SHIFT;
+        if (length === 0) {
+          writer = this.#writer(kind);
+          continue;
+        }
+        row[AT.flags] = head - (length << LENGTH_SHIFT);
+        for (let field = FIRST; field < row.length; field++) row[field] = field < length ? numbers[at++] : NaN;
+        if (writer.textOwner !== row[AT.correlationId]) writer.text = '';
+        if (kind === TEXT) addText(row, writer);
+        else batch.records.push(decode(row, this.#describe(kind)!, writer));
       }
     }
     this.#chunks = [];
-    this.#filled = CHUNK_LENGTH;
+    this.#chunk = newChunk(0);
+    this.#lastWriter = undefined;
     this.#records = this.#dropped = 0;
     return batch;
   }
 
-  #store(row: Row, threadId: number): void {
-    if (this.#filled === CHUNK_LENGTH) {
-      this.#chunks.push(new Float64Array(CHUNK_LENGTH));
-      this.#filled = 0;
+  #add(row: Float64Array, at: number, writer: Writer, until: number): void {
+    const { bit, since, limit } = this.#selection;
+    if ((row[at + AT.flags] & bit) === 0) return;
+    const kind = row[at + AT.kind];
+    const isRecord = kind !== TEXT;
+    // The bit alone does not settle it: a call may have it from the recording that had the seat before.
+    if (isRecord && (row[at + AT.begin] < since || row[at + AT.end] > until)) return;
+    if (isRecord && kind !== this.#selectedKind) {
+      if (!this.#describe(kind | 0)) return;
+      this.#selectedKind = kind | 0;
     }
-    const chunk = this.#chunks[this.#chunks.length - 1];
-    const at = this.#filled;
-    // Written out, because a loop over the names would look each one up.
-    chunk[at + AT.kind] = row.kind;
-    chunk[at + AT.correlationId] = row.correlationId;
-    chunk[at + AT.flags] = row.flags;
-    chunk[at + AT.parentId] = row.parentId;
-    chunk[at + AT.causeId] = row.causeId;
-    chunk[at + AT.externalId] = row.externalId;
-    chunk[at + AT.begin] = row.begin;
-    chunk[at + AT.end] = row.end;
-    chunk[at + AT.label] = row.label;
-    chunk[at + AT.detail] = row.detail;
-    chunk[at + AT.a0] = row.a0;
-    chunk[at + AT.a1] = row.a1;
-    chunk[at + AT.a2] = row.a2;
-    chunk[at + AT.a3] = row.a3;
-    chunk[at + THREAD] = threadId;
-    this.#filled += STRIDE;
+    if (this.#records >= limit || row[at + AT.correlationId] === writer.refused) {
+      writer.refused = row[at + AT.correlationId];
+      if (isRecord) this.#dropped++;
+      return;
+    }
+    this.#store(row, at, writer);
+    if (isRecord) this.#records++;
+  }
+
+  #store(row: Float64Array, at: number, writer: Writer): void {
+    let length: number = FIELDS.length;
+    while (Number.isNaN(row[at + length - 1])) length--;
+    if (this.#chunk.filled + length > this.#chunk.numbers.length)
+      this.#chunks.push((this.#chunk = newChunk(CHUNK_LENGTH)));
+    const { numbers, words } = this.#chunk;
+    let to = this.#chunk.filled;
+    if (writer !== this.#lastWriter) {
+      this.#lastWriter = writer;
+      words[2 * to++ + 1] = writer.thread.id;
+    }
+    words[2 * to] = row[at + AT.flags] | (length << LENGTH_SHIFT);
+    words[2 * to++ + 1] = row[at + AT.kind];
+    for (let field = FIRST; field < length; field++) numbers[to++] = row[at + field];
+    this.#chunk.filled = to;
   }
 
   #writer(id: number): Writer {
@@ -144,9 +180,9 @@ export class Backlog {
   }
 }
 
-function addText(chunk: Float64Array, at: number, writer: Writer): void {
-  writer.textOwner = chunk[at + AT.correlationId];
-  writer.text += PAYLOAD.map((field) => unpack(chunk[at + AT[field]])).join('');
+function addText(row: Float64Array, writer: Writer): void {
+  writer.textOwner = row[AT.correlationId];
+  writer.text += PAYLOAD.map((field) => unpack(row[AT[field]])).join('');
 }
 
 function takeText(code: number, writer: Writer): string | undefined {
@@ -157,21 +193,21 @@ function takeText(code: number, writer: Writer): string | undefined {
   return text;
 }
 
-function nameValues(names: readonly string[], chunk: Float64Array, at: number): Record<string, number> {
+function nameValues(names: readonly string[], row: Float64Array): Record<string, number> {
   const named: Record<string, number> = {};
   for (let i = 0; i < names.length; i++) {
-    const value = chunk[at + AT[ATTRIBUTES[i]]];
+    const value = row[AT[ATTRIBUTES[i]]];
     if (!Number.isNaN(value)) named[names[i]] = value;
   }
   return named;
 }
 
-function decode(chunk: Float64Array, at: number, description: OpDescription, writer: Writer): Activity {
+function decode(row: Float64Array, description: OpDescription, writer: Writer): Activity {
   const { domain, domainId, op, opId, attributes } = description;
-  const flags = chunk[at + AT.flags];
-  const externalId = chunk[at + AT.externalId];
-  const label = takeText(chunk[at + AT.label], writer);
-  const detail = takeText(chunk[at + AT.detail], writer);
+  const flags = row[AT.flags];
+  const externalId = row[AT.externalId];
+  const label = takeText(row[AT.label], writer);
+  const detail = takeText(row[AT.detail], writer);
   // What is left of the text is the JSON of an object, and then padding.
   const metadata = flags & HAS_METADATA ? writer.text.slice(0, writer.text.lastIndexOf('}') + 1) : undefined;
   return {
@@ -179,16 +215,16 @@ function decode(chunk: Float64Array, at: number, description: OpDescription, wri
     domainId,
     op,
     opId,
-    correlationId: chunk[at + AT.correlationId],
-    parentId: chunk[at + AT.parentId],
-    causeId: chunk[at + AT.causeId],
+    correlationId: row[AT.correlationId],
+    parentId: row[AT.parentId] || 0,
+    causeId: row[AT.causeId] || 0,
     externalId: Number.isNaN(externalId) ? undefined : externalId,
-    begin: chunk[at + AT.begin],
-    end: chunk[at + AT.end],
+    begin: row[AT.begin],
+    end: row[AT.end],
     thread: writer.thread,
     label,
     detail,
-    attributes: attributes.length === 0 ? NO_ATTRIBUTES : nameValues(attributes, chunk, at),
+    attributes: attributes.length === 0 ? NO_ATTRIBUTES : nameValues(attributes, row),
     metadata: metadata === undefined ? undefined : JSON.parse(metadata),
     async: (flags & ASYNC) !== 0,
     failed: (flags & FAILED) !== 0,

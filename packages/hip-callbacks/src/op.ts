@@ -60,6 +60,11 @@ export class OpEntry {
     return this.activity.current || this.recordings() !== 0 || this.isObserved() ? undefined : this.callback.current;
   }
 
+  /** The bits of the recordings, if nothing else wants a call that begins now. */
+  soleRecordings(): number {
+    return this.#listened !== 0 || this.isObserved() ? 0 : this.recordings();
+  }
+
   setEnabled(enabled: boolean): void {
     if (this.#enabled && !enabled) {
       this.callback.renew();

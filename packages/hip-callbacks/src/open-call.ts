@@ -4,23 +4,25 @@ import { type CallInfo, Phase, type Scope, type TimedCall } from './call.js';
 import { currentCorrelationId, currentExternalId, nextCorrelationId, stepInto, stepOut } from './correlation.js';
 import type { Observation } from './observer.js';
 import type { OpEntry } from './op.js';
-import { afterRecord } from './recording.js';
-import { writeRecord } from './records.js';
+import { record } from './recording.js';
 import { type Installation, warnOfThrow } from './slot.js';
 
 export type MutableCall = { -readonly [K in keyof TimedCall]: TimedCall[K] };
 
 const warnedOf = new WeakSet<OpEntry>();
 
-/** Runs a user's function that describes a call. Tracing never changes a call's outcome, so a throw is a warning. */
-export function guarded<T>(entry: OpEntry, describe: () => T): T | undefined {
+/** Tracing never changes a call's outcome, so a throw from a user's function that describes it is a warning. */
+export function failedToDescribe(entry: OpEntry, error: unknown): undefined {
+  const { domain, op } = entry.description;
+  if (!warnedOf.has(entry)) warnOfThrow(`Describing a call of ${domain}.${op}`, error);
+  warnedOf.add(entry);
+}
+
+function guarded<T>(entry: OpEntry, describe: () => T): T | undefined {
   try {
     return describe();
   } catch (error) {
-    const { domain, op } = entry.description;
-    if (!warnedOf.has(entry)) warnOfThrow(`Describing a call of ${domain}.${op}`, error);
-    warnedOf.add(entry);
-    return undefined;
+    return failedToDescribe(entry, error);
   }
 }
 
@@ -74,8 +76,7 @@ export function reportCall(entry: OpEntry, recordings: number, info: CallInfo, b
   const call = newCall(entry, info);
   call.begin = begin;
   call.end = end;
-  writeRecord(entry.kind, call, recordings, info.async ?? true, info.metadata && metadataJson(entry, info.metadata));
-  afterRecord();
+  record(entry.kind, call, recordings, info.async ?? true, info.metadata && metadataJson(entry, info.metadata));
   return call.correlationId;
 }
 
@@ -156,10 +157,7 @@ export class OpenCall implements Scope {
     const activity = this.#activity;
     this.#open = false;
     if (activity || this.#recordings !== 0) call.end = nowNs();
-    if (this.#recordings !== 0) {
-      writeRecord(this.#entry.kind, call, this.#recordings, this.#async, this.#metadata);
-      afterRecord();
-    }
+    if (this.#recordings !== 0) record(this.#entry.kind, call, this.#recordings, this.#async, this.#metadata);
     this.#observation?.exit(call);
     call.phase = Phase.EXIT;
     callback?.notify(call);

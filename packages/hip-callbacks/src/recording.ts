@@ -2,8 +2,9 @@ import { inspect } from 'node:util';
 import { type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { Backlog } from './backlog.js';
+import type { TimedCall } from './call.js';
 import { checkName, definedOps, unknownOp } from './definition.js';
-import { type Activity, type Field, log } from './records.js';
+import { type Activity, type Field, log, type Sink, writeRecord } from './records.js';
 import { EVERYTHING, type Hold, reclaimSeats, switchOf, switchOn } from './switches.js';
 
 /** What to record. With neither `domain` nor `ops`, it is everything, including domains that are defined later. */
@@ -32,8 +33,10 @@ export interface ActivityRecording extends Disposable {
   stop(): ActivityBatch;
 }
 
-/** A thread's queue of 65,536 rows then overflows only at a rate that no reader could follow anyway. */
-const COLLECT_EVERY_MS = 5;
+/** A thread's queue of 65,536 rows then overflows only at a rate that no writer reaches. Each wake-up delays a busy core. */
+const COLLECT_EVERY_MS = 10;
+/** The timer leaves fewer rows than this for later, because collecting takes a core from the program. */
+const WORTH_COLLECTING = 2048;
 /** A thread that is too busy for timers collects as it writes. */
 const COLLECT_EVERY_RECORDS = 512;
 
@@ -43,8 +46,22 @@ let exitsSeen = 0;
 
 onAttach(() => open.forEach((recording) => recording.abandon()));
 
-/** The upkeep that follows each record that this thread writes. */
-export function afterRecord(): void {
+/** The open recording that this thread's last record went straight into, if it did not go through the log. */
+let direct: Recording | undefined;
+
+/** A call that only a recording of this thread wants goes straight into that, which is a quarter of its cost less. */
+function sinkFor(recordings: number): Sink {
+  if (direct?.bit === recordings) return direct.backlog;
+  direct = undefined;
+  for (const recording of open) if (recording.bit === recordings) direct = recording;
+  // What this thread has put in the log comes first.
+  direct?.collect();
+  return direct?.backlog ?? log;
+}
+
+/** Hands a finished call to the recordings with these bits. */
+export function record(kind: number, call: TimedCall, recordings: number, async: boolean, metadata?: string): void {
+  writeRecord(sinkFor(recordings), kind, call, recordings, async, metadata);
   if (++written === COLLECT_EVERY_RECORDS) {
     written = 0;
     for (const recording of open) recording.collect();
@@ -61,10 +78,12 @@ export function afterRecord(): void {
 
 class Recording implements ActivityRecording {
   readonly #listener: EventListener<Field>;
-  readonly #backlog: Backlog;
+  readonly backlog: Backlog;
+  readonly bit: number;
   readonly #hold: Hold;
   readonly #timer: NodeJS.Timeout;
   #abandoned = false;
+  #exitsSeen = threadExits();
 
   constructor(options: RecordingOptions, limit: number) {
     const wanted = switchesFor(options);
@@ -78,8 +97,9 @@ class Recording implements ActivityRecording {
       throw error;
     }
     const { domain, ops } = options;
-    this.#backlog = new Backlog({ bit: this.#hold.bit, since, domain, ops: ops && [...ops], limit });
-    this.#timer = setInterval(() => this.collect(), COLLECT_EVERY_MS).unref();
+    this.bit = this.#hold.bit;
+    this.backlog = new Backlog({ bit: this.bit, since, domain, ops: ops && [...ops], limit });
+    this.#timer = setInterval(() => this.#tick(), COLLECT_EVERY_MS).unref();
     open.add(this);
   }
 
@@ -88,14 +108,15 @@ class Recording implements ActivityRecording {
       throw new HeddleError('FAILED_PRECONDITION', 'This recording was started before attach(). Start another.');
     }
     this.collect();
-    return this.#backlog.take();
+    return this.backlog.take();
   }
 
   stop(): ActivityBatch {
     if (open.has(this)) {
       const until = nowNs();
       this.#close();
-      this.#backlog.add(this.#listener.stop(), until);
+      this.backlog.collect(this.#listener, until);
+      this.#listener[Symbol.dispose]();
     }
     return this.take();
   }
@@ -106,7 +127,7 @@ class Recording implements ActivityRecording {
   }
 
   collect(): void {
-    if (open.has(this)) this.#backlog.add(this.#listener.drain(), Infinity);
+    if (open.has(this)) this.backlog.collect(this.#listener, Infinity);
   }
 
   /** Its log and its clock stayed behind in the registry that this thread has left. */
@@ -115,8 +136,16 @@ class Recording implements ActivityRecording {
     this.#abandoned = true;
   }
 
+  /** A thread's name is lost when its slot is taken again, so its last rows do not wait. */
+  #tick(): void {
+    const exits = threadExits();
+    if (exits !== this.#exitsSeen || this.#listener.unread >= WORTH_COLLECTING) this.collect();
+    this.#exitsSeen = exits;
+  }
+
   #close(): void {
     open.delete(this);
+    direct = undefined;
     clearInterval(this.#timer);
     this.#hold.release();
   }

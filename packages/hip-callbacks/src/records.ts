@@ -38,13 +38,14 @@ export interface Activity {
 export const ATTRIBUTES = ['a0', 'a1', 'a2', 'a3'] as const;
 export const MAX_ATTRIBUTES = ATTRIBUTES.length;
 
-/** The fields that a TEXT row fills with text. */
-export const PAYLOAD = ['parentId', 'causeId', 'externalId', 'begin', 'end', 'label', 'detail', ...ATTRIBUTES] as const;
-export const FIELDS = ['kind', 'correlationId', 'flags', ...PAYLOAD] as const;
+/** The fields that a TEXT row fills with text. One without a value is NaN, and those that often have none come last. */
+export const PAYLOAD = ['begin', 'end', 'label', 'parentId', 'causeId', 'externalId', 'detail', ...ATTRIBUTES] as const;
+export const FIELDS = ['kind', 'flags', 'correlationId', ...PAYLOAD] as const;
 const UNITS_PER_ROW = PAYLOAD.length * UNITS_PER_NUMBER;
 
 export type Field = (typeof FIELDS)[number];
-export type Row = Record<Field, number>;
+/** Where each field lies in a row. The copy is quick to read, where `fromEntries` makes a hash table. */
+export const AT = { ...Object.fromEntries(FIELDS.map((field, i) => [field, i])) } as Readonly<Record<Field, number>>;
 
 /** No op's description is the empty string, whose id this is. */
 export const TEXT = 0;
@@ -57,8 +58,15 @@ export const HAS_METADATA = 1 << 18;
 export const log = eventLog('@heddle/hip-callbacks:1 activity', FIELDS, { listenersOnly: true });
 
 const NO_VALUES: readonly number[] = [];
+const row = new Float64Array(FIELDS.length);
+
+/** Where rows go. It returns false if it has no room. */
+export interface Sink {
+  writeFrom(row: Float64Array): boolean;
+}
 
 export function writeRecord(
+  sink: Sink,
   kind: number,
   call: TimedCall,
   recordings: number,
@@ -69,32 +77,29 @@ export function writeRecord(
   const detail = textCode(call.detail);
   if (label < 0 || detail < 0 || metadata !== undefined) {
     const text = `${label < 0 ? call.label : ''}${detail < 0 ? call.detail : ''}${metadata ?? ''}`;
-    if (!spellOut(call.correlationId, recordings, text)) return;
+    if (!spellOut(sink, call.correlationId, recordings, text)) return;
   }
   const values = call.attributes ?? NO_VALUES;
-  log.write(
-    kind,
-    call.correlationId,
-    recordings | (async ? ASYNC : 0) | (call.failed ? FAILED : 0) | (metadata === undefined ? 0 : HAS_METADATA),
-    call.parentId,
-    call.causeId,
-    call.externalId ?? NaN,
-    call.begin,
-    call.end,
-    label,
-    detail,
-    values.length > 0 ? values[0] : NaN,
-    values.length > 1 ? values[1] : NaN,
-    values.length > 2 ? values[2] : NaN,
-    values.length > 3 ? values[3] : NaN,
-  );
+  row[AT.kind] = kind;
+  row[AT.correlationId] = call.correlationId;
+  row[AT.flags] =
+    recordings | (async ? ASYNC : 0) | (call.failed ? FAILED : 0) | (metadata === undefined ? 0 : HAS_METADATA);
+  row[AT.begin] = call.begin;
+  row[AT.end] = call.end;
+  row[AT.label] = label;
+  row[AT.parentId] = call.parentId || NaN;
+  row[AT.causeId] = call.causeId || NaN;
+  row[AT.externalId] = call.externalId ?? NaN;
+  row[AT.detail] = detail;
+  for (let i = 0; i < MAX_ATTRIBUTES; i++) row[AT.a0 + i] = i < values.length ? values[i] : NaN;
+  sink.writeFrom(row);
 }
 
-function spellOut(correlationId: number, recordings: number, text: string): boolean {
+function spellOut(sink: Sink, correlationId: number, recordings: number, text: string): boolean {
+  row.set([TEXT, recordings, correlationId]);
   for (let at = 0; at < text.length; at += UNITS_PER_ROW) {
-    const row = [TEXT, correlationId, recordings];
-    for (let i = 0; i < PAYLOAD.length; i++) row.push(pack(text, at + i * UNITS_PER_NUMBER));
-    if (!log.write(...(row as Parameters<typeof log.write>))) return false;
+    PAYLOAD.forEach((field, i) => (row[AT[field]] = pack(text, at + i * UNITS_PER_NUMBER)));
+    if (!sink.writeFrom(row)) return false;
   }
   return true;
 }

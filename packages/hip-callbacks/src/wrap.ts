@@ -1,8 +1,10 @@
 import { isPromise } from 'node:util/types';
+import { nowNs } from '@heddle/per-thread';
 import { type CallInfo, Phase } from './call.js';
 import { stepInto, stepOut } from './correlation.js';
 import type { OpEntry } from './op.js';
-import { guarded, type MutableCall, newCall, OpenCall } from './open-call.js';
+import { failedToDescribe, type MutableCall, newCall, OpenCall } from './open-call.js';
+import { record } from './recording.js';
 import type { Installation } from './slot.js';
 
 export type Body = (this: unknown, ...args: unknown[]) => unknown;
@@ -13,6 +15,8 @@ type Pending = Pick<OpenCall, 'suspend' | 'end' | 'fail'>;
 export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined): Body {
   function traced(this: unknown, ...args: unknown[]): unknown {
     const info = describe && describeCall(entry, describe, this, args);
+    const recordings = info?.metadata ? 0 : entry.soleRecordings();
+    if (recordings !== 0) return runRecorded(entry, newCall(entry, info), recordings, body, this, args);
     const callback = entry.soleCallback();
     if (!callback) return runOpen(entry, info, body, this, args);
     // A callback alone needs no `OpenCall`, which would be half of the cost. This is inline so that `args` is forwarded.
@@ -59,6 +63,51 @@ function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknow
   return result;
 }
 
+/** Recordings alone need no `OpenCall` either. */
+function runRecorded(
+  entry: OpEntry,
+  call: MutableCall,
+  recordings: number,
+  body: Body,
+  self: unknown,
+  args: unknown[],
+): unknown {
+  const depth = stepInto(call.correlationId);
+  let result: unknown;
+  call.begin = nowNs();
+  try {
+    result = body.apply(self, args);
+  } catch (error) {
+    exitRecorded(entry, call, recordings, depth, true, false);
+    throw error;
+  }
+  if (isAwaited(result)) return endOnSettling(pendingRecord(entry, call, recordings, depth), result);
+  exitRecorded(entry, call, recordings, depth, false, false);
+  return result;
+}
+
+function exitRecorded(
+  entry: OpEntry,
+  call: MutableCall,
+  recordings: number,
+  depth: number,
+  failed: boolean,
+  async: boolean,
+): void {
+  call.end = nowNs();
+  call.failed = failed;
+  record(entry.kind, call, recordings, async);
+  stepOut(call.correlationId, depth);
+}
+
+function pendingRecord(entry: OpEntry, call: MutableCall, recordings: number, depth: number): Pending {
+  return {
+    suspend: () => stepOut(call.correlationId, depth),
+    end: () => exitRecorded(entry, call, recordings, depth, false, true),
+    fail: () => exitRecorded(entry, call, recordings, depth, true, true),
+  };
+}
+
 function exitCallback(call: MutableCall, callback: Installation, depth: number, failed: boolean, value: unknown): void {
   if (failed) call.error = value;
   else call.result = value;
@@ -77,13 +126,17 @@ function pendingCallback(call: MutableCall, callback: Installation, depth: numbe
   };
 }
 
-// These two are kept out of their callers, where their closures would make every call allocate a context.
+// Kept out of its caller, where its closure would make every call allocate a context.
 function runObserved(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
   return call.observe(args).startAround(() => run(call, body, self, args));
 }
 
 function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: unknown[]): CallInfo | undefined {
-  return guarded(entry, () => describe.apply(self, args));
+  try {
+    return describe.apply(self, args);
+  } catch (error) {
+    return failedToDescribe(entry, error);
+  }
 }
 
 /** Only a real promise is waited for: calling `then` on a lazy thenable, such as a query builder, would run it. */

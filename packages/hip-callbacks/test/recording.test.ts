@@ -259,3 +259,19 @@ describe('across threads', () => {
     expect(late.begin).toBeGreaterThan(early.end);
   });
 });
+
+test("a thread's records stay in order as a second recording comes and goes", () => {
+  const domain = freshDomain(['step']);
+  const step = domain.wrap(
+    'step',
+    (_label) => {},
+    (label) => ({ label }),
+  );
+  using whole = recordActivity({ domain: domain.name });
+  step('alone');
+  const part = recordActivity({ domain: domain.name });
+  step('shared');
+  expect(labels(part.stop())).toEqual(['shared']);
+  step('alone again');
+  expect(labels(whole.stop())).toEqual(['alone', 'shared', 'alone again']);
+});

@@ -3,6 +3,7 @@ import { HeddleError } from '@heddle/types';
 import { type AllocatorOptions, resolveOptions } from './allocator-options.js';
 import { Allocation, type Block } from './block.js';
 import { type AllocatorHistory, History } from './history.js';
+import { addHolder } from './holdings.js';
 import { FreeSegments, Segment, segmentsOf } from './segments.js';
 import type { Stat } from './stat.js';
 import { allocatorSummary } from './summary.js';
@@ -53,6 +54,7 @@ export class CachingAllocator<Chunk> implements Disposable {
     // If the stats have no room for this thread, that shows now and not halfway through an allocation.
     this.#count(stats.allocated, 0);
     this.#count(stats.reserved, 0);
+    addHolder(this, stats.allocated);
   }
 
   /** The bytes in this allocator's live blocks. */
@@ -68,7 +70,7 @@ export class CachingAllocator<Chunk> implements Disposable {
   /**
    * A block of at least `bytes` bytes. Even an empty request gets a block of its own, of the smallest size.
    *
-   * @param label Names the block in snapshots, history and errors.
+   * @param label Names the block in snapshots, history, profiles and errors.
    * @throws `RESOURCE_EXHAUSTED` if the limit or the source refuses, even after idle chunks have been released.
    */
   allocate(bytes: number, label?: string): Block<Chunk> {
@@ -83,7 +85,7 @@ export class CachingAllocator<Chunk> implements Disposable {
     const segment = this.#free.take(size) ?? this.#free.trim(this.#grow(size, bytes, label), size);
     const block = (segment.use = new Allocation(this, segment, this.#usage.blocks.added + 1, bytes, label));
     this.#usage.allocate(size, bytes);
-    this.#count(stats.allocated, size);
+    this.#count(stats.allocated, size, label);
     this.#history?.allocated(block, this.#usage.allocated.current);
     return block;
   }
@@ -174,13 +176,13 @@ export class CachingAllocator<Chunk> implements Disposable {
     const { size, use } = segment;
     this.#free.give(segment);
     this.#usage.free(size, use!.requested);
-    this.#count(this.#options.stats.allocated, -size);
+    this.#count(this.#options.stats.allocated, -size, use!.label);
     this.#history?.freed(use!);
   }
 
-  #count(stat: Stat, delta: number): void {
-    if (this.#options.releaseOnExit) stat.updateLocal(delta);
-    else stat.update(delta);
+  #count(stat: Stat, delta: number, label?: string): void {
+    if (this.#options.releaseOnExit) stat.updateLocal(delta, label);
+    else stat.update(delta, label);
   }
 
   /** Returns the one segment of a new chunk that has at least `size` bytes. */

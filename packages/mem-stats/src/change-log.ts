@@ -1,8 +1,29 @@
-import { eventLog } from '@heddle/per-thread';
+import { eventLog, intern, onAttach } from '@heddle/per-thread';
+import { HeddleError } from '@heddle/types';
 import { NAMESPACE } from './namespace.js';
 
-/** Every update to every stat, while anyone listens. */
-export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delta', 'current'], {
+/** Every update to every stat, while anyone listens. `label` is an interned string, which is empty for none. */
+export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delta', 'current', 'label'], {
   capacity: 65_536,
   listenersOnly: true,
 });
+
+/** Interned strings are never freed, and labels may be made from request ids, so each thread logs only this many. */
+const MOST_LABELS = 1024;
+
+const ids = new Map<string, number>();
+onAttach(() => ids.clear());
+
+export function labelId(label: string | undefined): number {
+  if (typeof label !== 'string') return 0;
+  let id = ids.get(label);
+  if (id !== undefined || ids.size >= MOST_LABELS) return id ?? 0;
+  try {
+    id = intern(label);
+  } catch (error) {
+    // Being listened to must not make an update fail.
+    if (!(error instanceof HeddleError)) throw error;
+  }
+  ids.set(label, id ?? 0);
+  return id ?? 0;
+}

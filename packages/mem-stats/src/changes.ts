@@ -1,6 +1,7 @@
-import { type EventBatch, nowNs, type ThreadInfo } from '@heddle/per-thread';
+import { type EventListener, internedString, nowNs, threadExits, type ThreadInfo, threads } from '@heddle/per-thread';
 import { keyOf, type StatKey } from './catalog.js';
 import { changeLog } from './change-log.js';
+import { type Holding, listHoldings } from './holdings.js';
 import { listStats } from './stat.js';
 
 /** A stat's value at a moment. */
@@ -13,6 +14,8 @@ export interface StatSample extends StatKey {
 /** One update, with the total that it gave. */
 export interface StatChange extends StatSample {
   readonly delta: number;
+  /** What the update said that the bytes are for. Past 1,024 different labels, a thread's new ones are left out. */
+  readonly label: string | undefined;
   /** The thread that made it. What is released for a dead thread appears under the one that noticed. */
   readonly thread: ThreadInfo;
 }
@@ -29,17 +32,23 @@ export interface ChangeBatch {
 export interface ChangeListener extends Disposable {
   /** The value of each stat in `listStats()` when it opened. */
   readonly initial: StatSample[];
+  /** What the allocators of the listening thread held when it opened. */
+  readonly holdings: Holding[];
+  /** How many changes wait for it. */
+  readonly unread: number;
   /** Takes the changes since the last call, which makes room for more. */
   drain(): ChangeBatch;
   /** Closes it and returns the last batch. After that, both methods return empty batches. */
   stop(): ChangeBatch;
 }
 
-function toBatch({ events, dropped }: EventBatch<'time' | 'stat' | 'delta' | 'current'>): ChangeBatch {
+function takeBatch(listener: EventListener<string>): ChangeBatch {
   const keys: StatKey[] = [];
-  const changes = events.map(({ thread, value: { time, stat, delta, current } }) => {
+  const changes: StatChange[] = [];
+  const dropped = listener.drainEach((values, at, thread) => {
+    const [time, stat, delta, current, label] = values.subarray(at);
     const { name, device } = (keys[stat] ??= keyOf(stat));
-    return { name, device, time, current, delta, thread };
+    changes.push({ name, device, time, current, delta, label: internedString(label) || undefined, thread });
   });
   return { changes: changes.sort((a, b) => a.time - b.time), dropped };
 }
@@ -54,14 +63,26 @@ function sampleAll(): StatSample[] {
 export function listenToChanges(): ChangeListener {
   sampleAll(); // Threads that died earlier are no part of this listener's changes.
   const listener = changeLog.listen();
-  const read = (method: 'drain' | 'stop'): ChangeBatch => {
-    sampleAll();
-    return toBatch(listener[method]());
+  let exitsSeen = threadExits();
+  const drain = (): ChangeBatch => {
+    const exits = threadExits();
+    if (exits !== exitsSeen) sampleAll();
+    exitsSeen = exits;
+    return takeBatch(listener);
+  };
+  const stop = (): ChangeBatch => {
+    using _ = listener;
+    threads(); // Listing them notices those that died without an exit event.
+    return drain();
   };
   return {
     initial: sampleAll(),
-    drain: () => read('drain'),
-    stop: () => read('stop'),
+    holdings: listHoldings(),
+    get unread() {
+      return listener.unread;
+    },
+    drain,
+    stop,
     [Symbol.dispose]: () => listener[Symbol.dispose](),
   };
 }

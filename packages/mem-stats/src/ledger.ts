@@ -24,7 +24,7 @@ import {
   threads,
   type ThreadValue,
 } from '@heddle/per-thread';
-import { changeLog } from './change-log.js';
+import { changeLog, labelId } from './change-log.js';
 
 const LINE = 8;
 
@@ -61,7 +61,7 @@ export class Ledger {
   }
 
   /** `local` says that the memory dies with this thread. */
-  add(delta: bigint, local: boolean): void {
+  add(delta: bigint, local: boolean, label?: string): void {
     this.#noticeExits();
     const words = this.#words;
     const row = this.#row || this.#claimRow();
@@ -79,7 +79,7 @@ export class Ledger {
       if (balance > words[row + OWN_PEAK]) words[row + OWN_PEAK] = balance;
       if (!ADD_IS_A_FENCE || total > words[PEAK]) this.#raisePeak(total);
     }
-    if (changeLog.listening) this.#log(delta, total);
+    if (changeLog.listening) this.#log(delta, total, label);
   }
 
   read(): { current: bigint; peak: bigint } {
@@ -120,8 +120,8 @@ export class Ledger {
     other.add(local, true);
   }
 
-  #log(delta: bigint, total: bigint): void {
-    if (delta !== 0n) changeLog.write(nowNs(), this.#id, Number(delta), Number(total));
+  #log(delta: bigint, total: bigint, label?: string): void {
+    if (delta !== 0n) changeLog.write(nowNs(), this.#id, Number(delta), Number(total), labelId(label));
   }
 
   #raisePeak(total: bigint): void {

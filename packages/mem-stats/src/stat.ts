@@ -11,10 +11,14 @@ export interface Stat extends StatKey {
   readonly current: number;
   /** The most that `current` has been since the start, or since `resetPeak()`. */
   readonly peak: number;
-  /** Adds a whole number of bytes, or subtracts if it is negative. The total is a signed 64-bit integer. */
-  update(delta: number | bigint): void;
+  /**
+   * Adds a whole number of bytes, or subtracts if it is negative. The total is a signed 64-bit integer.
+   *
+   * @param label Tells listeners, such as a profile, what the bytes are for.
+   */
+  update(delta: number | bigint, label?: string): void;
   /** Like `update`, for memory that dies with the calling thread: what is left of it is taken off when that exits. */
-  updateLocal(delta: number | bigint): void;
+  updateLocal(delta: number | bigint, label?: string): void;
   /** `current` and `peak` as bigints, which stay exact past 2^53. */
   exact(): { current: bigint; peak: bigint };
   /** Lowers the peak, and each thread's, to the current value. Returns the old peak. */
@@ -60,12 +64,12 @@ class SharedStat implements Stat {
     return Number(this.#ledger.read().peak);
   }
 
-  update(delta: number | bigint): void {
-    this.#ledger.add(this.#toInt64(delta), this.#releaseOnExit);
+  update(delta: number | bigint, label?: string): void {
+    this.#ledger.add(this.#toInt64(delta), this.#releaseOnExit, label);
   }
 
-  updateLocal(delta: number | bigint): void {
-    this.#ledger.add(this.#toInt64(delta), true);
+  updateLocal(delta: number | bigint, label?: string): void {
+    this.#ledger.add(this.#toInt64(delta), true, label);
   }
 
   exact(): { current: bigint; peak: bigint } {

@@ -1,4 +1,4 @@
-import { declareStat, deviceStat, listenToChanges } from '@heddle/mem-stats';
+import { CachingAllocator, declareStat, deviceStat, listenToChanges } from '@heddle/mem-stats';
 import { nowNs } from '@heddle/per-thread';
 import { expect, test } from 'vitest';
 import { spawn } from './fixtures/threads.js';
@@ -46,4 +46,25 @@ test('a full log counts its drops, and the stat stays right', () => {
   for (let i = 0; i < 70_000; i++) stat.update(1);
   const { changes, dropped } = listener.drain();
   expect([changes.length, dropped, stat.current]).toEqual([65_536, 4464, 70_000]);
+});
+
+test('a listener learns the labels of what was held already, and of each change', () => {
+  const stats = { allocated: deviceStat('Allocated', 9), reserved: deviceStat('Reserved', 9) };
+  using allocator = new CachingAllocator({ source: { allocate: () => ({}) }, stats });
+  const [first] = ['weights', 'weights', undefined].map((label) => allocator.allocate(100, label));
+  using listener = listenToChanges();
+  first.free();
+  stats.allocated.update(5, 'by hand');
+  expect(listener.holdings).toEqual([
+    { name: 'Allocated', device: 9, label: 'weights', blocks: 2, bytes: 256 },
+    { name: 'Allocated', device: 9, label: undefined, blocks: 1, bytes: 128 },
+  ]);
+  expect(listener.drain().changes.map(({ delta, label }) => [delta, label])).toEqual([
+    [-128, 'weights'],
+    [5, 'by hand'],
+  ]);
+
+  for (let i = 0; i < 2000; i++) stats.allocated.update(1, `request ${i}`);
+  const labels = listener.drain().changes.map(({ label }) => label);
+  expect([labels.length, labels[0], labels.at(-1)]).toEqual([2000, 'request 0', undefined]);
 });

@@ -25,8 +25,16 @@ export interface EventBatch<Field extends string> {
 
 /** A reader with its own place in the log. It hears all that is written, by any thread, while it is open. */
 export interface EventListener<Field extends string> extends Disposable {
+  /** How many events wait for it. Asking is far cheaper than a drain, so a timer can leave a few for later. */
+  readonly unread: number;
   /** Takes the events since the last call, which makes room for more. */
   drain(): EventBatch<Field>;
+  /**
+   * Like `drain()`, without making an object for each event, and returns the number dropped. An event's fields lie in
+   * order from `values[at]`, and only until `visit` returns. They must not be changed. It makes no system call,
+   * so a thread that died without an exit event may still be marked `alive`.
+   */
+  drainEach(visit: (values: Float64Array, at: number, thread: ThreadInfo) => void): number;
   /** Closes it and returns the last batch. After that, both methods return empty batches. */
   stop(): EventBatch<Field>;
 }
@@ -37,6 +45,8 @@ export interface EventLog<Fields extends readonly string[]> {
   readonly listening: boolean;
   /** Appends an event: a number for each field. Returns false if there was no room, and counts that as a drop. */
   write(...values: { -readonly [K in keyof Fields]: number }): boolean;
+  /** Like `write`, from an array that can be used again, so that nothing is allocated. */
+  writeFrom(values: Float64Array): boolean;
   /** Takes the events that no `drain()` in any thread has taken. It does not affect listeners. */
   drain(): EventBatch<Fields[number]>;
   /** Opens a listener; up to 15 may overlap. The slowest reader decides when a thread's queue is full. */
@@ -46,10 +56,20 @@ export interface EventLog<Fields extends readonly string[]> {
 const DEFAULT_CAPACITY = 65_536;
 const MAX_CAPACITY = 2 ** 26;
 
+/** Turns a reader of fields and threads into one of a ring's records, each of which starts with its thread's id. */
+function withThreads<T>(read: (values: Float64Array, at: number, thread: ThreadInfo) => T) {
+  let thread: ThreadInfo | undefined;
+  return (f64: Float64Array, index: number, slot: number): T => {
+    if (thread?.id !== f64[index] || thread.slot !== slot) thread = threadInfo(f64[index], slot);
+    return read(f64, index + 1, thread);
+  };
+}
+
 class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   readonly #what: string;
   readonly #fields: readonly string[];
   readonly #listenersOnly: boolean;
+  readonly #row: Float64Array;
   #rings: Rings;
   #own: OwnRing | undefined;
   /** The head at which the room that was last measured runs out. */
@@ -61,6 +81,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
     const open = (): Rings => new Rings(declaration, fields.length, capacity, !listenersOnly);
     this.#what = describe(declaration);
     this.#fields = [...fields];
+    this.#row = new Float64Array(fields.length);
     this.#listenersOnly = listenersOnly;
     this.#rings = open();
     onMove(() => {
@@ -78,6 +99,18 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   }
 
   write(...values: readonly number[]): boolean {
+    if (values.length !== this.#fields.length) this.#refuse(`${values.length} values`);
+    if (this.#listenersOnly && !this.listening) return true;
+    const row = this.#row;
+    for (let i = 0; i < values.length; i++) {
+      const value = values[i];
+      if (typeof value !== 'number') this.#refuse(`${inspect(value)} for "${this.#fields[i]}"`);
+      row[i] = value;
+    }
+    return this.writeFrom(row);
+  }
+
+  writeFrom(values: Float64Array): boolean {
     const count = values.length;
     if (count !== this.#fields.length) this.#refuse(`${count} values`);
     if (this.#listenersOnly && !this.listening) return true;
@@ -90,11 +123,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
     const position = head[0];
     const index = (position & this.#rings.mask) * (count + 1);
     records[index] = threadId;
-    for (let i = 0; i < count; i++) {
-      const value = values[i];
-      if (typeof value !== 'number') this.#refuse(`${inspect(value)} for "${this.#fields[i]}"`);
-      records[index + 1 + i] = value;
-    }
+    for (let i = 0; i < count; i++) records[index + 1 + i] = values[i];
     Atomics.store(head, 0, (position + 1) | 0);
     return true;
   }
@@ -115,23 +144,39 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
       if (open) rings.close(reader);
       open = false;
     };
-    const drain = (): EventBatch<Fields[number]> => {
-      if (!open) return { events: [], dropped: 0 };
+    /** Runs `take` unless the listener is closed, and gives the drops since the last time. */
+    const read = (take: () => void): number => {
+      if (!open) return 0;
       if (rings !== this.#rings) {
         close();
         throw new HeddleError('FAILED_PRECONDITION', 'This listener was opened before attach(). Open another.');
       }
-      const events = this.#take(reader);
+      take();
       const dropped = rings.drops() - reported;
       reported += dropped;
+      return dropped;
+    };
+    const drain = (): EventBatch<Fields[number]> => {
+      let events: EventBatch<Fields[number]>['events'] = [];
+      const dropped = read(() => (events = this.#take(reader)));
       return { events, dropped };
     };
+    const drainEach: EventListener<string>['drainEach'] = (visit) =>
+      read(() => rings.visit(reader, withThreads(visit)));
     const stop = (): EventBatch<Fields[number]> => {
       const batch = drain();
       close();
       return batch;
     };
-    return { drain, stop, [Symbol.dispose]: close };
+    return {
+      get unread() {
+        return open ? rings.unread(reader) : 0;
+      },
+      drain,
+      drainEach,
+      stop,
+      [Symbol.dispose]: close,
+    };
   }
 
   /** Returns this thread's ring if it has room, and otherwise counts a drop. */
@@ -159,14 +204,15 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   #take(reader: number): ThreadValue<Record<string, number>>[] {
     const fields = this.#fields;
     const template: Record<string, number> = Object.fromEntries(fields.map((field) => [field, NaN]));
-    let thread: ThreadInfo | undefined;
     reapUnseen();
-    return this.#rings.take(reader, (f64, index, slot) => {
-      if (thread?.id !== f64[index] || thread.slot !== slot) thread = threadInfo(f64[index], slot);
-      const value = { ...template };
-      for (let i = 0; i < fields.length; i++) value[fields[i]] = f64[index + 1 + i];
-      return { thread, value };
-    });
+    return this.#rings.take(
+      reader,
+      withThreads((values, at, thread) => {
+        const value = { ...template };
+        for (let i = 0; i < fields.length; i++) value[fields[i]] = values[at + i];
+        return { thread, value };
+      }),
+    );
   }
 
   #refuse(given: string): never {

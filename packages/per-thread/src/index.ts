@@ -8,6 +8,7 @@ export type { Layout, Struct } from './layout.js';
 export type { Limits } from './limits.js';
 export { type PerThread, perThread, type Recording } from './per-thread.js';
 export { isAttached, onAttach, type RegistryHandle, registryLimits } from './registry.js';
+export { type SeriesTotal, seriesTotals } from './series.js';
 export { intern, internedString } from './strings.js';
 export type { Labels } from './tally.js';
 export { currentThread, setThreadName, threadExits, type ThreadInfo, threads, type ThreadValue } from './threads.js';

@@ -137,6 +137,27 @@ export class Rings {
     return taken;
   }
 
+  /** Like `take`, for a listener: only its own thread moves its cursors, so no visit is in vain. */
+  visit(reader: number, visit: (f64: Float64Array, index: number, slot: number) => void): void {
+    const { i32, f64 } = this.#arena;
+    this.#forEachRing((ring, slot) => {
+      const cursor = ring + CURSORS + reader;
+      const to = Atomics.load(i32, ring);
+      for (let at = Atomics.load(i32, cursor); at !== to; at = (at + 1) | 0) {
+        visit(f64, (ring + RECORDS) / 2 + (at & this.mask) * this.#stride, slot);
+      }
+      Atomics.store(i32, cursor, to);
+    });
+  }
+
+  /** How many records a reader has yet to take, from all rings. */
+  unread(reader: number): number {
+    const { i32 } = this.#arena;
+    let count = 0;
+    this.#forEachRing((ring) => (count += (Atomics.load(i32, ring) - Atomics.load(i32, ring + CURSORS + reader)) | 0));
+    return count;
+  }
+
   countDrops(count: number): void {
     Atomics.add(this.#arena.i64, (this.#address + DROPS) / 2, BigInt(count));
   }

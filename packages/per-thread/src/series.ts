@@ -26,3 +26,21 @@ export function listSeries(): Series[] {
   }
   return [...known.keys()].sort().map((key) => known.get(key)!);
 }
+
+/** A counter or histogram with one set of labels, added up over all threads. */
+export interface SeriesTotal {
+  readonly name: string;
+  readonly labels: Readonly<Record<string, string>>;
+  /** A counter's total, or the sum of what a histogram has observed. */
+  readonly sum: number;
+  /** How many values a histogram has observed. Undefined for a counter. */
+  readonly count: number | undefined;
+}
+
+/** Reads every counter and histogram that any thread has made, for exporters. */
+export function seriesTotals(): SeriesTotal[] {
+  return listSeries().map(({ name, labels, bounds, tally }) => {
+    const [sum, ...counts] = tally.total();
+    return { name, labels, sum, count: bounds && counts.reduce((a, b) => a + b) };
+  });
+}

@@ -202,3 +202,24 @@ test('a thread killed at any instant blocks nobody and leaves no half-written ev
     expect(perThread('killed', { n: 'f64' }).startRecording().stop()).toEqual([]);
   }
 });
+
+test('a listener can count what waits, and read it in place', async () => {
+  const log = eventLog('in place', ['x', 'y'], { capacity: 2, listenersOnly: true });
+  using listener = log.listen();
+  const thread = spawn();
+  await thread.run(({ eventLog }) =>
+    eventLog('in place', ['x', 'y'], { capacity: 2, listenersOnly: true }).write(7, 8),
+  );
+  await thread.kill();
+  expect([1, 3, 5].map((x) => log.writeFrom(Float64Array.of(x, x + 1)))).toEqual([true, true, false]);
+  expect(listener.unread).toBe(3);
+  const seen = [];
+  expect(listener.drainEach((values, at, { id }) => seen.push([values[at], values[at + 1], id]))).toBe(1);
+  expect(seen.sort()).toEqual([
+    [1, 2, 0],
+    [3, 4, 0],
+    [7, 8, thread.id],
+  ]);
+  expect(listener.unread).toBe(0);
+  expect(() => log.writeFrom(new Float64Array(3))).toThrow(/given 3 values/);
+});

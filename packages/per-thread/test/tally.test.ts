@@ -1,4 +1,4 @@
-import { counter, histogram } from '@heddle/per-thread';
+import { counter, histogram, seriesTotals } from '@heddle/per-thread';
 import { expect, test } from 'vitest';
 import { spawn } from './fixtures/threads.js';
 
@@ -38,4 +38,17 @@ test('bounds must rise, and be the same everywhere', () => {
   for (const bounds of [[], [2, 1], [1, 1], [NaN], undefined]) expect(() => histogram('bad', bounds)).toThrow(/rising/);
   histogram('fixed', [1, 2]);
   expect(() => histogram('fixed', [1, 3])).toThrow(/\[1, 2\].*\[1, 3\]/);
+});
+
+test('an exporter reads series that only another thread has named', async () => {
+  const thread = spawn();
+  await thread.run(({ counter, histogram }) => {
+    counter('exported hits', { route: '/a' }).add(3);
+    for (const value of [1, 20]) histogram('exported sizes', [10]).observe(value);
+  });
+  await thread.kill();
+  expect(seriesTotals().filter(({ name }) => name.startsWith('exported'))).toEqual([
+    { name: 'exported hits', labels: { route: '/a' }, sum: 3, count: undefined },
+    { name: 'exported sizes', labels: {}, sum: 21, count: 2 },
+  ]);
 });

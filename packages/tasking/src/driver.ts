@@ -5,7 +5,7 @@ import type { Board } from './shared/board.js';
 import { type Body, MAX_TILES, type Shares } from './shared/shares.js';
 import { MAX_WORKERS } from './size.js';
 import type { Callable } from './task.js';
-import { taskingDomain } from './tracing.js';
+import { type Describe, describerOf, taskingDomain, tracePart } from './tracing.js';
 
 /** Loads that a driver spends on a helper before it sleeps: about 200 µs, more than the last piece of most runs. */
 const JOIN_SPINS = 20_000;
@@ -25,8 +25,22 @@ export interface Station {
 /** The seats of a run's helpers. They are needed only until the shares are open, so nested runs can reuse it. */
 const picked = new Int32Array(MAX_WORKERS + 1);
 
-/** Fixes a body's arguments. The common lengths are spelled out, because spreading costs more than a small piece. */
-export function applyBody(fn: Callable, bound: readonly unknown[], args: readonly unknown[]): Body {
+/** A body with its arguments fixed. */
+export interface AppliedBody {
+  readonly run: Body;
+  readonly describe: Describe;
+}
+
+export function applyBody(
+  fn: Callable,
+  { name, bound }: { name: string; bound: readonly unknown[] },
+  args: readonly unknown[],
+): AppliedBody {
+  return { run: withArguments(fn, bound, args), describe: describerOf(fn, name, [...bound, ...args]) };
+}
+
+/** The common lengths are spelled out, because spreading costs more than a small piece. */
+function withArguments(fn: Callable, bound: readonly unknown[], args: readonly unknown[]): Body {
   const [a, b, c] = args;
   if (bound.length > 0 || args.length > 3) return (begin, end) => fn(...bound, begin, end, ...args);
   if (args.length === 3) return (begin, end) => fn(begin, end, a, b, c);
@@ -54,13 +68,15 @@ export class Driver {
   readonly #name: string;
   readonly #shares: Shares;
   readonly #body: Body;
+  readonly #describe: Describe;
 
-  constructor(station: Station, id: number, name: string, shares: Shares, body: Body) {
+  constructor(station: Station, id: number, name: string, shares: Shares, body: AppliedBody) {
     this.#station = station;
     this.#id = id;
     this.#name = name;
     this.#shares = shares;
-    this.#body = body;
+    this.#body = body.run;
+    this.#describe = body.describe;
   }
 
   /** Visits `[0, count)` with at most `threads` threads. A run that succeeds and has no signal allocates nothing. */
@@ -72,11 +88,9 @@ export class Driver {
     const tile = grains > MAX_TILES ? grain * Math.ceil(grains / MAX_TILES) : grain;
     const helpers = board.pickHelpers(this.#id, seat, Math.min(threads, Math.ceil(count / tile)) - 1, picked);
     const { loop: outerLoop, participant: outerParticipant } = context;
-    const scope = taskingDomain.isTraced('loop')
-      ? taskingDomain.scope('loop', { label: this.#name, attributes: [count, helpers + 1] })
-      : undefined;
     context.loop = bodyContext;
     context.participant = 0;
+    const scope = taskingDomain.isTraced('loop') ? tracePart('loop', this.#describe, [count, helpers + 1]) : undefined;
     try {
       if (helpers === 0 && !signal) return void this.#body(0, count);
       shares.plan(count, tile, helpers + 1, signal !== undefined);

@@ -65,7 +65,7 @@ export class ParallelLoop implements Loop {
     } catch (cause) {
       throw uncloneable(`The arguments of the loop "${body.name}"`, cause);
     }
-    const driver = new Driver(host, id, body.name, shares, applyBody(fn, body.bound, args));
+    const driver = new Driver(host, id, body.name, shares, applyBody(fn, body, args));
     this.#host = host;
     this.#id = id;
     this.#name = body.name;

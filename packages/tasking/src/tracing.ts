@@ -1,4 +1,4 @@
-import { defineDomain } from '@heddle/hip-callbacks';
+import { defineDomain, type Scope } from '@heddle/hip-callbacks';
 import type { Callable } from './task.js';
 
 /**
@@ -8,6 +8,28 @@ import type { Callable } from './task.js';
 export const taskingDomain = defineDomain('tasking', ['submit', 'task', 'loop', 'help'], {
   attributes: { loop: ['count', 'threads'], help: ['participant'] },
 });
+
+/** Names one thread's part in a run of a loop, or leaves it unreported. */
+export type Describe = () => { readonly label: string; readonly detail?: string } | undefined;
+
+/** A body can name its runs with a `describe` property, which gets the loop's arguments. */
+export function describerOf(fn: Callable, label: string, args: readonly unknown[]): Describe {
+  const { describe } = fn as { describe?: (...args: unknown[]) => ReturnType<Describe> };
+  return () => {
+    try {
+      return typeof describe === 'function' ? describe(...args) : { label };
+    } catch {
+      // Being traced must not change a run's outcome.
+      return { label };
+    }
+  };
+}
+
+/** Opens the scope of a thread's part in a run, for an op that is traced. */
+export function tracePart(op: 'loop' | 'help', describe: Describe, attributes: readonly number[]): Scope | undefined {
+  const name = describe();
+  return name && taskingDomain.scope(op, { label: name.label, detail: name.detail, attributes });
+}
 
 /** Reports a submission. Returns its correlation id, or 0 if nobody is listening. */
 export function traceSubmit(label: string, args: readonly unknown[]): number {

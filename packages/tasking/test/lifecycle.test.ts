@@ -206,6 +206,13 @@ describe('reporting', () => {
     expect(find('help', 'together')).toMatchObject({ thread: { name: 'traced.0' }, attributes: { participant: 1 } });
   });
 
+  test('a body can name the parts of its runs, or leave them out', async () => {
+    const { pool, work } = await start(1);
+    const recording = recordActivity({ domain: 'tasking' });
+    pool.loopSync(work.described, [ints(), ints(400), 'blur']).runSync(10, { threads: 2 });
+    expect(recording.stop().records).toMatchObject([{ op: 'help', label: 'blur', detail: 'more' }]);
+  });
+
   test("background workers are left out of recordings, and lower their own priority and not the owner's", async () => {
     const before = getPriority();
     const { pool, work } = await start(1, { preset: 'background' });

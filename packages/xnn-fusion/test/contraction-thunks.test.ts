@@ -151,9 +151,11 @@ describe.each(availableTargets())('on %s', (target) => {
       });
     const bits = () => Buffer.concat([2, 3].map((i) => new Uint8Array(buffers[i].read().buffer)));
     const isHelped = (thunk) => {
-      const recording = recordActivity({ domain: 'xnn-fusion' });
+      const recording = recordActivity({ domain: 'tasking' });
       thunk.executeSync({ buffers, pool });
-      return recording.stop().records.some((record) => record.op === 'items' && record.thread.id !== threadId);
+      return recording
+        .stop()
+        .records.some(({ op, label, thread }) => op === 'help' && label.includes('f32[') && thread.id !== threadId);
     };
     using alone = make({ useThreadPool: false, threads: 4 });
     alone.executeSync({ buffers, pool });

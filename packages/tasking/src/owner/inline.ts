@@ -49,9 +49,8 @@ export class InlineWorker {
     const source = this.#owner.crew.loop(id);
     if (!source)
       throw new HeddleError('INVALID_ARGUMENT', "The loop's arguments could not be sent to the pool's owner.");
-    const { name, bound } = source.body;
-    const body = applyBody(await new TaskHandle(source.body).load(), bound, source.args);
-    const driver = new Driver(this.#owner, id, name, new Shares(source.shares), body);
+    const body = applyBody(await new TaskHandle(source.body).load(), source.body, source.args);
+    const driver = new Driver(this.#owner, id, source.body.name, new Shares(source.shares), body);
     const drive = (_id: number, count: number, grain: number, threads: number, stoppable: boolean) =>
       driver.run(count, grain, threads, stoppable ? signal : undefined);
     return drive as Callable;

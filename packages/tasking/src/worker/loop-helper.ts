@@ -2,25 +2,24 @@ import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context, currentTask } from '../context.js';
-import { applyBody, Driver, type Station } from '../driver.js';
+import { type AppliedBody, applyBody, Driver, type Station } from '../driver.js';
 import type { WorkerFigures } from '../figures.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
-import { type Body, Shares } from '../shared/shares.js';
+import { Shares } from '../shared/shares.js';
 import { SpinBudget } from '../shared/spin-budget.js';
 import { TaskHandle } from '../task.js';
-import { taskingDomain } from '../tracing.js';
+import { taskingDomain, tracePart } from '../tracing.js';
 
 /** How long a helper keeps watching its share after a run: longer than the serial steps between most runs. */
 const LINGER_MS = 0.3;
 
 interface KnownLoop {
   readonly id: number;
-  readonly name: string;
   readonly shares: Shares;
   readonly driver: Promise<Driver>;
   /** Set once the body's module is imported. Until then, invitations are left alone. */
-  body?: Body;
+  body?: AppliedBody;
 }
 
 /** A worker's part in the pool's parallel loops. */
@@ -46,14 +45,14 @@ export class LoopHelper {
 
   /** Learns a loop, and calls `onLoaded` when it can take part. */
   add(id: number, source: LoopSource, onLoaded: () => void): void {
-    const { name, bound } = source.body;
+    const { name } = source.body;
     const shares = new Shares(source.shares);
     const driver = new TaskHandle(source.body).load().then((fn) => {
-      loop.body = applyBody(fn, bound, source.args);
+      loop.body = applyBody(fn, source.body, source.args);
       onLoaded();
       return new Driver(this.#station, id, name, shares, loop.body);
     });
-    const loop: KnownLoop = { id, name, shares, driver };
+    const loop: KnownLoop = { id, shares, driver };
     driver.catch((error: Error) => process.emitWarning(`A worker cannot help with "${name}". ${error.message}`));
     this.#loops.set(id, loop);
   }
@@ -129,13 +128,11 @@ export class LoopHelper {
     if (this.#inside) this.#loop?.shares.cancel();
   }
 
-  #work({ name, shares, body }: Required<KnownLoop>, share: number): void {
-    const scope = taskingDomain.isTraced('help')
-      ? taskingDomain.scope('help', { label: name, attributes: [share] })
-      : undefined;
+  #work({ shares, body }: Required<KnownLoop>, share: number): void {
+    const scope = taskingDomain.isTraced('help') ? tracePart('help', body.describe, [share]) : undefined;
     this.#inside = true;
     try {
-      shares.work(share, body);
+      shares.work(share, body.run);
     } catch (error) {
       shares.fail(error);
       scope?.fail(error);

@@ -85,13 +85,15 @@ export function runItems(begin: number, end: number, memory: WebAssembly.Memory,
       'The pool is from an incompatible version of @heddle/tasking. Leave it out, or install one version.',
     );
   }
-  const scope =
-    thread > 0 && domain.isTraced('items')
-      ? domain.scope('items', { label: step.name, detail: step.origins })
-      : undefined;
   runPart(client, program, step, notice[FRAME], thread, begin, end);
-  scope?.end();
 }
+
+/** Names a helper's part after the step. The driver's part is the step's own `kernel` call. */
+runItems.describe = (memory: WebAssembly.Memory, notice: Uint32Array) => {
+  if (participantIndex() === 0) return undefined;
+  const { name, origins } = clientOf(memory).programAt(notice[PROGRAM]).steps[notice[STEP]];
+  return { label: name, detail: origins };
+};
 
 /** Each thread that drives keeps one loop for all the kernels of a heap. */
 const crews = new WeakMap<HeapClient, { pool: Pool; loop: Loop; notice: Uint32Array }>();
