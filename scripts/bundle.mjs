@@ -45,11 +45,16 @@ async function join(entries, options) {
  * The files for the `bundle` field of a package.json, which maps each name to a module in dist:
  * - `entries` are the package's exports, and share what they have in common.
  * - `workers` are loaded by other threads, and each stands alone.
+ * - `scripts` are for a browser. The entries get each one's whole text as a constant of that name.
  * - `embed` names a worker that `embedded.js` carries as text with all that it needs. That file is the main entry for
  *   users' bundlers, whose output has no worker file beside it.
  */
-export async function bundleFiles({ entries, workers = {}, embed }) {
-  const files = [...(await join(entries, { splitting: true })), ...(await join(workers))];
+export async function bundleFiles({ entries, workers = {}, scripts = {}, embed }) {
+  const texts = { EMBEDDED_WORKER: 'undefined' };
+  for (const [name, script] of Object.entries(scripts)) {
+    texts[name] = JSON.stringify((await join({ script }, { format: 'iife', platform: 'browser' }))[0].text);
+  }
+  const files = [...(await join(entries, { splitting: true, define: texts })), ...(await join(workers))];
   if (!embed) return files;
   const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });
   // A bundler that writes CommonJS warns of `import.meta`, even where it is never reached.

@@ -63,7 +63,7 @@ describe.each(packages.filter(({ exports }) => exports))('$name, installed alone
     for (const file of files) writeFileSync(path.join(project, file), source);
     const errors = typeErrors(project, [...files, 'example.mjs'], resolution);
     // Whoever imports this entry has installed its optional peer.
-    const absentPeer = /\/dist\/prometheus\/.* Cannot find module 'prom-client'/;
+    const absentPeer = /\/dist\/(prometheus|metrics)\/.* Cannot find module '(prom-client|@opentelemetry\/api)'/;
     expect(errors.filter((error) => !absentPeer.test(error))).toEqual([]);
   });
 });

@@ -39,7 +39,7 @@ async function printComparisons(comparisons: readonly Comparison[], options: Opt
     const [ours, theirs] = await alternate([pair.ours, pair.theirs], options);
     await pair.finish?.();
     const goal =
-      atMost === undefined ? '' : `${Number(atMost.toPrecision(2))}${ours / theirs > atMost ? ', missed' : ''}`;
+      atMost === undefined ? '' : `${Number(atMost.toPrecision(3))}${ours / theirs > atMost ? ', missed' : ''}`;
     print(name, showDuration(ours), beside, showDuration(theirs), showRatio(ours / theirs), goal);
   }
 }

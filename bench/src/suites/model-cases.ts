@@ -17,7 +17,9 @@ export interface ModelCase {
   readonly tolerance?: number;
 }
 
-const picture = (): TensorData[] => [{ dtype: 'f32', shape: [1, 3, 224, 224], data: randomFloats(3 * 224 * 224, 1) }];
+export const picture = (): TensorData[] => [
+  { dtype: 'f32', shape: [1, 3, 224, 224], data: randomFloats(3 * 224 * 224, 1) },
+];
 
 /** Token ids, an attention mask and token types. */
 const tokens =

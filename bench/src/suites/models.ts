@@ -8,6 +8,7 @@ import { chooseTargets, fmaPeak } from '../harness/machine.js';
 import { geometricMean } from '../harness/statistics.js';
 import type { Suite } from '../harness/suite.js';
 import { showMs, showRatio, showShare, showThreads, startTable } from '../harness/table.js';
+import { testData } from '../harness/test-data.js';
 import { alternate } from '../harness/timing.js';
 import type { Options } from '../options.js';
 import { type ModelCase, modelCases } from './model-cases.js';
@@ -99,11 +100,8 @@ export const models: Suite = {
   description: 'whole ONNX models through session.run(), beside onnxruntime',
   cases: modelCases.map(({ name }) => name),
   async run(names, options) {
-    const data = process.env.HEDDLE_TEST_DATA;
-    if (!data) {
-      console.log('\nSkipped: set HEDDLE_TEST_DATA to the folder that holds `models`.');
-      return true;
-    }
+    const data = testData();
+    if (!data) return true;
     const cases = modelCases.filter(({ name }) => names.includes(name));
     const columns = [];
     for (const target of chooseTargets(options.targets, ['native', 'wasm'])) {

@@ -5,8 +5,19 @@ import { kernels } from './kernels/suite.js';
 import { layer } from './layer.js';
 import { memory } from './memory.js';
 import { models } from './models.js';
+import { profiling } from './profiling.js';
 import { sessions } from './sessions/suite.js';
 import { tasking } from './tasking/suite.js';
 
 /** Every suite, in the order in which they run. */
-export const suites: readonly Suite[] = [counting, memory, callbacks, tasking, layer, kernels, models, sessions];
+export const suites: readonly Suite[] = [
+  counting,
+  memory,
+  callbacks,
+  tasking,
+  layer,
+  kernels,
+  models,
+  sessions,
+  profiling,
+];

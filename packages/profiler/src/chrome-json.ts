@@ -6,6 +6,7 @@
  *   C     a counter's value                        i     an instant
  */
 import type { Activity } from '@heddle/hip-callbacks';
+import { showStat } from './memory.js';
 import type { TraceData } from './trace.js';
 
 type JsonEvent = Record<string, unknown>;
@@ -116,8 +117,9 @@ function* slices(trace: TraceData): Generator<JsonEvent> {
 }
 
 function* counters(trace: TraceData): Generator<JsonEvent> {
-  for (const { name: stat, device, samples } of trace.memory) {
-    const name = `${stat} (${device === undefined ? 'host' : `device ${device}`})`;
+  for (const track of trace.memory) {
+    const { samples } = track;
+    const name = showStat(track);
     // Without a sample at the end, a viewer draws nothing after the last change.
     const last = { time: trace.end, bytes: samples[samples.length - 1].bytes };
     for (const { time, bytes } of [...samples, last]) {

@@ -1,3 +1,4 @@
+export type { LabelledMemory } from './holdings.js';
 export type { Level } from './levels.js';
 export type { MemorySample, MemoryTrack } from './memory.js';
 export { type Profile, type ProfileOptions, startProfile } from './profile.js';

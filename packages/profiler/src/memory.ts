@@ -1,4 +1,5 @@
-import { type ChangeBatch, listenToChanges, type StatKey, type StatSample } from '@heddle/mem-stats';
+import { type ChangeBatch, listenToChanges, type StatChange, type StatKey } from '@heddle/mem-stats';
+import { Holdings, type LabelledMemory } from './holdings.js';
 
 /** A stat's total, in bytes, from a moment on. */
 export interface MemorySample {
@@ -11,17 +12,52 @@ export interface MemorySample {
 export interface MemoryTrack extends StatKey {
   /** The most that it held during the profile, counting what it held at the start. */
   readonly peak: number;
+  /** When it first held that much. */
+  readonly peakTime: number;
+  /** What was alive then, largest first. */
+  readonly atPeak: readonly LabelledMemory[];
   /** Its value at the start of the profile, and then after each change, by time. */
   readonly samples: readonly MemorySample[];
 }
 
-interface GrowingTrack extends MemoryTrack {
-  peak: number;
+export const showStat = ({ name, device }: StatKey): string =>
+  `${name} (${device === undefined ? 'host' : `device ${device}`})`;
+
+class GrowingTrack {
   readonly samples: MemorySample[];
+  readonly holdings = new Holdings();
+  readonly #key: StatKey;
+  #peak: MemorySample;
+  /** Listed only once the total falls, so that a steady rise costs nothing. */
+  #atPeak: LabelledMemory[] | undefined;
+
+  constructor({ name, device }: StatKey, first: MemorySample) {
+    this.#key = { name, device };
+    this.#peak = first;
+    this.samples = [first];
+  }
+
+  apply({ time, current, delta, label }: StatChange): void {
+    if (current > this.#peak.bytes) {
+      this.#peak = { time, bytes: current };
+      this.#atPeak = undefined;
+    } else {
+      this.#atPeak ??= this.holdings.list(this.#peak.bytes);
+    }
+    this.holdings.add(label, delta, Math.sign(delta));
+  }
+
+  finish(): MemoryTrack {
+    const { time: peakTime, bytes: peak } = this.#peak;
+    const samples = this.samples.sort((a, b) => a.time - b.time);
+    return { ...this.#key, peak, peakTime, atPeak: this.#atPeak ?? this.holdings.list(peak), samples };
+  }
 }
 
-/** The log holds 65,536 changes for each thread, which is more than one can make in this time. */
-const COLLECT_EVERY_MS = 5;
+/** The log holds 65,536 changes for each thread, which is more than an allocator makes in this time. */
+const COLLECT_EVERY_MS = 10;
+/** Fewer changes wait, because collecting takes a core from the program. */
+const WORTH_COLLECTING = 2048;
 
 /** Follows every stat until it is stopped. */
 export class MemoryWatch implements Disposable {
@@ -36,7 +72,9 @@ export class MemoryWatch implements Disposable {
   constructor(begin: number, limit: number) {
     this.#begin = begin;
     this.#room = limit;
-    for (const stat of this.#listener.initial) if (stat.current !== 0) this.#trackOf(stat, stat.current);
+    const { initial, holdings } = this.#listener;
+    for (const stat of initial) if (stat.current !== 0) this.#trackOf(stat, stat.current);
+    for (const held of holdings) this.#trackOf(held, 0).holdings.add(held.label, held.bytes, held.blocks);
     this.#timer = setInterval(() => this.#collect(), COLLECT_EVERY_MS).unref();
   }
 
@@ -44,9 +82,7 @@ export class MemoryWatch implements Disposable {
     clearInterval(this.#timer);
     if (this.#failure) throw this.#failure.error;
     this.#keep(this.#listener.stop(), end);
-    const tracks = [...this.#tracks.values()];
-    for (const { samples } of tracks) samples.sort((a, b) => a.time - b.time);
-    return { tracks, dropped: this.#dropped };
+    return { tracks: Array.from(this.#tracks.values(), (track) => track.finish()), dropped: this.#dropped };
   }
 
   [Symbol.dispose](): void {
@@ -55,6 +91,7 @@ export class MemoryWatch implements Disposable {
   }
 
   #collect(): void {
+    if (this.#listener.unread < WORTH_COLLECTING) return;
     try {
       this.#keep(this.#listener.drain(), Infinity);
     } catch (error) {
@@ -70,19 +107,16 @@ export class MemoryWatch implements Disposable {
       // An update may take its time before the profile begins, and be logged after.
       if (change.time < this.#begin || change.time > until) continue;
       const track = this.#trackOf(change, change.current - change.delta);
-      track.peak = Math.max(track.peak, change.current);
+      track.apply(change);
       if (this.#room-- > 0) track.samples.push({ time: change.time, bytes: change.current });
       else this.#dropped++;
     }
   }
 
-  #trackOf({ name, device }: StatSample, initial: number): GrowingTrack {
-    const key = `${device} ${name}`;
+  #trackOf(stat: StatKey, initial: number): GrowingTrack {
+    const key = showStat(stat);
     let track = this.#tracks.get(key);
-    if (!track) {
-      track = { name, device, peak: initial, samples: [{ time: this.#begin, bytes: initial }] };
-      this.#tracks.set(key, track);
-    }
+    if (!track) this.#tracks.set(key, (track = new GrowingTrack(stat, { time: this.#begin, bytes: initial })));
     return track;
   }
 }

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { type Activity, defineDomain, type Metadata } from '@heddle/hip-callbacks';
+import { type Activity, type CallInfo, defineDomain, type Metadata } from '@heddle/hip-callbacks';
 import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { checkLevel, isWanted, type Level } from './levels.js';
@@ -23,11 +23,12 @@ export interface OpenSpan {
 const LEVEL_OPS = ['level-1', 'level-2', 'level-3'] as const;
 const spans = defineDomain('span', [...LEVEL_OPS, 'begin']);
 
+/** Each takes the span's description as an argument, which is cheaper than making it from the others. */
 const runAtLevel = LEVEL_OPS.map((op) =>
   spans.wrap(
     op,
-    (_name: string, body: () => unknown, _options: SpanOptions | undefined) => body(),
-    (label, _body, options) => ({ label, metadata: options?.metadata }),
+    (_info: CallInfo, body: () => unknown) => body(),
+    (info) => info,
   ),
 );
 
@@ -51,7 +52,7 @@ export function span<T>(name: string, body: () => T, options?: SpanOptions): T {
   if (typeof body !== 'function') {
     throw new HeddleError('INVALID_ARGUMENT', `The span "${name}" needs a function to run, not ${inspect(body)}.`);
   }
-  return isWanted(level) ? (runAtLevel[level - 1](name, body, options) as T) : body();
+  return isWanted(level) ? (runAtLevel[level - 1]({ label: name, metadata: options?.metadata }, body) as T) : body();
 }
 
 const UNWANTED: OpenSpan = Object.freeze({ id: 0, level: 1, begin: 0 });

@@ -25,12 +25,15 @@ export interface TotalsFilter {
   readonly op?: string;
 }
 
+export const groupKey = ({ domain, op, label }: Pick<Total, 'domain' | 'op' | 'label'>): string =>
+  JSON.stringify([domain, op, label]);
+
 /** Groups events, which must be in order of `begin`. The longest wall time comes first. */
 export function totalsOf(events: readonly Activity[], { domain, op }: TotalsFilter): Total[] {
   const groups = new Map<string, Activity[]>();
   for (const event of events) {
     if ((domain ?? event.domain) !== event.domain || (op ?? event.op) !== event.op) continue;
-    const key = JSON.stringify([event.domain, event.op, event.label]);
+    const key = groupKey(event);
     const group = groups.get(key);
     if (group) group.push(event);
     else groups.set(key, [event]);

@@ -1,6 +1,7 @@
 import type { Activity } from '@heddle/hip-callbacks';
 import { chromeJson } from './chrome-json.js';
 import type { MemoryTrack } from './memory.js';
+import { reportHtml } from './report/html.js';
 import { type Total, type TotalsFilter, totalsOf } from './totals.js';
 import { writeWhole } from './write-file.js';
 
@@ -22,10 +23,13 @@ export interface Trace {
 
   /** Writes Chrome trace JSON, for Perfetto. The file appears whole or not at all. */
   writeJson(file: string | URL): Promise<void>;
+
+  /** Writes a report that a browser opens with nothing else: timeline, memory and totals. It appears whole or not at all. */
+  writeHtml(file: string | URL, options?: { readonly title?: string }): Promise<void>;
 }
 
 /** The part of a trace that is plain data. */
-export type TraceData = Omit<Trace, 'totals' | 'writeJson'>;
+export type TraceData = Omit<Trace, 'totals' | 'writeJson' | 'writeHtml'>;
 
 /** Puts the events in order, in place, and gives the data its methods. */
 export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity[] }): Trace {
@@ -38,5 +42,6 @@ export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity
     ...data,
     totals: (filter = {}) => totalsOf(data.events, filter),
     writeJson: (file) => writeWhole(file, chromeJson(data)),
+    writeHtml: (file, options) => writeWhole(file, reportHtml(data, String(options?.title ?? 'Heddle profile'))),
   };
 }

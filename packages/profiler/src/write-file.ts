@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -28,14 +29,33 @@ export async function writeWhole(file: string | URL, pieces: Iterable<string>): 
     if (existing && !existing.isFile()) await writeFile(name, chunks(pieces));
     else await replace(existing ? await realpath(name) : name, chunks(pieces), existing?.mode);
   } catch (cause) {
-    const { code, message } = cause as NodeJS.ErrnoException;
-    const [kind, reason] = failures[code ?? ''] ?? ['UNAVAILABLE', message];
-    throw new HeddleError(kind, `Cannot write ${name}: ${reason}.`, { cause });
+    throw cannotWrite(name, cause);
   }
 }
 
+/** Like `writeWhole`, for a process that is ending, and a name that nothing else has. */
+export function writeNewSync(file: string, pieces: Iterable<string>): void {
+  const draft = draftFor(file);
+  try {
+    for (const chunk of chunks(pieces)) appendFileSync(draft, chunk);
+    renameSync(draft, file);
+  } catch (cause) {
+    rmSync(draft, { force: true });
+    throw cannotWrite(file, cause);
+  }
+}
+
+function cannotWrite(file: string, cause: unknown): HeddleError {
+  const { code, message } = cause as NodeJS.ErrnoException;
+  const [kind, reason] = failures[code ?? ''] ?? ['UNAVAILABLE', message];
+  return new HeddleError(kind, `Cannot write ${file}: ${reason}.`, { cause });
+}
+
+const draftFor = (file: string): string =>
+  path.join(path.dirname(file), `.heddle-${randomBytes(6).toString('hex')}.tmp`);
+
 async function replace(file: string, content: Iterable<string>, mode: number | undefined): Promise<void> {
-  const draft = path.join(path.dirname(file), `.heddle-${randomBytes(6).toString('hex')}.tmp`);
+  const draft = draftFor(file);
   const handle = await open(draft, 'wx', mode);
   try {
     try {

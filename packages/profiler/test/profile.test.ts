@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { deviceStat } from '@heddle/mem-stats';
+import { CachingAllocator, deviceStat } from '@heddle/mem-stats';
 import { nowNs } from '@heddle/per-thread';
 import { beginSpan, endSpan, span, startProfile } from '@heddle/profiler';
 import fc from 'fast-check';
@@ -52,7 +52,7 @@ describe('a profile', () => {
     const worker = startWorker('long');
     for (let burst = 0; burst < 5; burst++) {
       await worker.ask('burst', 30_000);
-      await setTimeout(10); // Timers fire in order, so the profile's shorter one has run by then.
+      await setTimeout(20); // Timers fire in order, so the profile's shorter one has run by then.
     }
     const trace = profile.stop();
     expect(trace.dropped).toEqual({ events: 0, memoryChanges: 0 });
@@ -103,6 +103,26 @@ describe('a profile', () => {
     const counter = (await written(trace))('C').filter(({ name }) => name === 'Allocated (device 7)');
     expect(counter.map(({ args }) => args.bytes)).toEqual([1000, 1500, 0, 0]);
   });
+});
+
+test('what was alive at the peak has its labels, also what was allocated before the profile', () => {
+  const stats = { allocated: deviceStat('Allocated', 3), reserved: deviceStat('Reserved', 3) };
+  using allocator = new CachingAllocator({ source: { allocate: () => ({}) }, stats });
+  const weights = allocator.allocate(1024, 'weights');
+  stats.allocated.update(7);
+  using profile = startProfile();
+  allocator.allocate(128, 'early').free();
+  const scratch = [256, 256].map((bytes) => allocator.allocate(bytes, 'scratch'));
+  const peaked = nowNs();
+  for (const block of [weights, ...scratch]) block.free();
+  allocator.allocate(512, 'late');
+  const { peak, peakTime, atPeak } = trackOf(profile.stop(), 3);
+  expect([peak, peakTime < peaked]).toEqual([1543, true]);
+  expect(atPeak).toEqual([
+    { label: 'weights', bytes: 1024, blocks: 1 },
+    { label: 'scratch', bytes: 512, blocks: 2 },
+    { label: undefined, bytes: 7, blocks: 0 },
+  ]);
 });
 
 describe('totals', () => {

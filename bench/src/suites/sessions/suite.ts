@@ -5,6 +5,7 @@ import { checkResult } from '../../harness/check.js';
 import { median } from '../../harness/statistics.js';
 import type { Suite } from '../../harness/suite.js';
 import { showRatio, showThreads, startTable } from '../../harness/table.js';
+import { testData } from '../../harness/test-data.js';
 import type { Trial } from './trial.js';
 
 const ENGINES = ['@heddle/onnx', 'onnxruntime-node'];
@@ -41,11 +42,8 @@ export const sessions: Suite = {
   description: `start-up, memory and changing shapes, each in a new process ("${MANY_SHAPES}" runs only by --only)`,
   cases: [...Object.keys(cases), MANY_SHAPES],
   async run(names, options) {
-    const data = process.env.HEDDLE_TEST_DATA;
-    if (!data) {
-      console.log('\nSkipped: set HEDDLE_TEST_DATA to the folder that holds `models`.');
-      return true;
-    }
+    const data = testData();
+    if (!data) return true;
     const [threads = 2] = options.threads;
     console.log();
     const print = startTable([showThreads(threads), 'Heddle', 'onnxruntime-node', 'Ours over theirs'], 44);

@@ -1,0 +1,51 @@
+// `node --import @heddle/profiler/register app.js` profiles a whole program, and writes the trace and the report when
+// it ends.
+import { mkdirSync } from 'node:fs';
+import path from 'node:path';
+import { isMainThread } from 'node:worker_threads';
+import { HeddleError } from '@heddle/types';
+import { chromeJson } from './chrome-json.js';
+import type { Level } from './levels.js';
+import { startProfile } from './profile.js';
+import { reportHtml } from './report/html.js';
+import { writeNewSync } from './write-file.js';
+
+const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+
+function configuredLevel(): Level {
+  const text = process.env.HEDDLE_PROFILE_LEVEL || '1';
+  if (/^[123]$/.test(text)) return Number(text) as Level;
+  throw new HeddleError('INVALID_ARGUMENT', `HEDDLE_PROFILE_LEVEL is "${text}". Set it to 1, 2 or 3.`);
+}
+
+function profileProcess(): void {
+  // Made now, so that a folder that cannot be had stops the program before its work and not after.
+  const folder = path.resolve(process.env.HEDDLE_PROFILE_DIR ?? '');
+  mkdirSync(folder, { recursive: true });
+  // Child processes inherit the flag, and a container gives every run the same process id.
+  const stem = path.join(folder, `heddle-${new Date().toISOString().replace(/\W|\d+Z/g, '')}-${process.pid}`);
+  const profile = startProfile({ level: configuredLevel() });
+
+  const finish = (): void => {
+    process.off('exit', finish);
+    for (const signal of SIGNALS) process.off(signal, onSignal);
+    try {
+      const trace = profile.stop();
+      writeNewSync(`${stem}.json`, chromeJson(trace));
+      writeNewSync(`${stem}.html`, reportHtml(trace, path.basename(process.argv[1] ?? 'node')));
+      console.error(`heddle: wrote ${stem}.json and ${stem}.html`);
+    } catch (error) {
+      console.error(`heddle: ${(error as Error).message}`);
+    }
+  };
+  const onSignal = (signal: NodeJS.Signals): void => {
+    finish();
+    // Listening took the signal's default action away. A program that listens too decides for itself.
+    if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
+  };
+  process.on('exit', finish);
+  for (const signal of SIGNALS) process.on(signal, onSignal);
+}
+
+// Workers inherit the flag too, and the main thread's profile hears them.
+if (isMainThread) profileProcess();

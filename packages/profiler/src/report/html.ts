@@ -1,0 +1,27 @@
+import type { TraceData } from '../trace.js';
+import { partsOf } from './parts.js';
+import { STYLE } from './style.js';
+
+/** `page/main.ts` with all that it imports. The build fills it in. */
+declare const PAGE_SCRIPT: string;
+
+const escapeText = (text: string): string => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+/** The text of the report, a part at a time. It loads nothing, and its policy forbids that too. */
+export function* reportHtml(trace: TraceData, title: string): Generator<string> {
+  yield `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<title>${escapeText(title)}</title>
+<style>${STYLE}</style>
+<h1>${escapeText(title)}</h1>
+<noscript>This report needs JavaScript.</noscript>
+`;
+  for (const part of partsOf(trace)) {
+    // Without a "<", no name can end the element.
+    yield `<script type="application/json">${JSON.stringify(part).replaceAll('<', '\\u003c')}</script>\n`;
+  }
+  yield `<script>${PAGE_SCRIPT}</script>\n</html>\n`;
+}
