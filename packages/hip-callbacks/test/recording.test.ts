@@ -261,9 +261,9 @@ describe('across threads', () => {
 });
 
 test("a thread's records stay in order as a second recording comes and goes", () => {
-  const domain = freshDomain(['step']);
+  const domain = freshDomain();
   const step = domain.wrap(
-    'step',
+    'run',
     (_label) => {},
     (label) => ({ label }),
   );
