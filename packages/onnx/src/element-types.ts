@@ -55,6 +55,12 @@ const byCode = new Map((Object.keys(elementTypes) as DataType[]).map((dtype) => 
 export const dtypeOf = (code: number): DataType =>
   byCode.get(code) ?? unimplemented(`the element type ${otherTypes[code] ?? `number ${code}`} is not supported.`);
 
+/** What a `Tensor` would call the type that a number stands for, whether or not it is supported. */
+export function typeNameOf(code: number): string {
+  const dtype = byCode.get(code);
+  return dtype ? elementTypes[dtype].name : (otherTypes[code] ?? `type ${code}`);
+}
+
 export const isFloat = (dtype: DataType): boolean => dtype.startsWith('f') || dtype === 'bf16';
 
 export const sizeOf = (shape: Shape): number => shape.reduce((size, length) => size * length, 1);

@@ -17,6 +17,12 @@ export interface LoadedModel {
   readonly weights: Weights;
 }
 
+export const readModel = async (source: string | Uint8Array): Promise<Uint8Array> =>
+  typeof source === 'string' ? readFile(source).catch((error) => Promise.reject(fileError(error))) : source;
+
+export const loadError = (source: string | Uint8Array, cause: unknown): Error =>
+  within(typeof source === 'string' ? `Cannot load the model ${source}` : 'Cannot load the model', cause);
+
 /** Reads a model from a path or from bytes. Every error names the model. */
 export async function loadModel(
   source: string | Uint8Array,
@@ -26,7 +32,7 @@ export async function loadModel(
   const files = new ExternalData(isPath ? path.dirname(path.resolve(source)) : undefined, externalData);
   const weights = new Weights();
   try {
-    const bytes = isPath ? await readFile(source).catch((error) => Promise.reject(fileError(error))) : source;
+    const bytes = await readModel(source);
     const graph = resolveGraph(parseModel(bytes), weights);
     await weights.load(files);
     // The first run usually follows at once, and begins with as long a stretch of work as parsing was.
@@ -34,6 +40,6 @@ export async function loadModel(
     return { graph, weights };
   } catch (error) {
     weights.dispose();
-    throw within(isPath ? `Cannot load the model ${source}` : 'Cannot load the model', error);
+    throw loadError(source, error);
   }
 }

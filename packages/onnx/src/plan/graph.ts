@@ -25,7 +25,9 @@ export interface Graph {
 
 /** Checks a model's graph, and declares its stored tensors in `weights`. */
 export function resolveGraph(model: Model, weights: Weights): Graph {
-  const [{ steps, captures }, stored] = resolveModel(model, weights);
+  const { body, stored, unsupported } = resolveModel(model, weights);
+  if (unsupported.length > 0) unimplemented(`it uses unsupported operators: ${unsupported.join(', ')}.`);
+  const { steps, captures } = body;
   const { graph } = model;
   if (graph.outputs.length === 0) invalid('it has no outputs.');
 
@@ -43,7 +45,7 @@ export function resolveGraph(model: Model, weights: Weights): Graph {
   return { inputs, outputs, initializers, steps };
 }
 
-function toPort({ name, kind, elementType, shape }: ValueInfoProto, role: string): Port {
+export function toPort({ name, kind, elementType, shape }: ValueInfoProto, role: string): Port {
   try {
     if (name === '' || kind === undefined) invalid('it needs a name and a type.');
     if (kind !== 'tensor') unimplemented(`it is of the kind ${kind}, and only tensors are supported.`);

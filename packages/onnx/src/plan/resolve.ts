@@ -31,6 +31,8 @@ import {
 /** Functions that call functions multiply, so a small file could stand for any number of nodes. */
 const MAX_EXPANDED_NODES = 2 ** 17;
 
+export const NO_SPARSE = 'sparse initializers are not supported. Save them as dense ones.';
+
 interface Scope {
   /** The unique name of each value that it defines. */
   readonly names: Map<string, string>;
@@ -74,7 +76,7 @@ class Resolver {
   }
 
   graph(graph: GraphProto, scope: Scope, depth: number): Body {
-    if (graph.hasSparseInitializers) unimplemented('sparse initializers are not supported. Save them as dense ones.');
+    if (graph.sparseInitializers.length > 0) unimplemented(NO_SPARSE);
     // Older files list their weights among the inputs too.
     const stored = new Set(graph.initializers.map(({ name }) => name));
     const fed = graph.inputs.filter(({ name }) => !stored.has(name));
@@ -197,14 +199,18 @@ class Resolver {
   }
 }
 
-/**
- * Resolves a model's graph. All that is unsupported, in nested graphs and functions too, is listed in one error.
- * @returns It, and the initializers of all its graphs by their unique names.
- */
-export function resolveModel(model: Model, weights: Weights): [Body, ReadonlyMap<string, TensorProto>] {
+interface Resolved {
+  /** It lacks the steps of what is unsupported. */
+  readonly body: Body;
+  /** The initializers of all the model's graphs, by their unique names. */
+  readonly stored: ReadonlyMap<string, TensorProto>;
+  /** Each unsupported operator, in nested graphs and functions too, with its opset and a node. */
+  readonly unsupported: readonly string[];
+}
+
+/** Resolves a model's graph. */
+export function resolveModel(model: Model, weights: Weights): Resolved {
   const resolver = new Resolver(model.functions, weights);
   const body = resolver.graph(model.graph, { names: new Map(), opsets: model.opsets, passed: new Map(), calls: [] }, 0);
-  const unsupported = [...resolver.unsupported.values()].sort();
-  if (unsupported.length > 0) unimplemented(`it uses unsupported operators: ${unsupported.join(', ')}.`);
-  return [body, resolver.stored];
+  return { body, stored: resolver.stored, unsupported: [...resolver.unsupported.values()].sort() };
 }

@@ -26,7 +26,8 @@ export interface FunctionProto {
 export interface GraphProto {
   nodes: NodeProto[];
   initializers: TensorProto[];
-  hasSparseInitializers: boolean;
+  /** Only their names. */
+  sparseInitializers: string[];
   inputs: ValueInfoProto[];
   outputs: ValueInfoProto[];
 }
@@ -132,15 +133,21 @@ function decodeGraph(bytes: Uint8Array, depth: number): GraphProto {
   if (depth > MAX_NESTING) {
     throw new HeddleError('RESOURCE_EXHAUSTED', `its graphs nest deeper than the limit of ${MAX_NESTING}.`);
   }
-  const graph: GraphProto = { nodes: [], initializers: [], hasSparseInitializers: false, inputs: [], outputs: [] };
+  const graph: GraphProto = { nodes: [], initializers: [], sparseInitializers: [], inputs: [], outputs: [] };
   Field.each(bytes, (number, field) => {
     if (number === 1) graph.nodes.push(decodeNode(field.bytes(), depth));
     else if (number === 5) graph.initializers.push(decodeTensor(field.bytes()));
     else if (number === 11) graph.inputs.push(decodeValueInfo(field.bytes()));
     else if (number === 12) graph.outputs.push(decodeValueInfo(field.bytes()));
-    else if (number === 15) graph.hasSparseInitializers = true;
+    else if (number === 15) graph.sparseInitializers.push(decodeSparseName(field.bytes()));
   });
   return graph;
+}
+
+function decodeSparseName(bytes: Uint8Array): string {
+  let name = '';
+  Field.each(bytes, (number, field) => number === 1 && (name = decodeTensor(field.bytes()).name));
+  return name;
 }
 
 function decodeNode(bytes: Uint8Array, depth: number): NodeProto {

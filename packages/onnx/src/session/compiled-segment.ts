@@ -1,5 +1,5 @@
 import type { TensorData } from '@heddle/types';
-import { fuse, type Fused, type FuseOptions, type Tensor, type Value } from '@heddle/xnn-fusion';
+import { type Explanation, fuse, type Fused, type FuseOptions, type Tensor, type Value } from '@heddle/xnn-fusion';
 import { TooLong } from '../operators/operator.js';
 import { lowerSegment } from '../plan/lower.js';
 import type { Flow } from '../plan/origins.js';
@@ -67,6 +67,16 @@ export class CompiledSegment implements Runner {
       if (!this.#provedLong) throw error;
     }
     this.#piecewise(values).runSync(values);
+  }
+
+  /** Compiles without running. A segment that has to run in pieces has no plan of its own. */
+  explain(values: Values): Explanation | undefined {
+    try {
+      return this.#isLong(values) ? undefined : this.#variant(values).explain(pick(values, this.#segment.inputs));
+    } catch (error) {
+      if (!this.#provedLong) throw error;
+      return undefined;
+    }
   }
 
   dispose(): void {

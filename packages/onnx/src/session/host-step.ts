@@ -15,20 +15,20 @@ const domain = defineDomain('onnx-operators', ['interpreted']);
 
 /** Runs a step in JavaScript: one that computes its results there, or one that runs graphs of its own. */
 export class HostRunner implements Runner {
+  readonly label: string;
   readonly #plan: HostStep;
-  readonly #label: string;
   readonly #bodies: readonly Runner[];
 
   constructor(plan: HostStep, compile: (flow: Flow) => Runner) {
     this.#plan = plan;
-    this.#label = describeStep(plan.step);
+    this.label = describeStep(plan.step);
     this.#bodies = plan.bodies.map(compile);
   }
 
   async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
     const checkSignal = (): void => {
       if (signal?.aborted)
-        throw new HeddleError('ABORTED', `The run was aborted in the ${this.#label}.`, { cause: signal.reason });
+        throw new HeddleError('ABORTED', `The run was aborted in the ${this.label}.`, { cause: signal.reason });
     };
     try {
       checkSignal();
@@ -44,7 +44,7 @@ export class HostRunner implements Runner {
       }
     } catch (error) {
       checkSignal();
-      throw within(this.#label, error);
+      throw within(this.label, error);
     }
   }
 
@@ -52,7 +52,7 @@ export class HostRunner implements Runner {
     try {
       for (const [body, scope] of this.#calls(values)) body.runSync(scope);
     } catch (error) {
-      throw within(this.#label, error);
+      throw within(this.label, error);
     }
   }
 
@@ -71,7 +71,7 @@ export class HostRunner implements Runner {
 
   #compute(inputs: readonly (TensorData | undefined)[]): TensorData[] {
     const { form, attributes, outputs } = this.#plan.step;
-    using _ = domain.scope('interpreted', { label: this.#label });
+    using _ = domain.scope('interpreted', { label: this.label });
     return [form.compute?.(inputs, attributes, outputs.length) ?? []].flat();
   }
 

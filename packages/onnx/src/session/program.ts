@@ -12,6 +12,12 @@ function detach(values: Values, names: readonly string[]): void {
   for (const name of names) values.set(name, copyOf(values.get(name) as TensorData));
 }
 
+/**
+ * Gives what is to run in the place of a stage.
+ * @param isLast Nothing in the whole model reads what the stage computes.
+ */
+export type Intercept = (stage: CompiledSegment | HostRunner, isLast: boolean) => Runner;
+
 /** Runs a graph. Each segment compiles when it first meets a set of shapes. */
 export class Program implements Runner {
   readonly #preludes: readonly Prelude[];
@@ -21,12 +27,14 @@ export class Program implements Runner {
   /** Those, and the feeds that are still needed after a first compiled segment has taken its own copies. */
   readonly #outlasting: readonly string[];
 
-  constructor(flow: Flow, options: FuseOptions) {
+  constructor(flow: Flow, options: FuseOptions, intercept: Intercept = (stage) => stage) {
     const { preludes, stages } = planSegments(flow);
-    const compile = (nested: Flow): Runner => new Program(nested, options);
-    const compiled = (segment: Segment): Runner => new CompiledSegment(segment, flow, options, compile);
-    this.#preludes = preludes.map((segment) => new Prelude(segment, compiled(segment)));
-    this.#stages = stages.map((stage) => ('step' in stage ? new HostRunner(stage, compile) : compiled(stage)));
+    const compile = (nested: Flow): Runner => new Program(nested, options, (stage) => intercept(stage, false));
+    const compiled = (segment: Segment): CompiledSegment => new CompiledSegment(segment, flow, options, compile);
+    this.#preludes = preludes.map((segment) => new Prelude(segment, intercept(compiled(segment), false)));
+    this.#stages = stages.map((stage, i) =>
+      intercept('step' in stage ? new HostRunner(stage, compile) : compiled(stage), i === stages.length - 1),
+    );
 
     const feeds = flow.inputs.map(({ name }) => name);
     const outputs = new Set(flow.outputs.map(({ name }) => name));

@@ -81,11 +81,12 @@ function port([name, { type, dims }]) {
 }
 
 /** Inputs and outputs are `{ type, dims? }` by name. */
-export function graph({ nodes = [], inputs = {}, outputs = {}, initializers = [] }) {
+export function graph({ nodes = [], inputs = {}, outputs = {}, initializers = [], sparse = [] }) {
   return message(
     ...repeated(1, nodes),
     [2, 'graph'],
     ...repeated(5, initializers),
+    ...sparse.map((values) => [15, message([1, values])]),
     ...repeated(11, Object.entries(inputs).map(port)),
     ...repeated(12, Object.entries(outputs).map(port)),
   );

@@ -1,0 +1,65 @@
+import type { KernelReport } from '@heddle/xnn-fusion';
+import { loadModel } from '../load/load.js';
+import { overrideDimensions, readCreateArguments } from '../session/arguments.js';
+import { HostRunner } from '../session/host-step.js';
+import type { InferenceSession } from '../session/inference-session.js';
+import { type Intercept, Program } from '../session/program.js';
+import { readFeeds } from '../session/tensors.js';
+
+/** A part of a run: a set of fused kernels that compile as one, or a node that runs in JavaScript between two. */
+export type Stage =
+  | {
+      readonly kind: 'compiled';
+      readonly kernels: readonly KernelReport[];
+      /** Packed weights, which are held from the first run on. */
+      readonly weightBytes: number;
+      /** Intermediate tensors, which are held while the stage runs. */
+      readonly scratchBytes: number;
+    }
+  | { readonly kind: 'interpreted'; readonly node: string };
+
+/** Adds each stage to `stages` when it is first reached, and runs it unless nothing depends on that. */
+const recordInto =
+  (stages: Stage[]): Intercept =>
+  (stage, isLast) => {
+    let isRecorded = false;
+    return {
+      runSync(values) {
+        if (!isRecorded && stage instanceof HostRunner) stages.push({ kind: 'interpreted', node: stage.label });
+        const plan = isRecorded || stage instanceof HostRunner ? undefined : stage.explain(values);
+        isRecorded = true;
+        if (plan) {
+          const { kernels, weightBytes, scratchBytes } = plan;
+          stages.push({ kind: 'compiled', kernels, weightBytes, scratchBytes });
+        }
+        if (!(plan && isLast)) stage.runSync(values);
+      },
+      run: (values, signal) => stage.run(values, signal),
+      dispose: () => stage.dispose(),
+    };
+  };
+
+/**
+ * Compiles a model for these feeds, and tells its stages in the order in which they begin. A model of one compiled
+ * stage is not run. Otherwise the earlier stages are, since their results decide what the later ones compile to.
+ */
+export async function explainModel(
+  model: string | Uint8Array,
+  feeds: InferenceSession.FeedsType,
+  options?: InferenceSession.SessionOptions,
+): Promise<Stage[]> {
+  const [source, checked] = readCreateArguments(model, [options]);
+  const { graph, weights } = await loadModel(source, checked.externalData);
+  const stages: Stage[] = [];
+  let program: Program | undefined;
+  try {
+    const inputs = graph.inputs.map((port) => overrideDimensions(port, checked));
+    const fuseOptions = { name: 'model', target: checked.target, threads: checked.intraOpNumThreads || undefined };
+    program = new Program(graph, fuseOptions, recordInto(stages));
+    program.runSync(readFeeds(feeds, inputs));
+    return stages;
+  } finally {
+    program?.dispose();
+    weights.dispose();
+  }
+}
