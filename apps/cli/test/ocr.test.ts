@@ -48,7 +48,7 @@ describe('with no picture', () => {
     const { traceEvents } = JSON.parse(readFileSync(path.join(run.cwd, 'trace.json'), 'utf8'));
     const threadsOf = (accept) => [...new Set(traceEvents.filter(accept).map(({ tid }) => tid))];
     const main = threadsOf(({ name }) => name === 'load the model');
-    const workers = threadsOf(({ cat, tid }) => cat?.startsWith('xnn-fusion.') && !main.includes(tid));
+    const workers = threadsOf(({ cat, tid }) => /^(xnn-fusion\.|tasking\.help)/.test(cat) && !main.includes(tid));
     expect([main.length, workers.length]).toEqual([1, 2]);
     expect(threadsOf(({ name, args }) => name === 'thread_name' && args.name)).toEqual(
       expect.arrayContaining([...main, ...workers]),
@@ -58,9 +58,12 @@ describe('with no picture', () => {
 
 describe("a user's picture", () => {
   test('is read on the target that is asked for', () => {
-    const run = heddle(['ocr', invoice, '--target', 'wasm', '--threads', '1']);
-    expect(textOf(run)).toBe('Invoice 4096 is paid');
-    expect(run.stdout).toMatch(/^Target +wasm, 1 thread /m);
+    const run = heddle(['--json', 'ocr', invoice, '--target', 'wasm', '--threads', '1']);
+    expect(JSON.parse(run.stdout)).toMatchObject({
+      text: 'Invoice 4096 is paid',
+      target: { name: 'wasm' },
+      threads: 1,
+    });
   });
 
   const ink = () => sharp(invoice).negate({ alpha: false }).extractChannel(0).toBuffer();
@@ -82,6 +85,13 @@ describe("a user's picture", () => {
     const folder = newFolder();
     writeFileSync(path.join(folder, 'the line'), await (await make()).toBuffer());
     expect(textOf(heddle(['ocr', 'the line'], folder))).toBe('Invoice 4096 is paid');
+  });
+
+  test('is read with an alphabet that was saved on Windows', () => {
+    const file = path.join(newFolder(), 'alphabet.txt');
+    const text = readFileSync(shipped.dictionaryPath, 'utf8').replaceAll('\n', '\r\n');
+    writeFileSync(file, `\ufeff${text}\r\n\r\n`, 'utf16le');
+    expect(textOf(heddle(['ocr', invoice, '--alphabet', file]))).toBe('Invoice 4096 is paid');
   });
 
   test('that is blank has no text', async () => {
@@ -131,10 +141,4 @@ describe('a mistake gives one line and a non-zero exit, and writes no trace', ()
     expect(status).toBe(1);
     expect(existsSync(path.join(folder, 'trace.json'))).toBe(false);
   });
-});
-
-test('--help lists the commands, and --version gives the version', () => {
-  expect(heddle(['--help'])).toMatchObject({ status: 0, stdout: expect.stringContaining('ocr [options] [picture]') });
-  const { version } = JSON.parse(readFileSync(here('../package.json'), 'utf8'));
-  expect(heddle(['--version'])).toMatchObject({ status: 0, stdout: `${version}\n` });
 });

@@ -1,11 +1,13 @@
 import type { Tensor } from '@heddle/onnx';
 import { HeddleError } from '@heddle/types';
-import { readInput } from '../files.js';
+import { readText } from '../files.js';
 
 /** What each of the recogniser's classes stands for: the blank, a character for each line of the file, and a space. */
 export async function readAlphabet(file: string): Promise<string[]> {
-  const text = new TextDecoder().decode(await readInput(file, 'alphabet'));
-  return ['', ...text.replace(/\r?\n$/, '').split(/\r?\n/), ' '];
+  const lines = (await readText(file, 'alphabet')).split('\n');
+  // A line of one space is that character. Any other spaces are slips.
+  const characters = lines.map((line) => (line === ' ' ? line : line.replace(/^[ \t]+|[ \t]+$/g, '')));
+  return ['', ...characters.filter(Boolean), ' '];
 }
 
 /** Greedy CTC decoding of [1, steps, classes]: the best class of each step, with repeats merged and blanks dropped. */

@@ -1,0 +1,71 @@
+import path from 'node:path';
+import { startProfile } from '@heddle/profiler';
+import { latencyOf } from '../bench/latency.js';
+import { kernelCosts, peakMemory, showKernelCosts, showPeakMemory, showStart, timed } from '../costs.js';
+import { tell } from '../errors.js';
+import { userPath } from '../files.js';
+import type { ModelFlags } from '../flags.js';
+import { writeFolder } from '../folder.js';
+import { modelFacts, modelJson, startModel, type StartedModel } from '../model.js';
+import { showMs } from '../print/figures.js';
+import { Progress } from '../print/progress.js';
+import type { Result } from '../print/result.js';
+import { facts, section } from '../print/table.js';
+
+export interface ProfileFlags extends ModelFlags {
+  output: string;
+  runs: number;
+  top: number;
+  warm?: boolean;
+}
+
+const [TRACE, REPORT] = ['trace.json', 'report.html'];
+
+async function timeRuns({ session, feeds }: StartedModel, runs: number): Promise<number[]> {
+  using progress = new Progress('Profiling');
+  const times: number[] = [];
+  while (times.length < runs) {
+    times.push((await timed('run', () => session.run(feeds.tensors)))[1]);
+    progress.update(times.length / runs);
+  }
+  return times;
+}
+
+export async function profile(model: string, flags: ProfileFlags): Promise<Result> {
+  using whole = flags.warm ? undefined : startProfile();
+  await using started = await startModel(model, flags, flags.seed ?? 0);
+  using warm = startProfile();
+  const runMs = latencyOf(await timeRuns(started, flags.runs)).p50;
+  const warmTrace = warm.stop();
+  const trace = whole?.stop() ?? warmTrace;
+  const memory = peakMemory();
+
+  const folder = userPath(flags.output);
+  await writeFolder(
+    folder,
+    [
+      [TRACE, (file) => trace.writeJson(file)],
+      [REPORT, (file) => trace.writeHtml(file, { title: path.basename(started.file) })],
+    ],
+    started.feeds.files,
+  );
+  if (trace.dropped.events > 0)
+    tell(`${trace.dropped.events} events did not fit, so the kernels' times are too low. Lower --runs.`);
+
+  const kernels = kernelCosts(warmTrace, flags.runs);
+  const files = { trace: path.join(folder, TRACE), report: path.join(folder, REPORT) };
+  return {
+    json: { ...modelJson(started), runs: flags.runs, runMs, peakMemory: memory, kernels, ...files },
+    lines: [
+      ...facts([
+        ...modelFacts(started),
+        ['Time', `${showMs(runMs)} a run, after ${showStart(started.loadMs, started.firstRunMs)}`],
+        ['Memory', showPeakMemory(memory)],
+      ]),
+      ...section('Slowest fused kernels', showKernelCosts(kernels.slice(0, flags.top))),
+      '',
+      `Wrote ${files.report}. Open it in a browser`,
+      `Wrote ${files.trace}. Open it at https://ui.perfetto.dev`,
+    ],
+  };
+}

@@ -1,0 +1,119 @@
+import { writeFile } from 'node:fs/promises';
+import path from 'node:path';
+import type { Tensor } from '@heddle/onnx';
+import { showStart } from '../costs.js';
+import { invalid, quote } from '../errors.js';
+import { userPath } from '../files.js';
+import type { ModelFlags } from '../flags.js';
+import { fileNames, writeFolder } from '../folder.js';
+import { readLabels } from '../labels.js';
+import { modelFacts, modelJson, startModel } from '../model.js';
+import { showNumber, showShape } from '../print/figures.js';
+import type { Result } from '../print/result.js';
+import { facts, section, table, wrapList } from '../print/table.js';
+import { type Values, valuesOf } from '../tensors/elements.js';
+import { encodeNpy } from '../tensors/npy.js';
+import { classCount, type RankedClass, summarise, type Summary, topClasses } from '../tensors/summary.js';
+
+export interface RunFlags extends ModelFlags {
+  output?: string;
+  top?: number;
+  labels?: string;
+}
+
+interface Output extends Summary {
+  readonly name: string;
+  readonly type: string;
+  readonly shape: readonly number[];
+  readonly top: RankedClass[][] | undefined;
+  readonly file: string | undefined;
+  readonly data: Values;
+}
+
+const DEFAULT_TOP = 5;
+const VALUES_SHOWN = 8;
+
+function checkRanking(
+  outputs: readonly [string, Tensor][],
+  labels: readonly string[] | undefined,
+  flags: RunFlags,
+): void {
+  const counts = outputs.flatMap(([, tensor]) => classCount(tensor) ?? []);
+  const shapes = outputs.map(([name, { type, dims }]) => `${quote(name)} is ${type} ${showShape(dims)}`).join(', ');
+  if (labels && !counts.includes(labels.length))
+    invalid(`${flags.labels} has ${labels.length} labels, and no output scores that many classes: ${shapes}.`);
+  if (flags.top && counts.length === 0) invalid(`--top needs an output with a row of scores, and ${shapes}.`);
+}
+
+/** Unless classes are asked for, only a single row that is too long to print whole is ranked. */
+function rank(tensor: Tensor, labels: readonly string[] | undefined, top: number | undefined): Output['top'] {
+  const classes = classCount(tensor);
+  if (classes === undefined) return undefined;
+  const isWanted = labels
+    ? labels.length === classes
+    : top !== undefined || (classes === tensor.size && classes > VALUES_SHOWN);
+  return isWanted ? topClasses(tensor, classes, top ?? DEFAULT_TOP, labels) : undefined;
+}
+
+function showClasses(rows: readonly RankedClass[][]): string[] {
+  const from = rows.length > 1 ? 0 : 1;
+  const cells = rows.flatMap((ranked, row) =>
+    ranked.map(({ index, score, label = '' }) => [String(row), String(index), showNumber(score), label]),
+  );
+  const heading = ['row', 'class', 'score', cells.some((row) => row[3]) ? 'label' : ''];
+  return table(
+    [heading, ...cells].map((row) => row.slice(from)),
+    3 - from,
+  );
+}
+
+function showOutput({ name, type, shape, min, max, mean, nanCount, top, file, data }: Output): string[] {
+  const figures = Object.entries({ min, max, mean }).flatMap(([what, value]) =>
+    value === undefined ? [] : `${what} ${showNumber(value)}`,
+  );
+  if (nanCount > 0) figures.push(`${nanCount} NaN`);
+  const first = Array.from({ length: Math.min(data.length, VALUES_SHOWN) }, (_, i) => showNumber(data[i]));
+  return section(`${name}: ${type} ${showShape(shape)}`, [
+    ...(data.length > VALUES_SHOWN || top ? wrapList(figures) : []),
+    ...(top ? showClasses(top) : wrapList(data.length > VALUES_SHOWN ? [...first, '…'] : first)),
+    ...(file ? [`  Wrote ${file}`] : []),
+  ]);
+}
+
+export async function run(model: string, flags: RunFlags): Promise<Result> {
+  const labels = flags.labels === undefined ? undefined : await readLabels(userPath(flags.labels));
+  await using started = await startModel(model, flags, flags.seed);
+  const tensors = [...new Set(started.session.outputNames)].map((name): [string, Tensor] => [
+    name,
+    started.outputs[name],
+  ]);
+  checkRanking(tensors, labels, flags);
+
+  const folder = flags.output === undefined ? undefined : userPath(flags.output);
+  const names = fileNames(
+    tensors.map(([name]) => name),
+    '.npy',
+  );
+  if (folder) {
+    const files = tensors.map(
+      ([, tensor], i) => [names[i], (file: string) => writeFile(file, encodeNpy(tensor))] as const,
+    );
+    await writeFolder(folder, files, started.feeds.files);
+  }
+
+  const outputs = tensors.map(([name, tensor], i): Output => {
+    const data = valuesOf(tensor);
+    const [top, file] = [rank(tensor, labels, flags.top), folder && path.join(folder, names[i])];
+    return { name, type: tensor.type, shape: tensor.dims, ...summarise(data), top, file, data };
+  });
+  return {
+    json: {
+      ...modelJson(started),
+      outputs: outputs.map((output) => (folder ? { ...output, data: undefined } : output)),
+    },
+    lines: [
+      ...facts([...modelFacts(started), ['Time', showStart(started.loadMs, started.firstRunMs)]]),
+      ...outputs.flatMap(showOutput),
+    ],
+  };
+}

@@ -1,0 +1,103 @@
+// Element types, and conversion between them.
+import { Tensor } from '@heddle/onnx';
+import type { DataArray } from '@heddle/types';
+import { invalid } from '../errors.js';
+import { fromHalf, toHalf } from './half.js';
+
+interface ElementType {
+  readonly array: { new (length: number): DataArray; readonly BYTES_PER_ELEMENT: number };
+  /** NumPy's letter for it. */
+  readonly kind: 'b' | 'i' | 'u' | 'f';
+}
+
+export const elementTypes = {
+  bool: { array: Uint8Array, kind: 'b' },
+  int8: { array: Int8Array, kind: 'i' },
+  int16: { array: Int16Array, kind: 'i' },
+  int32: { array: Int32Array, kind: 'i' },
+  int64: { array: BigInt64Array, kind: 'i' },
+  uint8: { array: Uint8Array, kind: 'u' },
+  uint16: { array: Uint16Array, kind: 'u' },
+  uint32: { array: Uint32Array, kind: 'u' },
+  uint64: { array: BigUint64Array, kind: 'u' },
+  float16: { array: Uint16Array, kind: 'f' },
+  float32: { array: Float32Array, kind: 'f' },
+  float64: { array: Float64Array, kind: 'f' },
+} satisfies Record<string, ElementType>;
+
+export type TypeName = keyof typeof elementTypes;
+
+export type Values = ArrayLike<number | bigint>;
+
+/** Numbers in row-major order, before they have the type that a model wants. */
+export interface Numbers {
+  readonly values: Values;
+  readonly dims: readonly number[];
+}
+
+/** What one tensor can hold. */
+const MOST_BYTES = 2 ** 31 - 1;
+
+export const sizeOf = (dims: readonly number[]): number => dims.reduce((size, length) => size * length, 1);
+
+export const isFloat = (type: string): boolean => type.startsWith('float');
+
+export function bytesOf(data: Tensor['data'] | DataArray): Buffer {
+  const { buffer, byteOffset, byteLength } = data as DataArray;
+  return Buffer.from(buffer, byteOffset, byteLength);
+}
+
+export function checkSize(type: TypeName, dims: readonly number[]): number {
+  if (sizeOf(dims) * elementTypes[type].array.BYTES_PER_ELEMENT <= MOST_BYTES) return sizeOf(dims);
+  return invalid(`${type} [${dims.join(', ')}] is past the limit of 2 GiB for one tensor. Use smaller sizes.`);
+}
+
+export const makeTensor = (type: TypeName, data: DataArray, dims: readonly number[]): Tensor =>
+  new Tensor(type as 'float32', data as Float32Array, dims);
+
+/** A tensor's elements as numbers, which float16's bits are not. */
+export function valuesOf({ type, data }: Tensor): Values {
+  if (type !== 'float16') return data as DataArray;
+  const { buffer, byteOffset, length } = data as DataArray;
+  return Float32Array.from(new Uint16Array(buffer, byteOffset, length), fromHalf);
+}
+
+/** The least and greatest value of an integer or boolean type. */
+export function limitsOf(type: TypeName): [bigint, bigint] {
+  const { kind, array } = elementTypes[type];
+  const count = kind === 'b' ? 2n : 1n << BigInt(8 * array.BYTES_PER_ELEMENT);
+  return kind === 'i' ? [-count / 2n, count / 2n - 1n] : [0n, count - 1n];
+}
+
+/**
+ * Stores numbers as a type. Floats are rounded to a narrower float; any other loss is an error.
+ * @param areIntegers They must then stay exact in a float too.
+ */
+export function toTensor({ values, dims }: Numbers, type: TypeName, areIntegers = false): Tensor {
+  const data = new elementTypes[type].array(checkSize(type, dims));
+  const lose = (i: number): never =>
+    invalid(`element ${i} is ${values[i]}, which ${type} cannot hold. Save the values as ${type}.`);
+  if (isFloat(type)) {
+    for (let i = 0; i < data.length; i++) {
+      const value = Number(values[i]);
+      data[i] = type === 'float16' ? toHalf(value) : value;
+      const kept = type === 'float16' ? fromHalf(Number(data[i])) : Number(data[i]);
+      if (Number.isFinite(value) && !Number.isFinite(kept)) lose(i);
+      if (areIntegers && (kept < values[i] || kept > values[i])) lose(i);
+    }
+  } else {
+    const [least, most] = limitsOf(type);
+    const store = data.BYTES_PER_ELEMENT === 8 ? BigInt : Number;
+    for (let i = 0; i < data.length; i++) {
+      const value = values[i];
+      if ((typeof value === 'number' && !Number.isInteger(value)) || value < least || value > most) lose(i);
+      data[i] = store(value);
+    }
+  }
+  return makeTensor(type, data, dims);
+}
+
+export const convert = (tensor: Tensor, type: TypeName): Tensor =>
+  tensor.type === type
+    ? tensor
+    : toTensor({ values: valuesOf(tensor), dims: tensor.dims }, type, !isFloat(tensor.type));
