@@ -15,8 +15,8 @@ export default {
   workspaces: {
     '.': {
       entry: ['scripts/*.mjs', 'bin/*.js'],
-      // The siblings are bundled for an install from git. The other is named only for its schema.
-      ignoreDependencies: [/^@heddle\//, '@changesets/config'],
+      // The siblings are bundled for an install from git. The others are named only in settings.
+      ignoreDependencies: [/^@heddle\//, '@changesets/config', 'typedoc-plugin-markdown'],
     },
     ...library('hip-callbacks', { entry: ['src/tracing-*.ts'] }),
     ...library('mem-stats'),
@@ -30,6 +30,7 @@ export default {
     ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts'] }),
     'apps/cli': { entry: ['src/index.ts', ...tests] },
     bench: { entry: ['src/main.ts', 'src/engines/*.ts', ...tests] },
+    examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: { ignore: ['test/clients/*.js'], entry: [...tests, 'test/versions/*.js'], ignoreDependencies: [/^@heddle\//] },
   },

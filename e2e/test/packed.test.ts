@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, lstatSync, readdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { printedScores, readmeOf, writeExample, writeMnist } from './support/pack-examples.js';
+import { printedScores, writeExample, writeMnist } from './support/pack-examples.js';
 import { typeErrors } from './support/pack-types.js';
 import { packages } from './support/pack-workspaces.js';
 import { install, run } from './support/pack.js';
@@ -68,10 +68,9 @@ describe.each(packages.filter(({ exports }) => exports))('$name, installed alone
   });
 });
 
-test("@heddle/cli, installed alone, runs its README's first command", async () => {
+test('@heddle/cli, installed alone, reads its sample picture', async () => {
   const project = await install('@heddle/cli');
-  const [command, ...args] = /^```sh\n([^#\n]+)/m.exec(readmeOf(project, '@heddle/cli'))[1].trim().split(' ');
-  const { stdout } = await node(project, [path.join('node_modules/.bin', command), ...args]);
+  const { stdout } = await node(project, ['node_modules/.bin/heddle', 'ocr']);
   expect(stdout).toMatch(/^Text +\S/m);
   expect(existsSync(path.join(project, 'trace.json'))).toBe(true);
 });

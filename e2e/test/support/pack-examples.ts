@@ -4,7 +4,7 @@ import path from 'node:path';
 import { Tensor } from '@heddle/onnx';
 import { model, node, stored } from '../../../packages/onnx/test/support/writer.js';
 
-export const readmeOf = (project, name) => readFileSync(path.join(project, 'node_modules', name, 'README.md'), 'utf8');
+const readmeOf = (project, name) => readFileSync(path.join(project, 'node_modules', name, 'README.md'), 'utf8');
 
 function asCommonJs(source) {
   const body = source
