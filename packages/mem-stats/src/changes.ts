@@ -1,8 +1,8 @@
 import { type EventListener, internedString, nowNs, threadExits, type ThreadInfo, threads } from '@heddle/per-thread';
-import { keyOf, type StatKey } from './catalog.js';
-import { changeLog } from './change-log.js';
-import { type Holding, listHoldings } from './holdings.js';
-import { listStats } from './stat.js';
+import { type Holding, listHoldings } from './allocator/holdings.js';
+import { keyOf, type StatKey } from './stats/catalog.js';
+import { changeLog } from './stats/change-log.js';
+import { listStats } from './stats/stat.js';
 
 /** A stat's value at a moment. */
 export interface StatSample extends StatKey {

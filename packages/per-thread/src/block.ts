@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { roundUp } from './arena.js';
-import { type Declaration, handleFor, locate, quoteName } from './directory.js';
-import { onMove } from './registry.js';
+import { roundUp } from './registry/arena.js';
+import { type Declaration, handleFor, locate, quoteName } from './registry/directory.js';
+import { onMove } from './registry/registry.js';
 
 /**
  * Views of the same process-wide bytes, for plain reads and for `Atomics`. `attach()` replaces the views, so read them

@@ -1,4 +1,4 @@
-import { arena } from './registry.js';
+import { arena } from './registry/registry.js';
 
 // Taken now, so that a test runner's fake timers do not put one thread on another clock.
 const { hrtime } = process;

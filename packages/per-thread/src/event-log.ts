@@ -1,11 +1,11 @@
 import { inspect } from 'node:util';
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { type Declaration, describe, handleFor, quoteName } from './directory.js';
-import { isExhausted } from './limits.js';
-import { onMove } from './registry.js';
-import { DRAIN, type OwnRing, Rings } from './rings.js';
-import { reapUnseen, threadExits, threadInfo, type ThreadInfo, type ThreadValue } from './threads.js';
+import { type Declaration, describe, handleFor, quoteName } from './registry/directory.js';
+import { isExhausted } from './registry/limits.js';
+import { onMove } from './registry/registry.js';
+import { DRAIN, type OwnRing, Rings } from './storage/rings.js';
+import { reapUnseen, threadExits, threadInfo, type ThreadInfo, type ThreadValue } from './threads/threads.js';
 
 /** Settings of an event log. They are part of its layout, so every thread must give the same. */
 export interface EventLogOptions {

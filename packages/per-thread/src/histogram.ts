@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { type Declaration, handleFor } from './directory.js';
-import { type Labels, seriesName, Tally } from './tally.js';
-import type { ThreadValue } from './threads.js';
+import { type Declaration, handleFor } from './registry/directory.js';
+import { type Labels, seriesName, Tally } from './storage/tally.js';
+import type { ThreadValue } from './threads/threads.js';
 
 /** What a histogram has seen. */
 export interface HistogramValue {

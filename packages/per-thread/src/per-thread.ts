@@ -1,9 +1,9 @@
 import { HeddleError } from '@heddle/types';
-import { type Declaration, handleFor, quoteName } from './directory.js';
-import { Instances } from './instances.js';
-import { type Layout, type Struct, StructType } from './layout.js';
-import { onMove } from './registry.js';
-import type { ThreadValue } from './threads.js';
+import { type Declaration, handleFor, quoteName } from './registry/directory.js';
+import { onMove } from './registry/registry.js';
+import { Instances } from './storage/instances.js';
+import { type Layout, type Struct, StructType } from './storage/layout.js';
+import type { ThreadValue } from './threads/threads.js';
 
 /** Keeps the instances of threads that exit while it is open. Recordings may overlap. */
 export interface Recording<T> extends Disposable {

@@ -1,6 +1,6 @@
-import { declarations } from './directory.js';
-import { perArena } from './registry.js';
-import { parseSeriesName, Tally } from './tally.js';
+import { declarations } from './registry/directory.js';
+import { perArena } from './registry/registry.js';
+import { parseSeriesName, Tally } from './storage/tally.js';
 
 /** One counter or histogram, with one set of labels. */
 export interface Series {

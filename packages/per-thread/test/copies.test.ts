@@ -17,7 +17,7 @@ function install(edit = (source) => source) {
     'junction',
   );
   writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
-  const arena = join(folder, 'dist/arena.js');
+  const arena = join(folder, 'dist/registry/arena.js');
   writeFileSync(arena, edit(readFileSync(arena, 'utf8')));
   return createRequire(import.meta.url)(join(folder, 'dist/index.js'));
 }

@@ -1,6 +1,6 @@
 import { counter, eventLog, intern, internedString, perThread, sharedBlock } from '@heddle/per-thread';
 import { describe, expect, test } from 'vitest';
-import { Rings } from '../dist/rings.js';
+import { Rings } from '../dist/storage/rings.js';
 import { flags, spawn } from './fixtures/threads.js';
 
 const xs = ({ events }) => events.map(({ value }) => value.x);

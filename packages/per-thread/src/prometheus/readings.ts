@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
 import { listSeries, type Series } from '../series.js';
-import { type Labels, seriesName } from '../tally.js';
-import { type ThreadInfo, threads } from '../threads.js';
+import { type Labels, seriesName } from '../storage/tally.js';
+import { type ThreadInfo, threads } from '../threads/threads.js';
 import type { MetricType } from './names.js';
 
 /** A number from elsewhere, for a collector to export. Figures with the same name and labels are added up. */

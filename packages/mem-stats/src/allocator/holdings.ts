@@ -1,6 +1,6 @@
 // This thread's allocators, so that a listener can learn what was allocated before it began.
-import type { AllocatorSnapshot } from './caching-allocator.js';
-import type { StatKey } from './catalog.js';
+import type { StatKey } from '../stats/catalog.js';
+import type { AllocatorSnapshot } from './snapshot.js';
 
 /** The live blocks with one label in one allocator, and the stat that counts them. */
 export interface Holding extends StatKey {

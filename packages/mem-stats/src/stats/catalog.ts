@@ -9,7 +9,7 @@
 import { inspect } from 'node:util';
 import { intern, internedString, onAttach, sharedBlock } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
-import { NAMESPACE } from './namespace.js';
+import { NAMESPACE } from '../namespace.js';
 
 export const DEVICES = 16;
 const MAX_KINDS = 256;

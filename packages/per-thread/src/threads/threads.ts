@@ -13,12 +13,12 @@
  */
 import { subscribe } from 'node:diagnostics_channel';
 import { isMainThread, threadId, type Worker } from 'node:worker_threads';
-import { EXITS, highOf, LINE, lowOf, pair } from './arena.js';
-import { quoteName } from './directory.js';
-import { exhausted } from './limits.js';
+import { EXITS, highOf, LINE, lowOf, pair } from '../registry/arena.js';
+import { quoteName } from '../registry/directory.js';
+import { exhausted } from '../registry/limits.js';
+import { ancestors, arena, onMove, perArena } from '../registry/registry.js';
+import { intern, internedString } from '../registry/strings.js';
 import { osThreadEnded, osThreadId } from './os-thread.js';
-import { ancestors, arena, onMove, perArena } from './registry.js';
-import { intern, internedString } from './strings.js';
 
 /** A thread, as it was when this was read. */
 export interface ThreadInfo {

@@ -1,32 +1,14 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { type AllocatorOptions, resolveOptions } from './allocator-options.js';
+import type { Stat } from '../stats/stat.js';
 import { Allocation, type Block } from './block.js';
 import { type AllocatorHistory, History } from './history.js';
 import { addHolder } from './holdings.js';
+import { type AllocatorOptions, resolveOptions } from './options.js';
 import { FreeSegments, Segment, segmentsOf } from './segments.js';
-import type { Stat } from './stat.js';
+import type { AllocatorSnapshot } from './snapshot.js';
 import { allocatorSummary } from './summary.js';
 import { Usage } from './usage.js';
-
-/** All that an allocator holds. The chunks' sizes sum to `reserved`, and the used blocks' to `allocated`. */
-export interface AllocatorSnapshot<Chunk> {
-  readonly allocated: number;
-  readonly reserved: number;
-  /** Oldest first. Each is tiled by its blocks, in order of offset. */
-  readonly chunks: {
-    readonly chunk: Chunk;
-    readonly size: number;
-    readonly blocks: {
-      readonly offset: number;
-      readonly size: number;
-      readonly free: boolean;
-      /** 0 for a free block. */
-      readonly requested: number;
-      readonly label: string | undefined;
-    }[];
-  }[];
-}
 
 function isRefusal(error: unknown): boolean {
   return error instanceof RangeError || (error as { code?: unknown } | undefined)?.code === 'RESOURCE_EXHAUSTED';

@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import { onAttach, type ThreadValue } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { NAMESPACE } from '../namespace.js';
 import { declareKind, DEVICES, findKind, type Kind, markUsed, type StatKey, usedKeys } from './catalog.js';
 import { Ledger } from './ledger.js';
-import { NAMESPACE } from './namespace.js';
 
 /** A process-wide amount of memory and its exact peak. Any thread can update and read it. */
 export interface Stat extends StatKey {

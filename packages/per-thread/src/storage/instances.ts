@@ -14,10 +14,10 @@
  */
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { highOf, lowOf, pair } from './arena.js';
-import { type Declaration, describe, locate, type Place } from './directory.js';
-import { isHeld, takeAnySeat } from './seats.js';
-import { isAlive, ownSlot, reapUnseen, slotOf, threadInfo, type ThreadValue } from './threads.js';
+import { highOf, lowOf, pair } from '../registry/arena.js';
+import { type Declaration, describe, locate, type Place } from '../registry/directory.js';
+import { isHeld, takeAnySeat } from '../threads/seats.js';
+import { isAlive, ownSlot, reapUnseen, slotOf, threadInfo, type ThreadValue } from '../threads/threads.js';
 
 const MAX_RECORDINGS = 64;
 

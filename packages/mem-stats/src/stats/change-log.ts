@@ -1,6 +1,6 @@
 import { eventLog, intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
-import { NAMESPACE } from './namespace.js';
+import { NAMESPACE } from '../namespace.js';
 
 /** Every update to every stat, while anyone listens. `label` is an interned string, which is empty for none. */
 export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delta', 'current', 'label'], {

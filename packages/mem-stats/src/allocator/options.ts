@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { hostStat, type Stat } from './stat.js';
+import { hostStat, type Stat } from '../stats/stat.js';
 
 /** Where an allocator gets its memory. A chunk is any value that stands for some bytes: a buffer, or an address. */
 export interface ChunkSource<Chunk> {

@@ -15,11 +15,11 @@
  * the head of that moment, and so cannot overwrite what follows any later head.
  */
 import { HeddleError } from '@heddle/types';
-import { type Arena, LINE, powerOfTwoAtLeast } from './arena.js';
-import { type Declaration, describe, locate } from './directory.js';
-import { registryLimits } from './registry.js';
-import { takeAnySeat, takeSeat } from './seats.js';
-import { ownSlot, reapUnseen, slotsUsed } from './threads.js';
+import { type Arena, LINE, powerOfTwoAtLeast } from '../registry/arena.js';
+import { type Declaration, describe, locate } from '../registry/directory.js';
+import { registryLimits } from '../registry/registry.js';
+import { takeAnySeat, takeSeat } from '../threads/seats.js';
+import { ownSlot, reapUnseen, slotsUsed } from '../threads/threads.js';
 
 export const DRAIN = 0;
 const READERS = LINE;

@@ -1,9 +1,9 @@
 import { isSharedArrayBuffer } from 'node:util/types';
 import type { Worker } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
+import { watch } from '../threads/threads.js';
 import { Arena, LAYOUT_VERSION } from './arena.js';
 import { arena, isAttached, moveTo, type RegistryHandle } from './registry.js';
-import { watch } from './threads.js';
 
 /**
  * A handle to send to a Worker that is older than this thread's import, for it to `attach()`.

@@ -10,9 +10,9 @@
 import { inspect } from 'node:util';
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { type Declaration, describe, locate, type Place, quoteName } from './directory.js';
-import { onMove, registryLimits } from './registry.js';
-import { ownSlot, slotsUsed, threads, type ThreadValue } from './threads.js';
+import { type Declaration, describe, locate, type Place, quoteName } from '../registry/directory.js';
+import { onMove, registryLimits } from '../registry/registry.js';
+import { ownSlot, slotsUsed, threads, type ThreadValue } from '../threads/threads.js';
 
 /** Tells apart the series of one counter or histogram. Order does not matter, and a number equals its text. */
 export type Labels = Readonly<Record<string, string | number>>;

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { roundUp } from './arena.js';
+import { roundUp } from '../registry/arena.js';
 
 interface FieldArrays {
   f64: Float64Array;

@@ -3,7 +3,7 @@
  * id + 1. A seat whose holder has died counts as free, so a killed thread cannot keep one.
  */
 import { threadId } from 'node:worker_threads';
-import { arena } from './registry.js';
+import { arena } from '../registry/registry.js';
 import { ownSlot, slotOf } from './threads.js';
 
 export function isHeld(seat: number): boolean {
