@@ -4,7 +4,7 @@ import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { Call } from './call.js';
 import { type Domain, entriesOf } from './domain.js';
-import type { Observation, Observer } from './observer.js';
+import type { Observation, Observer } from './table/observer.js';
 
 /** What subscribers receive. All events of one call share one message, to which they may add state of their own. */
 export interface ChannelMessage<Op extends string = string> extends Omit<

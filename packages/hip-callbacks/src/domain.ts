@@ -3,11 +3,12 @@ import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { ActivityHook, Callback, CallInfo, Scope } from './call.js';
-import { define, type DomainOptions, unknownOp } from './definition.js';
-import { type OpDescription, OpEntry } from './op.js';
-import { OpenCall, reportCall, UNTRACED } from './open-call.js';
-import type { Listener } from './slot.js';
-import { type Body, type Describe, wrap } from './wrap.js';
+import type { Body } from './calls/new-call.js';
+import { OpenCall, reportCall, UNTRACED } from './calls/open-call.js';
+import { type Describe, wrap } from './calls/wrap.js';
+import { define, type DomainOptions, unknownOp } from './table/definition.js';
+import { type OpDescription, OpEntry } from './table/op.js';
+import type { Listener } from './table/slot.js';
 
 /** Work that was timed elsewhere, in nanoseconds on the clock of `nowNs()`. It is `async` unless it says otherwise. */
 export interface FinishedCall extends Omit<CallInfo, 'args'> {

@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
-import { checkName } from './definition.js';
+import type { Body } from './calls/new-call.js';
 import { defineDomain, type Domain } from './domain.js';
-import type { Body } from './wrap.js';
+import { checkName } from './table/definition.js';
 
 /** The op of an API that is itself a function. */
 const OWN_CALL = '()';

@@ -1,75 +1,11 @@
-import { threadId } from 'node:worker_threads';
 import { nowNs } from '@heddle/per-thread';
-import { type CallInfo, Phase, type Scope, type TimedCall } from './call.js';
-import { currentCorrelationId, currentExternalId, nextCorrelationId, stepInto, stepOut } from './correlation.js';
-import type { Observation } from './observer.js';
-import type { OpEntry } from './op.js';
-import { record } from './recording.js';
-import { type Installation, warnOfThrow } from './slot.js';
-
-export type MutableCall = { -readonly [K in keyof TimedCall]: TimedCall[K] };
-
-const warnedOf = new WeakSet<OpEntry>();
-
-/** Tracing never changes a call's outcome, so a throw from a user's function that describes it is a warning. */
-export function failedToDescribe(entry: OpEntry, error: unknown): undefined {
-  const { domain, op } = entry.description;
-  if (!warnedOf.has(entry)) warnOfThrow(`Describing a call of ${domain}.${op}`, error);
-  warnedOf.add(entry);
-}
-
-function guarded<T>(entry: OpEntry, describe: () => T): T | undefined {
-  try {
-    return describe();
-  } catch (error) {
-    return failedToDescribe(entry, error);
-  }
-}
-
-function metadataJson(entry: OpEntry, metadata: CallInfo['metadata']): string | undefined {
-  return guarded(entry, () => {
-    const made: unknown = typeof metadata === 'function' ? metadata() : metadata;
-    const json: string | undefined = JSON.stringify(made, (_, value) =>
-      typeof value === 'bigint' ? `${value}` : value,
-    );
-    return json === undefined || json.startsWith('{') ? json : `{"value":${json}}`;
-  });
-}
-
-function text(value: unknown): string | undefined {
-  return typeof value === 'string' || value === undefined ? value : String(value);
-}
-
-function copyValues(values: ArrayLike<number>, count: number): number[] {
-  const copy: number[] = [];
-  for (let i = 0; i < count && i < values.length; i++) copy.push(Number(values[i]));
-  return copy;
-}
-
-export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
-  const { description } = entry;
-  return {
-    domain: description.domain,
-    domainId: description.domainId,
-    op: description.op,
-    opId: description.opId,
-    phase: Phase.ENTER,
-    correlationId: nextCorrelationId(),
-    parentId: currentCorrelationId(),
-    causeId: Number(info?.causeId ?? 0),
-    externalId: currentExternalId(),
-    label: text(info?.label),
-    detail: text(info?.detail),
-    attributes: info?.attributes && copyValues(info.attributes, description.attributes.length),
-    args: undefined,
-    result: undefined,
-    error: undefined,
-    failed: false,
-    threadId,
-    begin: NaN,
-    end: NaN,
-  };
-}
+import { type CallInfo, Phase, type Scope } from '../call.js';
+import { record } from '../recording/recording.js';
+import type { Observation } from '../table/observer.js';
+import type { OpEntry } from '../table/op.js';
+import type { Installation } from '../table/slot.js';
+import { stepInto, stepOut } from './correlation.js';
+import { guarded, metadataJson, type MutableCall, newCall } from './new-call.js';
 
 /** Records a call that is already over, and returns its correlation id. */
 export function reportCall(entry: OpEntry, recordings: number, info: CallInfo, begin: number, end: number): number {

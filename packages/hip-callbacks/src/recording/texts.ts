@@ -5,13 +5,14 @@
  */
 import { intern, onAttach, registryLimits, sharedBlock } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { NAMESPACE } from '../namespace.js';
 import { STRING_IDS } from './switches.js';
 
 const MAX_INTERNED_LENGTH = 1024;
 const BUDGET = registryLimits().strings / 4;
 
 /** How many texts have been interned (one word), then a byte for each id, so that each is counted once. */
-const spent = sharedBlock('@heddle/hip-callbacks:1 texts', 4 + STRING_IDS);
+const spent = sharedBlock(`${NAMESPACE} texts`, 4 + STRING_IDS);
 const ids = new Map<string, number>();
 onAttach(() => ids.clear());
 

@@ -1,4 +1,4 @@
-import type { Call } from './call.js';
+import type { Call } from '../call.js';
 
 /** Follows an op's calls without taking a slot, for an audience that comes and goes without telling the table. */
 export interface Observer {

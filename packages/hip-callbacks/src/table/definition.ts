@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
+import { MAX_ATTRIBUTES } from '../recording/records.js';
 import type { OpDescription } from './op.js';
-import { MAX_ATTRIBUTES } from './records.js';
 
 /** The optional parts of a domain's definition. */
 export interface DomainOptions<Op extends string = string> {

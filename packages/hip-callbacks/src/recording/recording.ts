@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import { type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import type { TimedCall } from '../call.js';
+import { checkName, definedOps, unknownOp } from '../table/definition.js';
 import { Backlog } from './backlog.js';
-import type { TimedCall } from './call.js';
-import { checkName, definedOps, unknownOp } from './definition.js';
 import { type Activity, type Field, log, type Sink, writeRecord } from './records.js';
 import { EVERYTHING, type Hold, reclaimSeats, switchOf, switchOn } from './switches.js';
 

@@ -1,6 +1,6 @@
 import { threadId } from 'node:worker_threads';
 import { currentThread, type EventListener, internedString } from '@heddle/per-thread';
-import type { OpDescription } from './op.js';
+import type { OpDescription } from '../table/op.js';
 import {
   type Activity,
   ASYNC,

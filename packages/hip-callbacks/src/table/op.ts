@@ -2,9 +2,9 @@ import { inspect } from 'node:util';
 import { intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
+import { EVERYTHING, SEAT_BITS, switches, switchOf } from '../recording/switches.js';
 import type { Observer } from './observer.js';
 import { type Installation, Slot } from './slot.js';
-import { EVERYTHING, SEAT_BITS, switches, switchOf } from './switches.js';
 
 /** All that a reader in another thread needs to know of an op. Records refer to it by the id of its JSON. */
 export interface OpDescription {

@@ -4,7 +4,8 @@
  * no room, so a record is either whole or counted as one drop.
  */
 import { eventLog } from '@heddle/per-thread';
-import type { Metadata, TimedCall } from './call.js';
+import type { Metadata, TimedCall } from '../call.js';
+import { NAMESPACE } from '../namespace.js';
 import { pack, textCode, UNITS_PER_NUMBER } from './texts.js';
 
 /** A finished call, from any thread. */
@@ -55,7 +56,7 @@ export const ASYNC = 1 << 16;
 export const FAILED = 1 << 17;
 export const HAS_METADATA = 1 << 18;
 
-export const log = eventLog('@heddle/hip-callbacks:1 activity', FIELDS, { listenersOnly: true });
+export const log = eventLog(`${NAMESPACE} activity`, FIELDS, { listenersOnly: true });
 
 const NO_VALUES: readonly number[] = [];
 const row = new Float64Array(FIELDS.length);

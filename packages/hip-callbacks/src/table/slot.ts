@@ -1,4 +1,4 @@
-import type { TimedCall } from './call.js';
+import type { TimedCall } from '../call.js';
 
 /** A callback or activity hook, without the type of its argument. */
 export type Listener = (call: TimedCall, arg: unknown) => void;

@@ -1,11 +1,12 @@
 import { inspect } from 'node:util';
 import { onAttach, sharedBlock } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { NAMESPACE } from '../namespace.js';
 
 /** A thread takes ids a run at a time, so that a call pays for no atomic operation. */
 const RUN_LENGTH = 1024;
 
-const runsTaken = sharedBlock('@heddle/hip-callbacks:1 correlation ids', 8);
+const runsTaken = sharedBlock(`${NAMESPACE} correlation ids`, 8);
 const run = { last: 0, end: 0 };
 onAttach(() => (run.end = run.last));
 

@@ -15,6 +15,7 @@
 import { threadId } from 'node:worker_threads';
 import { currentThread, intern, registryLimits, sharedBlock, threads } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
+import { NAMESPACE } from '../namespace.js';
 
 /** As many as an event log has listeners. */
 const SEATS = 15;
@@ -26,8 +27,8 @@ const openBit = (seat: number): number => 1 << (SEATS + seat);
 /** One more than the largest interned id. */
 export const STRING_IDS = 4 * registryLimits().strings + 1;
 
-const seats = sharedBlock('@heddle/hip-callbacks:1 seats', 4 * SEATS);
-export const switches = sharedBlock('@heddle/hip-callbacks:1 switches', 4 * STRING_IDS);
+const seats = sharedBlock(`${NAMESPACE} seats`, 4 * SEATS);
+export const switches = sharedBlock(`${NAMESPACE} switches`, 4 * STRING_IDS);
 
 /** The switch for every op of every domain. */
 export const EVERYTHING = 0;

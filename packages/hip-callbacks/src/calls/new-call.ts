@@ -1,0 +1,73 @@
+// The object that stands for a call, made from what its user says of it.
+import { threadId } from 'node:worker_threads';
+import { type CallInfo, Phase, type TimedCall } from '../call.js';
+import type { OpEntry } from '../table/op.js';
+import { warnOfThrow } from '../table/slot.js';
+import { currentCorrelationId, currentExternalId, nextCorrelationId } from './correlation.js';
+
+/** Any function, as this package calls it. */
+export type Body = (this: unknown, ...args: unknown[]) => unknown;
+
+export type MutableCall = { -readonly [K in keyof TimedCall]: TimedCall[K] };
+
+const warnedOf = new WeakSet<OpEntry>();
+
+/** Tracing never changes a call's outcome, so a throw from a user's function that describes it is a warning. */
+export function failedToDescribe(entry: OpEntry, error: unknown): undefined {
+  const { domain, op } = entry.description;
+  if (!warnedOf.has(entry)) warnOfThrow(`Describing a call of ${domain}.${op}`, error);
+  warnedOf.add(entry);
+}
+
+export function guarded<T>(entry: OpEntry, describe: () => T): T | undefined {
+  try {
+    return describe();
+  } catch (error) {
+    return failedToDescribe(entry, error);
+  }
+}
+
+export function metadataJson(entry: OpEntry, metadata: CallInfo['metadata']): string | undefined {
+  return guarded(entry, () => {
+    const made: unknown = typeof metadata === 'function' ? metadata() : metadata;
+    const json: string | undefined = JSON.stringify(made, (_, value) =>
+      typeof value === 'bigint' ? `${value}` : value,
+    );
+    return json === undefined || json.startsWith('{') ? json : `{"value":${json}}`;
+  });
+}
+
+function text(value: unknown): string | undefined {
+  return typeof value === 'string' || value === undefined ? value : String(value);
+}
+
+function copyValues(values: ArrayLike<number>, count: number): number[] {
+  const copy: number[] = [];
+  for (let i = 0; i < count && i < values.length; i++) copy.push(Number(values[i]));
+  return copy;
+}
+
+export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
+  const { description } = entry;
+  return {
+    domain: description.domain,
+    domainId: description.domainId,
+    op: description.op,
+    opId: description.opId,
+    phase: Phase.ENTER,
+    correlationId: nextCorrelationId(),
+    parentId: currentCorrelationId(),
+    causeId: Number(info?.causeId ?? 0),
+    externalId: currentExternalId(),
+    label: text(info?.label),
+    detail: text(info?.detail),
+    attributes: info?.attributes && copyValues(info.attributes, description.attributes.length),
+    args: undefined,
+    result: undefined,
+    error: undefined,
+    failed: false,
+    threadId,
+    begin: NaN,
+    end: NaN,
+  };
+}
