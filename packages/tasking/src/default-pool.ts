@@ -3,10 +3,10 @@ import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context } from './context.js';
 import { invalid } from './errors.js';
-import { type TaskGroup, throwFirst } from './group.js';
 import type { ThreadPoolOptions } from './options.js';
 import type { Pool } from './pool.js';
 import { checkSize } from './size.js';
+import { type TaskGroup, throwFirst } from './tasks/group.js';
 import {
   type CloseOptions,
   closeTimeout,

@@ -8,12 +8,12 @@ export {
   shutdown,
   threadPoolState,
 } from './default-pool.js';
-export type { PoolStats, WorkerStats } from './figures.js';
-export type { TaskGroup } from './group.js';
-export type { Loop, LoopOptions } from './loop.js';
-export { move } from './move.js';
+export type { Loop, LoopOptions } from './loops/loop.js';
 export type { ThreadPoolOptions } from './options.js';
 export type { Pool, RunOptions } from './pool.js';
-export { type Task, task, type Tasks } from './task.js';
+export type { PoolStats, WorkerStats } from './reporting/figures.js';
+export { taskingDomain } from './reporting/tracing.js';
+export type { TaskGroup } from './tasks/group.js';
+export { move } from './tasks/move.js';
+export { type Task, task, type Tasks } from './tasks/task.js';
 export { type CloseOptions, ThreadPool } from './thread-pool.js';
-export { taskingDomain } from './tracing.js';

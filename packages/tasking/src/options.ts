@@ -1,6 +1,6 @@
 import { type ResourceLimits, SHARE_ENV } from 'node:worker_threads';
 import { invalid, uncloneable } from './errors.js';
-import { checkCall, type Task, type TaskSource } from './task.js';
+import { checkCall, type Task, type TaskSource } from './tasks/task.js';
 
 /** How a pool is made. */
 export interface ThreadPoolOptions {

@@ -1,12 +1,13 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { invalid } from './errors.js';
-import { throwFirst } from './group.js';
 import { poolSettings, type ThreadPoolOptions } from './options.js';
 import { TERMINATE_TIMEOUT_MS } from './owner/crew.js';
+import { rejectAll } from './owner/losses.js';
 import { Scheduler } from './owner/scheduler.js';
 import { MAX_TIMER_MS, Pool } from './pool.js';
 import { checkSize, chooseSize, usableCpus } from './size.js';
+import { throwFirst } from './tasks/group.js';
 
 /** How a pool is closed. */
 export interface CloseOptions {
@@ -70,9 +71,9 @@ export class ThreadPool extends Pool implements AsyncDisposable {
   async #close(timeout: number): Promise<void> {
     const scheduler = this.#scheduler;
     const { crew } = scheduler;
-    const ended = () => scheduler.until(() => crew.workers.length === 0);
+    const ended = () => scheduler.vigil.until(() => crew.workers.length === 0);
     const drain = async () => {
-      await scheduler.until(() => scheduler.isIdle);
+      await scheduler.vigil.until(() => scheduler.isIdle);
       scheduler.state = 'closed';
       crew.resize(0);
       await ended();
@@ -82,7 +83,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     if (!(await within(timeout, drain()))) {
       scheduler.state = 'closed';
       const message = `The pool was closed, and this task had not finished ${timeout} ms later.`;
-      scheduler.rejectAll(new HeddleError('DEADLINE_EXCEEDED', message));
+      rejectAll(scheduler, new HeddleError('DEADLINE_EXCEEDED', message));
       crew.terminate();
       await within(TERMINATE_TIMEOUT_MS, ended());
     }

@@ -1,6 +1,6 @@
 import { declareStat, hostStat } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
-import { abandonRun } from '../driver.js';
+import { abandonRun } from '../loops/driver.js';
 import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { Command, type LoopSource } from '../shared/messages.js';

@@ -1,24 +1,28 @@
 import { HeddleError } from '@heddle/types';
 import { context } from '../context.js';
-import { applyBody, Driver } from '../driver.js';
-import { callHook, initializerFailed } from '../hooks.js';
+import { applyBody, Driver, type Station } from '../loops/driver.js';
 import type { WorkerSettings } from '../options.js';
+import { callTask } from '../reporting/tracing.js';
 import { DRIVE_LOOP_MODULE } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
-import { type Callable, TaskHandle } from '../task.js';
-import { callTask } from '../tracing.js';
+import { callHook, initializerFailed } from '../tasks/hooks.js';
+import { type Callable, TaskHandle } from '../tasks/task.js';
+import type { Crew } from './crew.js';
 import type { Job } from './job.js';
-import type { Scheduler } from './scheduler.js';
+
+interface Owner extends Station {
+  readonly crew: Crew;
+}
 
 /** Stands in for the workers of a pool that has none. Jobs run on the owner, and nothing is cloned. */
 export class InlineWorker {
   /** The jobs under way. */
   readonly jobs = new Map<Job, AbortController>();
-  readonly #owner: Scheduler;
+  readonly #owner: Owner;
   readonly #settings: WorkerSettings;
   #initialized: Promise<void> | undefined;
 
-  constructor(owner: Scheduler, settings: WorkerSettings) {
+  constructor(owner: Owner, settings: WorkerSettings) {
     this.#owner = owner;
     this.#settings = settings;
   }

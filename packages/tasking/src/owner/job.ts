@@ -1,6 +1,6 @@
 import type { TransferListItem } from 'node:worker_threads';
 import type { RunOptions } from '../pool.js';
-import type { TaskHandle } from '../task.js';
+import type { TaskHandle } from '../tasks/task.js';
 import type { WorkerLink } from './worker-link.js';
 
 /** What the owner knows of one task, over all its calls. */

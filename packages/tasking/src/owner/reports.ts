@@ -1,16 +1,17 @@
 import { performance } from 'node:perf_hooks';
 import type { TransferListItem } from 'node:worker_threads';
-import { aborted, packThrown, type Thrown, uncloneable, unpackThrown } from '../errors.js';
-import { initializerFailed } from '../hooks.js';
+import { aborted, uncloneable } from '../errors.js';
 import { Unreadable } from '../shared/channel.js';
 import { Command, type LoopSource, MAX_COST, Report, type Submission } from '../shared/messages.js';
-import { TaskHandle, type TaskSource } from '../task.js';
+import { packThrown, type Thrown, unpackThrown } from '../shared/thrown.js';
+import { initializerFailed } from '../tasks/hooks.js';
+import { TaskHandle, type TaskSource } from '../tasks/task.js';
+import type { Books } from './books.js';
 import { type Job, termsOf } from './job.js';
-import type { Scheduler } from './scheduler.js';
 import type { WorkerLink } from './worker-link.js';
 
 /** Acts on what a worker has reported, and returns how many reports there were. It reads one ringful at most. */
-export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
+export function readReports(books: Books, worker: WorkerLink): number {
   const { reports } = worker;
   let count = 0;
   for (; count < reports.slots && reports.next(); count++) {
@@ -19,12 +20,12 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
     switch (kind) {
       case Report.Returned:
       case Report.Threw:
-        finish(scheduler, worker, id, detail, kind === Report.Returned, value);
+        finish(books, worker, id, detail, kind === Report.Returned, value);
         break;
       case Report.Moved: {
         const [result, items] = value instanceof Unreadable ? [value, []] : (value as [unknown, TransferListItem[]]);
         worker.jobs.get(id)?.terms.onMoved?.(items);
-        finish(scheduler, worker, id, detail, true, result);
+        finish(books, worker, id, detail, true, result);
         break;
       }
       case Report.Waiting: {
@@ -42,19 +43,19 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
         worker.nestedTasks.delete(id);
         break;
       case Report.Submit:
-        submitNested(scheduler, worker, id, detail, value);
+        submitNested(books, worker, id, detail, value);
         break;
       case Report.Abort:
-        for (const job of worker.nestedJobs.get(id) ?? []) scheduler.abort(job, aborted(job.task.name));
+        for (const job of worker.nestedJobs.get(id) ?? []) books.abort(job, aborted(job.task.name));
         break;
       case Report.Join:
-        answer(worker, id, scheduler.group(value as number).join());
+        answer(worker, id, books.group(value as number).join());
         break;
       case Report.AddLoop:
-        if (!(value instanceof Unreadable)) scheduler.crew.addLoop(id, value as LoopSource, worker);
+        if (!(value instanceof Unreadable)) books.crew.addLoop(id, value as LoopSource, worker);
         break;
       case Report.DropLoop:
-        scheduler.crew.dropLoop(id);
+        books.crew.dropLoop(id);
         break;
       case Report.Printing:
         worker.printing = detail === 1;
@@ -66,28 +67,28 @@ export function readReports(scheduler: Scheduler, worker: WorkerLink): number {
         worker.failure = initializerFailed(unpackThrown(value as Thrown));
         break;
       case Report.FinalizerThrew:
-        scheduler.finalizerFailed(unpackThrown(value as Thrown));
+        books.finalizerFailed(unpackThrown(value as Thrown));
         break;
     }
   }
   return count;
 }
 
-function finish(scheduler: Scheduler, worker: WorkerLink, id: number, cost: number, ok: boolean, value: unknown): void {
+function finish(books: Books, worker: WorkerLink, id: number, cost: number, ok: boolean, value: unknown): void {
   const job = worker.jobs.get(id);
   if (!job) return;
   // The estimate falls fast, so that a first, cold call is soon forgotten.
   job.definition.cost = Math.max(1, (job.definition.cost + 3 * Math.min(cost, MAX_COST)) >> 2);
   worker.lastProgress = performance.now();
-  scheduler.crew.noteSuccess();
+  books.crew.noteSuccess();
   if (value instanceof Unreadable) {
-    scheduler.settle(job, false, uncloneable(`The result of "${job.task.name}"`, value.cause));
+    books.settle(job, false, uncloneable(`The result of "${job.task.name}"`, value.cause));
   } else {
-    scheduler.settle(job, ok, ok ? value : unpackThrown(value as Thrown));
+    books.settle(job, ok, ok ? value : unpackThrown(value as Thrown));
   }
 }
 
-function submitNested(scheduler: Scheduler, worker: WorkerLink, request: number, definition: number, value: unknown) {
+function submitNested(books: Books, worker: WorkerLink, request: number, definition: number, value: unknown) {
   try {
     const task = worker.nestedTasks.get(definition);
     if (!(task instanceof TaskHandle)) throw task;
@@ -97,12 +98,12 @@ function submitNested(scheduler: Scheduler, worker: WorkerLink, request: number,
     const terms = { ...termsOf({ transfer: transfer as TransferListItem[] | undefined, killAfter }, causeId), depth };
     const jobs: Job[] = [];
     worker.nestedJobs.set(request, jobs);
-    if (target === 'all') return answer(worker, request, scheduler.enqueueOnAll(task, args, terms, jobs));
+    if (target === 'all') return answer(worker, request, books.enqueueOnAll(task, args, terms, jobs));
     // A group keeps the result for its join too, so only a lone task's is moved on.
     let moved: TransferListItem[] | undefined;
     if (target === undefined) terms.onMoved = (items) => (moved = items);
-    const outcome = scheduler.enqueue(task, args, terms, jobs);
-    answer(worker, request, target === undefined ? outcome : scheduler.group(target).add(outcome), () => moved);
+    const outcome = books.enqueue(task, args, terms, jobs);
+    answer(worker, request, target === undefined ? outcome : books.group(target).add(outcome), () => moved);
   } catch (error) {
     answer(worker, request, Promise.reject(error));
   }

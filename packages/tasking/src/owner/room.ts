@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
-import { AbortWatch } from '../abort-watch.js';
 import { aborted } from '../errors.js';
+import { AbortWatch } from '../tasks/abort-watch.js';
 
 interface Waiter {
   readonly signal: AbortSignal | undefined;

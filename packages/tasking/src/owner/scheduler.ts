@@ -1,25 +1,29 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setInterval, setTimeout } from 'node:timers';
+import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
-import { AbortWatch } from '../abort-watch.js';
 import { context, type TaskContext } from '../context.js';
-import { aborted, uncloneable } from '../errors.js';
-import { OwnerFigures, type PoolStats } from '../figures.js';
-import { LocalGroup } from '../group.js';
-import { TaskInterner } from '../interner.js';
+import { aborted } from '../errors.js';
 import type { PoolSettings } from '../options.js';
 import { checkRunOptions, MAX_TIMER_MS, type Pool, type PoolHost, type RunOptions } from '../pool.js';
+import { OwnerFigures, type PoolStats } from '../reporting/figures.js';
+import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
 import { Command, type LoopSource, MAX_COST, nextId } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
-import type { TaskHandle } from '../task.js';
-import { traceSubmit } from '../tracing.js';
-import { Crew, type CrewListener, TERMINATE_TIMEOUT_MS } from './crew.js';
+import { AbortWatch } from '../tasks/abort-watch.js';
+import { LocalGroup } from '../tasks/group.js';
+import { TaskInterner } from '../tasks/interner.js';
+import type { TaskHandle } from '../tasks/task.js';
+import type { Books } from './books.js';
+import { Crew, type CrewListener } from './crew.js';
+import { dispatch, offer } from './dispatch.js';
 import { InlineWorker } from './inline.js';
-import { type Definition, HANDED_OVER, Job, JobQueue, type Terms, termsOf, TICK_MASK } from './job.js';
-import { freeWorker, rebalance, STALL_MS, workerAhead } from './placement.js';
+import { type Definition, Job, JobQueue, type Terms, termsOf, TICK_MASK } from './job.js';
+import { killWorkerOf, recoverJobs } from './losses.js';
+import { freeWorker } from './placement.js';
 import { readReports } from './reports.js';
 import { Room } from './room.js';
+import { Vigil } from './vigil.js';
 import type { WorkerLink } from './worker-link.js';
 
 /** The owner spins for a result only if it expects one within this many microseconds. */
@@ -31,13 +35,17 @@ const SPIN_BELOW_US = 50;
 const BURST = 256;
 
 /** The owner's side of a pool: it takes jobs, places them on workers, and settles each exactly once. */
-export class Scheduler implements PoolHost, Pumped, CrewListener {
+export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
   readonly board = new Board();
   readonly seat = NO_SEAT;
   readonly cpus: number;
   readonly bodyContext: TaskContext;
   readonly crew: Crew;
   readonly inline: InlineWorker;
+  readonly figures: OwnerFigures;
+  readonly queue = new JobQueue();
+  pinned: Job[] = [];
+  readonly vigil = new Vigil(() => this.onChange());
   /** What finalizers have thrown since the close began. */
   readonly finalizerErrors: unknown[] = [];
   /** The default pool's groups, by id. */
@@ -47,12 +55,8 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
 
   readonly #pool: Pool;
   readonly #settings: PoolSettings;
-  readonly #figures: OwnerFigures;
   /** Absent if the queue has no bound. */
   readonly #room: Room | undefined;
-  readonly #queue = new JobQueue();
-  /** Jobs for one seat each, which that worker has had no room for yet. */
-  #pinned: Job[] = [];
   readonly #bell = this.board.doorbell(NO_SEAT);
   readonly #pump: Pump;
   readonly #signals = new AbortWatch<Job>((job, reason) => this.abort(job, aborted(job.task.name, reason)));
@@ -60,10 +64,6 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     () => ({ id: (this.#lastDefinition = nextId(this.#lastDefinition)), cost: MAX_COST }),
     ({ id }) => this.crew.workers.forEach((worker) => worker.forget(id)),
   );
-  /** A pending `waitAsync` keeps no process alive. This does, while the owner sleeps with work out. */
-  readonly #keepAlive = setInterval(() => {}, 2 ** 30).unref();
-  #stallTimer: NodeJS.Timeout | undefined;
-  #conditions: { holds: () => boolean; resolve: () => void }[] = [];
   #unsettled = 0;
   /** Submissions since the last step. */
   #burst = 0;
@@ -72,7 +72,7 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   constructor(pool: Pool, settings: PoolSettings) {
     this.#pool = pool;
     this.#settings = settings;
-    this.#figures = new OwnerFigures(settings.worker.name);
+    this.figures = new OwnerFigures(settings.worker.name);
     this.#room = settings.maxQueue < Infinity ? new Room(() => this.#places) : undefined;
     this.cpus = settings.worker.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
@@ -120,14 +120,13 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   stats(): PoolStats {
     const { workers } = this.crew;
     const running = workers.reduce((sum, worker) => sum + worker.started, this.inline.jobs.size);
-    this.#figures.publish();
-    return this.#figures.read(
+    this.figures.publish();
+    return this.figures.read(
       running,
       workers.map((worker) => worker.threadId),
     );
   }
 
-  /** Takes a job, adds it to `made`, and hands it over at once if it is next and a worker is free. It keeps `args`. */
   enqueue(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown> {
     this.checkOpen();
     const job = new Job(task, this.#definitions.get(task), args, terms);
@@ -135,23 +134,22 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     made?.push(job);
     if (terms.signal) this.#signals.add(terms.signal, job);
     this.#unsettled++;
-    this.#figures.submitted++;
+    this.figures.submitted++;
     this.#pump.kick();
     this.#retry();
-    const worker = terms.seat !== undefined || this.#queue.peek() ? undefined : freeWorker(this.crew.workers);
+    const worker = terms.seat !== undefined || this.queue.peek() ? undefined : freeWorker(this.crew.workers);
     if (worker) {
-      this.#figures.waitTimes.observe(0);
-      this.#offer(worker, job, 0);
+      this.figures.waitTimes.observe(0);
+      offer(this, worker, job, 0);
       worker.announce();
     } else {
       job.queuedAt = (performance.now() * 1000) & TICK_MASK;
-      if (terms.seat === undefined) this.#queue.push(job);
-      else this.#pinned.push(job);
+      if (terms.seat === undefined) this.queue.push(job);
+      else this.pinned.push(job);
     }
     return promise;
   }
 
-  /** Takes one job for each worker. */
   enqueueOnAll(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown[]> {
     this.checkOpen();
     this.#retry();
@@ -172,10 +170,10 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     if (terms.signal) this.#signals.delete(terms.signal, job);
     this.#unsettled--;
     if (ok) {
-      this.#figures.completed++;
+      this.figures.completed++;
       return resolve(outcome);
     }
-    this.#figures.failed++;
+    this.figures.failed++;
     // The task's own abort error does not know the submitter's reason.
     const stopped = outcome instanceof HeddleError && outcome.code === 'ABORTED';
     // A job keeps no function for rejecting, which would be a fifth of its size. A thenable is handed one.
@@ -184,7 +182,6 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     });
   }
 
-  /** Drops a job that has not started, and tells one that has. */
   abort(job: Job, error: Error): void {
     if (job.settled || job.abortError) return;
     job.abortError = error;
@@ -195,21 +192,10 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     } else if (worker && !worker.revoke(job)) {
       worker.command(Command.Abort, job.id);
       const { killAfter = Infinity } = terms;
-      if (killAfter <= MAX_TIMER_MS) setTimeout(() => this.#kill(job), killAfter).unref();
+      if (killAfter <= MAX_TIMER_MS) setTimeout(() => killWorkerOf(this, job), killAfter).unref();
     } else {
       this.settle(job, false, error);
     }
-    this.#pump.kick();
-  }
-
-  /** Rejects every job, wherever it is. */
-  rejectAll(error: Error): void {
-    const held = this.crew.workers.flatMap((worker) => worker.jobs.values());
-    for (const job of [...this.inline.jobs.keys(), ...held, ...this.#pinned.splice(0)]) {
-      this.inline.jobs.get(job)?.abort(error);
-      this.settle(job, false, error);
-    }
-    for (let job; (job = this.#queue.shift());) this.settle(job, false, error);
     this.#pump.kick();
   }
 
@@ -224,18 +210,10 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
     else process.emitWarning(`The finalizer of the pool "${this.#settings.worker.name}" failed: ${String(error)}`);
   }
 
-  /** Resolves once `holds` is true after a step. The process is kept alive until then. */
-  until(holds: () => boolean): Promise<void> {
-    this.#pump.kick();
-    return new Promise((resolve) => this.#conditions.push({ holds, resolve }));
-  }
-
   /** Lets go of the last resources of a closed pool. */
   release(): void {
-    for (const { resolve } of this.#conditions.splice(0)) resolve();
-    clearTimeout(this.#keepAlive);
-    clearTimeout(this.#stallTimer);
-    this.#figures.publish();
+    this.vigil.release();
+    this.figures.publish();
     this.#bell.release();
     this.crew.release();
   }
@@ -267,138 +245,33 @@ export class Scheduler implements PoolHost, Pumped, CrewListener {
   }
 
   onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean {
-    const requeue = (job: Job) => {
-      if (job.isMovable) this.#queue.unshift(job);
-      else if (job.terms.seat !== undefined) this.#pinned.unshift(job);
-      else this.settle(job, false, worker.failure ?? died(job, 'before it started'));
-    };
-    const died = ({ task }: Job, when: string) => {
-      const message = `The worker ${worker.name} ${worker.killedFor ? 'was killed to stop another task' : how} ${when} "${task.name}".`;
-      return new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
-    };
-    worker.recall(Infinity, requeue, true);
-    const lost = worker.jobs.values();
-    for (const job of lost) {
-      const error = (job === worker.killedFor && job.abortError) || died(job, 'while it was running');
-      worker.remove(job);
-      // Its outcome is fixed, so a later abort must not settle it early.
-      job.abortError = error;
-      void quiet.then(() => {
-        this.settle(job, false, error);
-        this.#pump.kick();
-      });
-    }
-    for (const orphan of [...worker.nestedJobs.values()].flat()) this.abort(orphan, aborted(orphan.task.name));
-    return lost.length > 0;
+    return recoverJobs(this, worker, how, cause, quiet);
   }
 
   step(): Next {
     this.#burst = 0;
     let reports = 0;
     for (const worker of this.crew.workers) reports += readReports(this, worker);
-    if (this.#unsettled > 0) this.#dispatch();
+    if (this.#unsettled > 0) dispatch(this);
     this.#room?.admit();
-    this.#figures.publish();
+    this.figures.publish();
     let soon = false;
     for (const worker of this.crew.workers) {
       if (worker.state === 'retiring' && worker.jobs.size === 0) this.crew.stop(worker);
       soon ||= worker.load > 0 && worker.backlog < worker.load * SPIN_BELOW_US;
     }
-    if (this.#conditions.length > 0) {
-      this.#conditions = this.#conditions.filter(({ holds, resolve }) => !holds() || resolve());
-    }
+    this.vigil.afterStep();
     return reports > 0 ? 'again' : soon ? 'spin' : 'sleep';
   }
 
   maySleep(): boolean {
-    const { workers } = this.crew;
-    if (this.#unsettled > 0 || this.#conditions.length > 0 || workers.some((worker) => worker.printing)) {
-      this.#keepAlive.ref();
-    } else {
-      this.#keepAlive.unref();
-    }
-    // A stalled worker rings no bell, so an offer that it may be sitting on needs another look.
-    if (!this.#stallTimer && workers.some((worker) => worker.hasOffers) && freeWorker(workers)?.ready) {
-      this.#stallTimer = setTimeout(() => {
-        this.#stallTimer = undefined;
-        this.#pump.kick();
-      }, 2 * STALL_MS).unref();
-    }
+    this.vigil.beforeSleep(this.crew.workers, this.#unsettled > 0);
     return true;
   }
 
   /** A closed pool leaves no wait behind. */
   get finished(): boolean {
     return this.state === 'closed' && this.crew.workers.length === 0;
-  }
-
-  #dispatch(): void {
-    const { workers, failure } = this.crew;
-    const queue = this.#queue;
-    const now = performance.now();
-    rebalance(workers, queue, now);
-    if (this.#pinned.length > 0) this.#pinned = this.#pinned.filter((job) => !this.#placePinned(job, now));
-    for (let job; (job = queue.peek());) {
-      const worker = freeWorker(workers) ?? workerAhead(workers, job, now);
-      const stranded = failure !== undefined && !workers.some((each) => each.state === 'serving');
-      if (!worker && !stranded && this.board.size > 0) break;
-      queue.shift();
-      if (worker) this.#offer(worker, job, now);
-      else if (stranded) this.settle(job, false, failure);
-      else this.#runInline(job);
-    }
-    for (const worker of workers) worker.announce();
-  }
-
-  /** Offers a job to the worker in its seat, who may be a replacement. Returns false if it must wait for room. */
-  #placePinned(job: Job, now: number): boolean {
-    if (job.settled) return true;
-    const worker = this.crew.workers.find(({ seat }) => seat === job.terms.seat);
-    if (worker && worker.state !== 'stopping') {
-      if (!worker.hasRoom) return false;
-      this.#offer(worker, job, now);
-    } else {
-      const message = `The worker that was to run "${job.task.name}" ended first.`;
-      this.settle(job, false, this.crew.failure ?? new HeddleError('WORKER_DIED', message));
-    }
-    return true;
-  }
-
-  #offer(worker: WorkerLink, job: Job, now: number): void {
-    if (job.queuedAt !== HANDED_OVER) {
-      this.#figures.waitTimes.observe(((((now * 1000) & TICK_MASK) - job.queuedAt) & TICK_MASK) / 1e6);
-      job.queuedAt = HANDED_OVER;
-    }
-    try {
-      worker.offer(job);
-    } catch (cause) {
-      this.settle(job, false, uncloneable(`The arguments of "${job.task.name}"`, cause));
-    }
-  }
-
-  #runInline(job: Job): void {
-    const settle = (ok: boolean) => (outcome: unknown) => {
-      this.settle(job, ok, outcome);
-      this.#pump.kick();
-    };
-    this.inline.run(job).then(settle(true), settle(false));
-  }
-
-  /** Terminates the worker of an aborted job that is still running. The job settles once the thread has ended. */
-  #kill(job: Job): void {
-    const { worker } = job;
-    if (!worker) return;
-    // Once nothing is on offer, the worker can start nothing new, even if the job ends at this instant.
-    worker.recall(Infinity, (each) => this.#queue.unshift(each));
-    readReports(this, worker);
-    this.#pump.kick();
-    if (job.settled) return;
-    worker.killedFor ??= job;
-    this.crew.kill(worker);
-    setTimeout(() => {
-      if (job.worker) this.settle(job, false, job.abortError);
-      this.#pump.kick();
-    }, TERMINATE_TIMEOUT_MS).unref();
   }
 
   /** Each new job earns a pool that has given up on its workers one more try. */

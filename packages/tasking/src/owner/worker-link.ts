@@ -5,7 +5,7 @@ import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
 import { Command, type WorkerSetup } from '../shared/messages.js';
-import type { TaskHandle } from '../task.js';
+import type { TaskHandle } from '../tasks/task.js';
 import { startWorker } from './entry-point.js';
 import { HeldJobs, jobId } from './held-jobs.js';
 import type { Job } from './job.js';

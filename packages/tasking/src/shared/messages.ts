@@ -6,7 +6,7 @@
  * definition is written before the task, so a worker that has read a task finds the definition among its commands.
  */
 import type { WorkerSettings } from '../options.js';
-import type { TaskSource } from '../task.js';
+import type { TaskSource } from '../tasks/task.js';
 import type { ChannelEnd } from './channel.js';
 
 /** Owner to worker. The comments give a record's id, detail and value. */

@@ -22,8 +22,8 @@
  * entered, so the driver sleeps in short spells, and asks between them whether that thread still lives.
  */
 import { deserialize, serialize } from 'node:v8';
-import { packThrown, type Thrown, unpackThrown } from '../errors.js';
 import { MAX_WORKERS } from '../size.js';
+import { packThrown, type Thrown, unpackThrown } from './thrown.js';
 
 const FAILURE = 0;
 const REACH = 1;

@@ -2,14 +2,14 @@ import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context, currentTask } from '../context.js';
-import { type AppliedBody, applyBody, Driver, type Station } from '../driver.js';
-import type { WorkerFigures } from '../figures.js';
+import { type AppliedBody, applyBody, Driver, type Station } from '../loops/driver.js';
+import type { WorkerFigures } from '../reporting/figures.js';
+import { taskingDomain, tracePart } from '../reporting/tracing.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
 import { SpinBudget } from '../shared/spin-budget.js';
-import { TaskHandle } from '../task.js';
-import { taskingDomain, tracePart } from '../tracing.js';
+import { TaskHandle } from '../tasks/task.js';
 
 /** How long a helper keeps watching its share after a run: longer than the serial steps between most runs. */
 const LINGER_MS = 0.3;

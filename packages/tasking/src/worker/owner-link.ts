@@ -1,16 +1,17 @@
 import type { TransferListItem } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { AbortWatch } from '../abort-watch.js';
 import { context, type TaskContext } from '../context.js';
-import { aborted, type Thrown, uncloneable, unpackThrown } from '../errors.js';
-import { foldResults, type TaskGroup } from '../group.js';
-import { TaskInterner } from '../interner.js';
+import { aborted, uncloneable } from '../errors.js';
 import { checkRunOptions, type Pool, type PoolHost, type RunOptions } from '../pool.js';
+import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
 import { ChannelWriter, Unreadable } from '../shared/channel.js';
 import { type LoopSource, nextId, Report, type Submission, type WorkerSetup } from '../shared/messages.js';
-import { checkCall, type TaskHandle } from '../task.js';
-import { traceSubmit } from '../tracing.js';
+import { type Thrown, unpackThrown } from '../shared/thrown.js';
+import { AbortWatch } from '../tasks/abort-watch.js';
+import { foldResults, type TaskGroup } from '../tasks/group.js';
+import { TaskInterner } from '../tasks/interner.js';
+import { checkCall, type TaskHandle } from '../tasks/task.js';
 
 interface Request {
   readonly name: string;

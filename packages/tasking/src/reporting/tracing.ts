@@ -1,5 +1,5 @@
 import { defineDomain, type Scope } from '@heddle/hip-callbacks';
-import type { Callable } from './task.js';
+import type { Callable } from '../tasks/task.js';
 
 /**
  * What pools report, each labelled with the export's name: `submit` where a task is submitted, `task` where it runs,

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { HeddleError } from '@heddle/types';
-import { context, type TaskContext } from './context.js';
-import type { Board } from './shared/board.js';
-import { type Body, MAX_TILES, type Shares } from './shared/shares.js';
-import { MAX_WORKERS } from './size.js';
-import type { Callable } from './task.js';
-import { type Describe, describerOf, taskingDomain, tracePart } from './tracing.js';
+import { context, type TaskContext } from '../context.js';
+import { type Describe, describerOf, taskingDomain, tracePart } from '../reporting/tracing.js';
+import type { Board } from '../shared/board.js';
+import { type Body, MAX_TILES, type Shares } from '../shared/shares.js';
+import { MAX_WORKERS } from '../size.js';
+import type { Callable } from '../tasks/task.js';
 
 /** Loads that a driver spends on a helper before it sleeps: about 200 µs, more than the last piece of most runs. */
 const JOIN_SPINS = 20_000;

@@ -1,7 +1,7 @@
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { HeddleError } from '@heddle/types';
-import { invalid } from './errors.js';
+import { invalid } from '../errors.js';
 
 /** Any function, as this package calls it. */
 export type Callable = (...args: unknown[]) => unknown;

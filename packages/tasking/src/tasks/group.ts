@@ -1,5 +1,5 @@
-import { context } from './context.js';
-import type { Pool, RunOptions } from './pool.js';
+import { context } from '../context.js';
+import type { Pool, RunOptions } from '../pool.js';
 import type { Task } from './task.js';
 
 /** Tasks that are waited for together. A group is empty again after a join, and can be reused. */

@@ -1,12 +1,12 @@
 import { HeddleError } from '@heddle/types';
-import { currentTask } from './context.js';
+import { currentTask } from '../context.js';
+import { invalid, uncloneable } from '../errors.js';
+import type { RunOptions } from '../pool.js';
+import { NO_SEAT } from '../shared/board.js';
+import { DRIVE_LOOP_MODULE, type LoopSource } from '../shared/messages.js';
+import { Shares } from '../shared/shares.js';
+import { type Callable, TaskHandle } from '../tasks/task.js';
 import { abandonRun, applyBody, Driver, type Station } from './driver.js';
-import { invalid, uncloneable } from './errors.js';
-import type { RunOptions } from './pool.js';
-import { NO_SEAT } from './shared/board.js';
-import { DRIVE_LOOP_MODULE, type LoopSource } from './shared/messages.js';
-import { Shares } from './shared/shares.js';
-import { type Callable, TaskHandle } from './task.js';
 
 /** How one run of a loop is divided. */
 export interface LoopOptions {
