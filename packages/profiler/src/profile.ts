@@ -3,9 +3,9 @@ import { type ActivityRecording, recordActivity } from '@heddle/hip-callbacks';
 import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { checkLevel, type Level, want } from './levels.js';
-import { MemoryWatch } from './memory.js';
+import { MemoryWatch } from './memory/watch.js';
 import { resolveSpans } from './span.js';
-import { makeTrace, type Trace } from './trace.js';
+import { makeTrace, type Trace } from './trace/trace.js';
 
 /** Settings of a profile. */
 export interface ProfileOptions {

@@ -4,11 +4,11 @@ import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { chromeJson } from './chrome-json.js';
 import type { Level } from './levels.js';
 import { startProfile } from './profile.js';
 import { reportHtml } from './report/html.js';
-import { writeNewSync } from './write-file.js';
+import { chromeJson } from './trace/chrome-json.js';
+import { writeNewSync } from './trace/write-file.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 

@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { span, startProfile } from '@heddle/profiler';
 import { describe, expect, test } from 'vitest';
-import { writeWhole } from '../dist/write-file.js';
+import { writeWhole } from '../dist/trace/write-file.js';
 import { jobs, refusal, scratchFolder, startWorker, written } from './helpers.js';
 
 const threadNames = (phase) =>

@@ -6,7 +6,7 @@ import { nowNs } from '@heddle/per-thread';
 import { beginSpan, endSpan, span, startProfile } from '@heddle/profiler';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { totalsOf } from '../dist/totals.js';
+import { totalsOf } from '../dist/trace/totals.js';
 import { jobs, labels, refusal, startWorker, written } from './helpers.js';
 
 const trackOf = (trace, device) => trace.memory.find((track) => track.name === 'Allocated' && track.device === device);

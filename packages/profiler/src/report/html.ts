@@ -1,4 +1,4 @@
-import type { TraceData } from '../trace.js';
+import type { TraceData } from '../trace/data.js';
 import { partsOf } from './parts.js';
 import { STYLE } from './style.js';
 

@@ -1,7 +1,7 @@
 import type { Activity } from '@heddle/hip-callbacks';
-import { showStat } from '../memory.js';
-import { groupKey, totalsOf } from '../totals.js';
-import type { TraceData } from '../trace.js';
+import { showStat } from '../memory/watch.js';
+import type { TraceData } from '../trace/data.js';
+import { groupKey, totalsOf } from '../trace/totals.js';
 import type { Part } from './data.js';
 
 const PART_LENGTH = 8192;

@@ -1,23 +1,12 @@
 import type { Activity } from '@heddle/hip-callbacks';
+import { reportHtml } from '../report/html.js';
 import { chromeJson } from './chrome-json.js';
-import type { MemoryTrack } from './memory.js';
-import { reportHtml } from './report/html.js';
+import type { TraceData } from './data.js';
 import { type Total, type TotalsFilter, totalsOf } from './totals.js';
 import { writeWhole } from './write-file.js';
 
-/** What a profile heard. All times are nanoseconds on the clock of `nowNs()` from `@heddle/per-thread`. */
-export interface Trace {
-  readonly begin: number;
-  readonly end: number;
-  /** The calls and spans that began and ended within it, by `begin`. Spans are in the domain `span`. */
-  readonly events: readonly Activity[];
-  /** The threads that have an event, by id. */
-  readonly threads: readonly Activity['thread'][];
-  /** The stats that held anything or changed. */
-  readonly memory: readonly MemoryTrack[];
-  /** What was lost for lack of room. Unless both are 0, totals and peaks may be too low. */
-  readonly dropped: { readonly events: number; readonly memoryChanges: number };
-
+/** What a profile heard, with ways to add it up and to write it out. */
+export interface Trace extends TraceData {
   /** Adds up the events by domain, op and label. The longest wall time comes first. */
   totals(filter?: TotalsFilter): Total[];
 
@@ -27,9 +16,6 @@ export interface Trace {
   /** Writes a report that a browser opens with nothing else: timeline, memory and totals. It appears whole or not at all. */
   writeHtml(file: string | URL, options?: { readonly title?: string }): Promise<void>;
 }
-
-/** The part of a trace that is plain data. */
-export type TraceData = Omit<Trace, 'totals' | 'writeJson' | 'writeHtml'>;
 
 /** Puts the events in order, in place, and gives the data its methods. */
 export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity[] }): Trace {

@@ -6,8 +6,8 @@
  *   C     a counter's value                        i     an instant
  */
 import type { Activity } from '@heddle/hip-callbacks';
-import { showStat } from './memory.js';
-import type { TraceData } from './trace.js';
+import { showStat } from '../memory/watch.js';
+import type { TraceData } from './data.js';
 
 type JsonEvent = Record<string, unknown>;
 
