@@ -2,9 +2,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { BinaryReader } from '@bufbuild/protobuf/wire';
-import { InferenceSession, Tensor } from '@heddle/onnx';
-import { elementTypes, sizeOf } from '../dist/element-types.js';
-import { decodeElements, decodeTensor, typeOfTensor } from '../dist/proto/tensor.js';
+import { InferenceSession } from '@heddle/onnx';
+import { readTensor } from '@heddle/onnx/tools';
+import { elementTypes } from '../dist/element-types.js';
+import { widen } from '../dist/operators/support/host-tensors.js';
 
 /** The tolerances of ONNX's backend test runner. */
 const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
@@ -45,23 +46,13 @@ export function isEligible(folder) {
 function readTensors(folder, role) {
   const tensors = [];
   for (let file; existsSync((file = path.join(folder, 'test_data_set_0', `${role}_${tensors.length}.pb`)));) {
-    const proto = decodeTensor(readFileSync(file));
-    const { dtype, shape } = typeOfTensor(proto);
-    const data = new elementTypes[dtype].array(sizeOf(shape));
-    decodeElements(proto, data);
-    tensors.push(new Tensor(elementTypes[dtype].name, data, shape));
+    tensors.push(readTensor(readFileSync(file)).tensor);
   }
   return tensors;
 }
 
-function fromHalf(bits) {
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
-  if (exponent === 31) return fraction ? NaN : sign * Infinity;
-  return sign * (exponent ? 1 + fraction : 2 * fraction) * 2 ** (exponent - 15);
-}
-
 const elementsOf = ({ type, data, size }) =>
-  type === 'float16' ? Float32Array.from(new Uint16Array(data.buffer, data.byteOffset, size), fromHalf) : data;
+  type === 'float16' ? widen({ dtype: 'f16', data: new Uint16Array(data.buffer, data.byteOffset, size) }).data : data;
 
 /** How one tensor differs from the expected one, if it does. Only finite floats have a tolerance. */
 function differenceOf(actual, expected, absolute = ABSOLUTE) {

@@ -8,6 +8,14 @@ export function unimplemented(message: string): never {
   throw new HeddleError('UNIMPLEMENTED', message);
 }
 
+export function exhausted(message: string): never {
+  throw new HeddleError('RESOURCE_EXHAUSTED', message);
+}
+
+export function outOfRange(message: string): never {
+  throw new HeddleError('OUT_OF_RANGE', message);
+}
+
 /** The same error, saying where it happened. */
 export function within(place: string, cause: unknown): HeddleError {
   const code = cause instanceof HeddleError ? cause.code : 'INTERNAL';

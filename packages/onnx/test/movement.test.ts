@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { narrow, widen } from '../dist/operators/host-tensors.js';
+import { narrow, widen } from '../dist/operators/support/host-tensors.js';
 import { movementCases } from './support/movement-cases.js';
 import { compare, oneNode, run } from './support/one-node.js';
 import { bool, expectClose, f32, i64, random } from './support/tensors.js';
@@ -21,7 +21,7 @@ const image = random([1, 2, 4, 4]);
 test.for([
   ['Resize', [image], 'INVALID_ARGUMENT', /exactly one of scales and sizes/],
   ['Resize', [image, undefined, f32([1, 1, 0, 2])], 'INVALID_ARGUMENT', /scales must be above 0/],
-  ['Resize', [f32([1]), undefined, undefined, i64([2 ** 26])], 'UNIMPLEMENTED', /the limit is/],
+  ['Resize', [f32([1]), undefined, undefined, i64([2 ** 26])], 'RESOURCE_EXHAUSTED', /past the limit/],
   ['Pad', [x, i64([0, -2, 0, -2])], 'INVALID_ARGUMENT', /remove more than there is/],
   ['Tile', [x, i64([2])], 'INVALID_ARGUMENT', /a count for each axis/],
   ['GatherND', [x, i64([0, 3])], 'OUT_OF_RANGE', /./],

@@ -17,7 +17,6 @@ export function inMemory(data: Uint8Array | ArrayBufferLike): DataFile {
   const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
   return {
     size: bytes.length,
-
     read: (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
   };
 }

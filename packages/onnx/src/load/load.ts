@@ -1,5 +1,4 @@
 import { readFile } from 'node:fs/promises';
-import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import type { ExternalDataFileType } from 'onnxruntime-common';
 import { within } from '../errors.js';
@@ -8,7 +7,9 @@ import { ExternalData } from './external-data.js';
 import { fileError } from './file-error.js';
 import { parseModel } from './parse.js';
 import { Weights } from './weights.js';
+import path from 'node:path';
 
+/** After parsing a file of more than this, loading lets timers run. */
 const SLOW_TO_PARSE_BYTES = 64 * 1024;
 
 /** A checked graph and its weights, which the receiver must dispose. It holds nothing of the file's bytes. */

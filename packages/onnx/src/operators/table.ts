@@ -1,35 +1,37 @@
-import * as activations from './activations.js';
-import * as arithmetic from './arithmetic.js';
-import * as attention from './attention.js';
-import * as contractions from './contractions.js';
-import * as control from './control.js';
-import * as indexing from './indexing.js';
-import * as linearAttention from './linear-attention.js';
-import * as logic from './logic.js';
-import * as microsoftAttention from './microsoft-attention.js';
-import * as microsoftQuantization from './microsoft-quantization.js';
-import * as movement from './movement.js';
-import * as normalization from './normalization.js';
+// Each domain has a folder of families. What several families share is in `support`.
+import * as microsoftActivations from './microsoft/activations.js';
+import * as microsoftAttention from './microsoft/attention.js';
+import * as microsoftNormalization from './microsoft/normalization.js';
+import * as microsoftQuantization from './microsoft/quantization.js';
 import type { Form, Operator } from './operator.js';
-import * as pooling from './pooling.js';
-import * as regions from './regions.js';
-import * as selections from './selections.js';
-import * as scatters from './scatters.js';
-import * as sampling from './sampling.js';
-import * as padding from './padding.js';
-import * as resize from './resize.js';
-import * as quantization from './quantization.js';
-import * as recurrent from './recurrent.js';
-import * as random from './random.js';
-import * as reductions from './reductions.js';
-import * as simplifiedNormalization from './simplified-normalization.js';
-import * as determinant from './determinant.js';
-import * as einsum from './einsum.js';
-import * as losses from './losses.js';
-import * as scans from './scans.js';
-import * as signal from './signal.js';
-import * as trigonometry from './trigonometry.js';
-import * as values from './values.js';
+import * as activations from './standard/activations.js';
+import * as arithmetic from './standard/arithmetic.js';
+import * as attention from './standard/attention.js';
+import * as contractions from './standard/contractions.js';
+import * as control from './standard/control.js';
+import * as determinant from './standard/determinant.js';
+import * as einsum from './standard/einsum.js';
+import * as indexing from './standard/indexing.js';
+import * as linearAttention from './standard/linear-attention.js';
+import * as logic from './standard/logic.js';
+import * as losses from './standard/losses.js';
+import * as movement from './standard/movement.js';
+import * as normalization from './standard/normalization.js';
+import * as padding from './standard/padding.js';
+import * as pooling from './standard/pooling.js';
+import * as quantization from './standard/quantization.js';
+import * as random from './standard/random.js';
+import * as recurrent from './standard/recurrent.js';
+import * as reductions from './standard/reductions.js';
+import * as regions from './standard/regions.js';
+import * as resize from './standard/resize.js';
+import * as sampling from './standard/sampling.js';
+import * as scans from './standard/scans.js';
+import * as scatters from './standard/scatters.js';
+import * as selections from './standard/selections.js';
+import * as signal from './standard/signal.js';
+import * as trigonometry from './standard/trigonometry.js';
+import * as values from './standard/values.js';
 
 interface Domain {
   /** The newest opset that the forms were checked against. A later one may change what an operator means. */
@@ -53,33 +55,35 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       attention,
       contractions,
       control,
+      determinant,
+      einsum,
       indexing,
       linearAttention,
       logic,
+      losses,
       movement,
       normalization,
-      pooling,
-      regions,
-      selections,
-      scatters,
-      sampling,
       padding,
-      resize,
+      pooling,
       quantization,
-      recurrent,
       random,
+      recurrent,
       reductions,
-      simplifiedNormalization.standard,
-      determinant,
-      einsum,
-      losses,
+      regions,
+      resize,
+      sampling,
       scans,
+      scatters,
+      selections,
       signal,
       trigonometry,
       values,
     ]),
   ],
-  ['com.microsoft', domain(1, [microsoftAttention, microsoftQuantization, simplifiedNormalization.microsoft])],
+  [
+    'com.microsoft',
+    domain(1, [microsoftActivations, microsoftAttention, microsoftNormalization, microsoftQuantization]),
+  ],
 ]);
 
 /** The form that an operator has in an opset, if it is supported. */

@@ -2,7 +2,7 @@
 // the values of nested scopes so that a name means one value in the whole model.
 import { HeddleError } from '@heddle/types';
 import { dtypeOf } from '../element-types.js';
-import { invalid, quote, unimplemented, within } from '../errors.js';
+import { exhausted, invalid, quote, unimplemented, within } from '../errors.js';
 import type { Model } from '../load/parse.js';
 import type { Weights } from '../load/weights.js';
 import { unary } from '../operators/operator.js';
@@ -56,10 +56,6 @@ function lookUp(name: string, from: Scope): string | undefined {
     if (found !== undefined) return found;
   }
   return undefined;
-}
-
-function exhausted(message: string): never {
-  throw new HeddleError('RESOURCE_EXHAUSTED', message);
 }
 
 class Resolver {
@@ -208,7 +204,6 @@ interface Resolved {
   readonly unsupported: readonly string[];
 }
 
-/** Resolves a model's graph. */
 export function resolveModel(model: Model, weights: Weights): Resolved {
   const resolver = new Resolver(model.functions, weights);
   const body = resolver.graph(model.graph, { names: new Map(), opsets: model.opsets, passed: new Map(), calls: [] }, 0);

@@ -1,5 +1,5 @@
 // The parts of onnx.proto that inference needs. The numbers are that file's field numbers.
-import { HeddleError } from '@heddle/types';
+import { exhausted } from '../errors.js';
 import { decodeTensor, type TensorProto } from './tensor.js';
 import { Field } from './wire.js';
 
@@ -131,7 +131,7 @@ function decodeOpset(bytes: Uint8Array): [string, number] {
 
 function decodeGraph(bytes: Uint8Array, depth: number): GraphProto {
   if (depth > MAX_NESTING) {
-    throw new HeddleError('RESOURCE_EXHAUSTED', `its graphs nest deeper than the limit of ${MAX_NESTING}.`);
+    exhausted(`its graphs nest deeper than the limit of ${MAX_NESTING}.`);
   }
   const graph: GraphProto = { nodes: [], initializers: [], sparseInitializers: [], inputs: [], outputs: [] };
   Field.each(bytes, (number, field) => {

@@ -1,7 +1,8 @@
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { type DataArray, HeddleError, type TensorType } from '@heddle/types';
+import type { DataArray, TensorType } from '@heddle/types';
 import { bytesOf, dtypeOf, elementTypes, sizeOf } from '../element-types.js';
 import { invalid, showList } from '../errors.js';
+import { checkedByteLength } from '../tensor-data.js';
 import { Field } from './wire.js';
 
 /** A stored tensor whose elements are still encoded, as views of the file's bytes. */
@@ -16,8 +17,6 @@ export interface TensorProto {
   /** The `location`, `offset` and `length` of elements that are kept in another file. */
   external: Map<string, string> | undefined;
 }
-
-const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 
 export function decodeTensor(bytes: Uint8Array): TensorProto {
   const tensor: TensorProto = { name: '', dims: [], dataType: 0, raw: [], varints: [], external: undefined };
@@ -49,14 +48,7 @@ export const byteLengthOf = ({ dtype, shape }: TensorType): number =>
 /** The tensor's type. It is checked against the bytes at hand, so that a false size allocates nothing. */
 export function typeOfTensor({ dims, dataType, raw, varints, external }: TensorProto): TensorType {
   const type = { dtype: dtypeOf(dataType), shape: dims };
-  if (dims.some((size) => size < 0)) invalid(`its shape ${showList(dims)} has a negative size.`);
-  const needed = byteLengthOf(type);
-  if (!(needed <= MAX_TENSOR_BYTES)) {
-    throw new HeddleError(
-      'RESOURCE_EXHAUSTED',
-      `its shape ${showList(dims)} is past the limit of 2 GiB for one tensor.`,
-    );
-  }
+  const needed = checkedByteLength(type.dtype, dims);
   const lengthOf = (pieces: Uint8Array[]): number => pieces.reduce((sum, piece) => sum + piece.length, 0);
   const fits = raw.length > 0 ? lengthOf(raw) === needed : lengthOf(varints) >= sizeOf(dims);
   if (!external && !fits) misfit(dims);

@@ -2,19 +2,20 @@
 import { inspect } from 'node:util';
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import { HeddleError } from '@heddle/types';
+import type { FuseOptions } from '@heddle/xnn-fusion';
 import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
 import { invalid, quote, unimplemented } from '../errors.js';
 import type { Port } from '../plan/graph.js';
 import { isRecord, isTensor, listNames } from './tensors.js';
 
 /** onnxruntime's session options. Those that have no meaning here are accepted. */
-export interface SessionOptions extends Ort.SessionOptions {
+export interface ExtendedSessionOptions extends Ort.SessionOptions {
   /** Forces a target, such as `wasm` or `avx2`. The default is `HEDDLE_TARGET`, or else the best for this CPU. */
   target?: string;
 }
 
 /** onnxruntime's run options. Those that have no meaning here are accepted. */
-export interface RunOptions extends Ort.RunOptions {
+export interface ExtendedRunOptions extends Ort.RunOptions {
   /** Stops the run, which then rejects with `ABORTED`. */
   signal?: AbortSignal;
 }
@@ -28,7 +29,10 @@ function optionsOf(options: unknown): Record<string, unknown> {
 }
 
 /** Reads `(path | bytes, options?)` and `(buffer, byteOffset?, byteLength?, options?)`. */
-export function readCreateArguments(model: unknown, rest: readonly unknown[]): [string | Uint8Array, SessionOptions] {
+export function readCreateArguments(
+  model: unknown,
+  rest: readonly unknown[],
+): [string | Uint8Array, ExtendedSessionOptions] {
   if (typeof model === 'string' || isUint8Array(model)) return [model, checkOptions(optionsOf(rest[0]))];
   if (!isAnyArrayBuffer(model)) invalid('The model must be a path, a Uint8Array or an ArrayBuffer.');
   const [offset = 0, length = model.byteLength - Number(offset)] = rest
@@ -44,7 +48,7 @@ export function readCreateArguments(model: unknown, rest: readonly unknown[]): [
   return [new Uint8Array(model, offset, length), checkOptions(optionsOf(rest.find(isRecord) ?? rest[2]))];
 }
 
-function checkOptions(options: SessionOptions): SessionOptions {
+function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
   const { executionProviders = [], intraOpNumThreads = 0, freeDimensionOverrides = {} } = options;
   if (!Array.isArray(executionProviders)) invalid("executionProviders must be an array, such as ['cpu'].");
   const asked = executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider?.name));
@@ -64,8 +68,15 @@ function checkOptions(options: SessionOptions): SessionOptions {
   return options;
 }
 
+/** @param name What a profile calls the model. */
+export const fuseOptionsOf = (name: string, { target, intraOpNumThreads }: ExtendedSessionOptions): FuseOptions => ({
+  name,
+  target,
+  threads: intraOpNumThreads || undefined,
+});
+
 /** Gives symbolic dimensions the sizes that `freeDimensionOverrides` names. */
-export function overrideDimensions(port: Port, { freeDimensionOverrides: sizes = {} }: SessionOptions): Port {
+export function overrideDimensions(port: Port, { freeDimensionOverrides: sizes = {} }: ExtendedSessionOptions): Port {
   const shape = port.shape?.map((size) =>
     typeof size === 'string' && Object.hasOwn(sizes, size) ? sizes[size] : size,
   );
@@ -76,7 +87,11 @@ export function overrideDimensions(port: Port, { freeDimensionOverrides: sizes =
 export type Fetch = readonly [Port, Tensor | null];
 
 /** Reads `(options?)` and `(fetches, options?)`, where fetches are names, or an object keyed by them. */
-export function readRunArguments(outputs: readonly Port[], first: unknown, second: unknown): [Fetch[], RunOptions] {
+export function readRunArguments(
+  outputs: readonly Port[],
+  first: unknown,
+  second: unknown,
+): [Fetch[], ExtendedRunOptions] {
   const outputNamed = (name: string): Port =>
     outputs.find((output) => output.name === name) ??
     invalid(`The model has no output ${quote(name)}. Its outputs are ${listNames(outputs)}.`);
@@ -92,7 +107,7 @@ export function readRunArguments(outputs: readonly Port[], first: unknown, secon
       if (holder === null || isTensor(holder)) fetches.push([output, holder]);
     }
   }
-  const options: RunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
+  const options: ExtendedRunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
   if (options.signal && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
   if (options.activeLoraAdapters?.length) unimplemented('LoRA adapters are not supported. Merge them into the model.');
   if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');

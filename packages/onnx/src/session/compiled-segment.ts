@@ -4,7 +4,8 @@ import { TooLong } from '../operators/operator.js';
 import { lowerSegment } from '../plan/lower.js';
 import type { Flow } from '../plan/origins.js';
 import type { Segment } from '../plan/segments.js';
-import { copyOf, pick, type Runner, type Values } from './stage.js';
+import { copyOf } from '../tensor-data.js';
+import { pick, type Runner, type Values } from './stage.js';
 
 /** How many sets of pinned values a segment stays compiled for. */
 const MAX_VARIANTS = 32;

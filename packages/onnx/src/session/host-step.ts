@@ -6,7 +6,8 @@ import type { Call, Drive } from '../operators/operator.js';
 import type { Flow } from '../plan/origins.js';
 import type { HostStep } from '../plan/segments.js';
 import { describeStep } from '../plan/steps.js';
-import { copyOf, type Runner, type Values } from './stage.js';
+import { copyOf } from '../tensor-data.js';
+import type { Runner, Values } from './stage.js';
 
 /** A step lets the event loop run once it has kept it waiting for about this many milliseconds. */
 const TURN_MS = 2;

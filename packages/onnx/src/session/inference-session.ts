@@ -5,23 +5,41 @@ import type { InferenceSession as Ort } from 'onnxruntime-common';
 import { type LoadedModel, loadModel } from '../load/load.js';
 import type { Weights } from '../load/weights.js';
 import type { Port } from '../plan/graph.js';
-import type * as options from './arguments.js';
-import { type Fetch, overrideDimensions, readCreateArguments, readRunArguments } from './arguments.js';
-import { Program, type Values } from './program.js';
+import {
+  type ExtendedRunOptions,
+  type ExtendedSessionOptions,
+  type Fetch,
+  fuseOptionsOf,
+  overrideDimensions,
+  readCreateArguments,
+  readRunArguments,
+} from './arguments.js';
+import { Program } from './program.js';
+import type { Values } from './stage.js';
 import { readFeeds, toMetadata, toOutput } from './tensors.js';
 
 /** The types that go with a session, under onnxruntime's names. */
 // eslint-disable-next-line @typescript-eslint/no-namespace -- code written for onnxruntime names its types this way
 export declare namespace InferenceSession {
-  type SessionOptions = options.SessionOptions;
-  type RunOptions = options.RunOptions;
+  /** onnxruntime's options for `create()`, and `target`. */
+  type SessionOptions = ExtendedSessionOptions;
+  /** onnxruntime's options for `run()`, and `signal`. */
+  type RunOptions = ExtendedRunOptions;
+  /** Tensors by name. */
   type OnnxValueMapType = Ort.OnnxValueMapType;
+  /** Tensors by name, where `null` asks for a new one. */
   type NullableOnnxValueMapType = Ort.NullableOnnxValueMapType;
+  /** A tensor for each input, by name. */
   type FeedsType = Ort.FeedsType;
+  /** The outputs to return: their names, or an object keyed by them. */
   type FetchesType = Ort.FetchesType;
+  /** The outputs of a run, by name. */
   type ReturnType = Ort.ReturnType;
+  /** What a model declares about an input or output. */
   type ValueMetadata = Ort.ValueMetadata;
+  /** A tensor's declared name, type and shape. */
   type TensorValueMetadata = Ort.TensorValueMetadata;
+  /** An execution provider, by name or with its options. Only `cpu` exists here. */
   type ExecutionProviderConfig = Ort.ExecutionProviderConfig;
 }
 
@@ -48,7 +66,7 @@ export class InferenceSession implements Ort {
   #released: Promise<void> | undefined;
 
   private constructor({ graph, weights }: LoadedModel, name: string, options: InferenceSession.SessionOptions) {
-    const fuseOptions = { name, target: options.target, threads: options.intraOpNumThreads || undefined };
+    const fuseOptions = fuseOptionsOf(name, options);
     // Never run: it checks the options now, and tells what every segment will make of them.
     using probe = fuse((_, x) => x, fuseOptions);
     this.target = probe.target;

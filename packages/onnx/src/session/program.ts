@@ -2,11 +2,10 @@ import type { TensorData } from '@heddle/types';
 import type { FuseOptions } from '@heddle/xnn-fusion';
 import type { Flow } from '../plan/origins.js';
 import { planSegments, type Segment } from '../plan/segments.js';
+import { copyOf } from '../tensor-data.js';
 import { CompiledSegment, Prelude } from './compiled-segment.js';
 import { HostRunner } from './host-step.js';
-import { copyOf, type Runner, type Values } from './stage.js';
-
-export type { Values } from './stage.js';
+import type { Runner, Values } from './stage.js';
 
 function detach(values: Values, names: readonly string[]): void {
   for (const name of names) values.set(name, copyOf(values.get(name) as TensorData));

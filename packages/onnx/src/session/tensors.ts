@@ -5,7 +5,7 @@ import { type InferenceSession, Tensor } from 'onnxruntime-common';
 import { bytesOf, elementTypes, sizeOf } from '../element-types.js';
 import { invalid, quote, showList } from '../errors.js';
 import type { Port } from '../plan/graph.js';
-import type { Values } from './program.js';
+import type { Values } from './stage.js';
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -6,12 +6,13 @@ import { type Model, parseModel } from '../load/parse.js';
 import { Weights } from '../load/weights.js';
 import { toPort } from '../plan/graph.js';
 import { NO_SPARSE, resolveModel } from '../plan/resolve.js';
-import { readCreateArguments } from '../session/arguments.js';
 import type { NodeProto, ValueInfoProto } from '../proto/model.js';
+import { readCreateArguments } from '../session/arguments.js';
 import { inputRange, isInteger } from './input-range.js';
 
 /** An input or output, as the file declares it. */
 export interface PortDescription {
+  /** Its name in the graph. */
   readonly name: string;
   /** A tensor's element type, such as `float32`, or else the kind of value, such as `sequence`. */
   readonly type: string;
@@ -26,7 +27,9 @@ export interface PortDescription {
 
 /** What a model file holds. */
 export interface ModelDescription {
+  /** The inputs that a run must be fed. Weights that are listed as inputs are left out. */
   readonly inputs: readonly PortDescription[];
+  /** The outputs, in the order of the file. */
   readonly outputs: readonly PortDescription[];
   /** The version of each operator domain. The standard one is `ai.onnx`. */
   readonly opsets: Readonly<Record<string, number>>;

@@ -1,6 +1,6 @@
 import type { KernelReport } from '@heddle/xnn-fusion';
 import { loadModel } from '../load/load.js';
-import { overrideDimensions, readCreateArguments } from '../session/arguments.js';
+import { fuseOptionsOf, overrideDimensions, readCreateArguments } from '../session/arguments.js';
 import { HostRunner } from '../session/host-step.js';
 import type { InferenceSession } from '../session/inference-session.js';
 import { type Intercept, Program } from '../session/program.js';
@@ -9,14 +9,21 @@ import { readFeeds } from '../session/tensors.js';
 /** A part of a run: a set of fused kernels that compile as one, or a node that runs in JavaScript between two. */
 export type Stage =
   | {
+      /** Marks a set of fused kernels. */
       readonly kind: 'compiled';
+      /** The kernels, in the order in which they run. */
       readonly kernels: readonly KernelReport[];
       /** Packed weights, which are held from the first run on. */
       readonly weightBytes: number;
       /** Intermediate tensors, which are held while the stage runs. */
       readonly scratchBytes: number;
     }
-  | { readonly kind: 'interpreted'; readonly node: string };
+  | {
+      /** Marks a node that runs in JavaScript. */
+      readonly kind: 'interpreted';
+      /** Its operator and name. */
+      readonly node: string;
+    };
 
 /** Adds each stage to `stages` when it is first reached, and runs it unless nothing depends on that. */
 const recordInto =
@@ -54,8 +61,7 @@ export async function explainModel(
   let program: Program | undefined;
   try {
     const inputs = graph.inputs.map((port) => overrideDimensions(port, checked));
-    const fuseOptions = { name: 'model', target: checked.target, threads: checked.intraOpNumThreads || undefined };
-    program = new Program(graph, fuseOptions, recordInto(stages));
+    program = new Program(graph, fuseOptionsOf('model', checked), recordInto(stages));
     program.runSync(readFeeds(feeds, inputs));
     return stages;
   } finally {

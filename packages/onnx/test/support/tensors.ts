@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Tensor } from '@heddle/onnx';
+import * as tools from '@heddle/onnx/tools';
 import { expect } from 'vitest';
-import { elementTypes } from '../../dist/element-types.js';
-import { decodeElements, decodeTensor, typeOfTensor } from '../../dist/proto/tensor.js';
 
 /** The folder of test data. Without it, the tests that need it are skipped. */
 export const testData = process.env.HEDDLE_TEST_DATA;
@@ -31,13 +30,7 @@ const maker =
 /** A list is one axis and a single value a scalar, unless dims are given. */
 export const [f32, i32, i64, bool] = ['float32', 'int32', 'int64', 'bool'].map(maker);
 
-export function readTensor(file) {
-  const proto = decodeTensor(readFileSync(file));
-  const { dtype, shape } = typeOfTensor(proto);
-  const data = new elementTypes[dtype].array(sizeOf(shape));
-  decodeElements(proto, data);
-  return new Tensor(elementTypes[dtype].name, data, shape);
-}
+export const readTensor = (file) => tools.readTensor(readFileSync(file)).tensor;
 
 /** Integers must be equal, and floats within `absolute + relative * |expected|`. */
 export function expectClose(actual, expected, { absolute = 1e-5, relative = 1e-4 } = {}, what = 'output') {

@@ -1,0 +1,193 @@
+import type { DataType } from '@heddle/types';
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { isFloat, sizeOf } from '../../element-types.js';
+import { invalid, showList, unimplemented } from '../../errors.js';
+import { choice, float, int, optional } from '../attributes.js';
+import { binary, form, type Operator, unary } from '../operator.js';
+import { floatUnary, inFloats, workingType } from '../support/floats.js';
+import { smallAtanh } from '../support/series.js';
+import { numberOf } from '../support/shape-inputs.js';
+import { axisOf, padRank } from '../support/shapes.js';
+import { tabulate } from '../support/tables.js';
+
+export const Relu = unary(6, (g, x) => g.relu(x));
+export const Sigmoid = unary(6, (g, x) => g.sigmoid(x));
+export const Tanh = unary(6, (g, x) => g.tanh(x));
+export const Softsign = unary(1, (g, x) => g.div(x, g.add(g.abs(x), 1)));
+export const HardSwish = unary(14, (g, x) => g.hardSwish(x));
+export const PRelu = binary(7, (g, x, slope) => g.leakyRelu(x, slope));
+
+export const LeakyRelu = form({
+  since: 6,
+  inputs: 1,
+  attributes: { alpha: optional(float, 0.01) },
+  lower: (g, [x], { alpha }) => g.leakyRelu(x, alpha),
+});
+
+export const Elu = form({
+  since: 6,
+  inputs: 1,
+  attributes: { alpha: optional(float, 1) },
+  lower: (g, [x], { alpha }) => g.elu(x, alpha),
+});
+
+export const HardSigmoid = form({
+  since: 6,
+  inputs: 1,
+  attributes: { alpha: optional(float, 0.2), beta: optional(float, 0.5) },
+  lower: (g, [x], { alpha, beta }) => g.hardSigmoid(x, alpha, beta),
+});
+
+export const Gelu = form({
+  since: 20,
+  inputs: 1,
+  attributes: { approximate: choice('none', 'tanh') },
+  lower: (g, [x], { approximate }) => g.gelu(x, { approximate: approximate === 'tanh' }),
+});
+
+function clip(g: Subgraph, x: Value, low: Value | number | undefined, high: Value | number | undefined): Value {
+  const raised = low === undefined ? x : g.max(x, low);
+  return high === undefined ? raised : g.min(raised, high);
+}
+
+export const Clip = [
+  form({
+    since: 6,
+    inputs: 1,
+    attributes: { min: optional(float), max: optional(float) },
+    lower: (g, [x], { min, max }) => clip(g, x, min, max),
+  }),
+  form({
+    since: 11,
+    inputs: [1, 3],
+    lower: (g, [x, min, max]) => clip(g, x, min && g.reshape(min, []), max && g.reshape(max, [])),
+  }),
+];
+
+/** Before opset 13, `axis` and all the axes after it count as one. */
+const alongAxis = (fn: (g: Subgraph, x: Value, axis: number) => Value): Operator => [
+  form({
+    since: 1,
+    inputs: 1,
+    attributes: { axis: optional(int, 1) },
+    lower(g, [x], { axis }) {
+      const at = axisOf(axis, x.shape.length);
+      return g.reshape(fn(g, g.reshape(x, [...x.shape.slice(0, at), sizeOf(x.shape.slice(at))]), -1), x.shape);
+    },
+  }),
+  form({ since: 13, inputs: 1, attributes: { axis: optional(int, -1) }, lower: (g, [x], { axis }) => fn(g, x, axis) }),
+];
+
+export const Softmax = alongAxis((g, x, axis) => g.softmax(x, axis));
+export const LogSoftmax = alongAxis((g, x, axis) => g.logSoftmax(x, axis));
+
+export const Hardmax = alongAxis((g, x, axis) => {
+  const at = axisOf(axis, x.shape.length);
+  if (x.shape[at] === 0) return x;
+  const positions = tabulate(g, [x.shape[at]], 'i32', (_, i) => i);
+  return g.convert(g.equal(g.argMax(x, at, { keepDims: true }), padRank(g, positions, x.shape.length - at)), x.dtype);
+});
+
+/** `log(1 + e)` is `2 * atanh(e / (2 + e))`, which keeps its digits when `e` is tiny. */
+export const Softplus = floatUnary(1, (g, x) => {
+  const e = g.exp(g.neg(g.abs(x)));
+  return g.add(g.relu(x), g.mul(smallAtanh(g, g.div(e, g.add(e, 2))), 2));
+});
+
+/** `tanh(log(1 + e))` is `n / (n + 2)` for `n = e * (e + 2)`, and is 1 in any float type from `x = 20`. */
+export const Mish = floatUnary(18, (g, x) => {
+  const e = g.exp(g.min(x, 20));
+  const n = g.mul(e, g.add(e, 2));
+  return g.mul(x, g.div(n, g.add(n, 2)));
+});
+
+export const Selu = form({
+  since: 6,
+  inputs: 1,
+  attributes: { alpha: optional(float, Math.fround(1.6732632)), gamma: optional(float, Math.fround(1.050701)) },
+  lower: (g, [x], { alpha, gamma }) => inFloats(g, x, (x) => g.mul(g.elu(x, alpha), gamma)),
+});
+
+export const Celu = form({
+  since: 12,
+  inputs: 1,
+  attributes: { alpha: optional(float, 1) },
+  lower: (g, [x], { alpha }) =>
+    inFloats(g, x, (x) => g.select(g.less(x, 0), g.mul(g.sub(g.exp(g.div(x, alpha)), 1), alpha), x)),
+});
+
+export const ThresholdedRelu = form({
+  since: 10,
+  inputs: 1,
+  attributes: { alpha: optional(float, 1) },
+  lower: (g, [x], { alpha }) => inFloats(g, x, (x) => g.select(g.greater(x, alpha), x, 0)),
+});
+
+export const Shrink = form({
+  since: 9,
+  inputs: 1,
+  attributes: { bias: optional(float, 0), lambd: optional(float, 0.5) },
+  lower(g, [x], { bias, lambd }) {
+    const wide = g.convert(x, workingType(x.dtype));
+    // A whole bias moves integers without a float in between, which would round large ones.
+    const moved = (by: number): Value =>
+      isFloat(x.dtype) || !Number.isInteger(by)
+        ? g.convert(g.add(wide, by), x.dtype)
+        : g.add(x, g.convert(g.scalar(by, 'i64'), x.dtype));
+    return g.select(g.less(wide, -lambd), moved(bias), g.select(g.greater(wide, lambd), moved(-bias), 0));
+  },
+});
+
+const swish = (g: Subgraph, x: Value, alpha: number): Value => g.mul(x, g.sigmoid(alpha === 1 ? x : g.mul(x, alpha)));
+
+export const Swish = form({
+  since: 24,
+  inputs: 1,
+  attributes: { alpha: optional(float, 1) },
+  lower: (g, [x], { alpha }) => inFloats(g, x, (x) => swish(g, x, alpha)),
+});
+
+export const SwiGLU = form({
+  since: 28,
+  inputs: 2,
+  attributes: { alpha: optional(float, 1) },
+  lower(g, [gate, x], { alpha }) {
+    if (String(gate.shape) !== String(x.shape)) {
+      invalid(`A and B must have one shape, not ${showList(gate.shape)} and ${showList(x.shape)}.`);
+    }
+    return inFloats(g, gate, (gate) => g.mul(swish(g, gate, alpha), g.convert(x, gate.dtype)));
+  },
+});
+
+export const Dropout = [
+  // The mask has the input's type at first, and is bool from opset 10.
+  form({
+    since: 7,
+    inputs: 1,
+    outputs: 2,
+    attributes: { ratio: optional(float) },
+    lower: (g, [x]) => keepAll(g, x, x.dtype),
+  }),
+  form({
+    since: 10,
+    inputs: 1,
+    outputs: 2,
+    attributes: { ratio: optional(float) },
+    lower: (g, [x]) => keepAll(g, x, 'bool'),
+  }),
+  form({
+    since: 12,
+    inputs: [1, 3],
+    outputs: 2,
+    shapeInputs: [2],
+    attributes: { seed: optional(int) },
+    lower(g, [x, , training]) {
+      if (training && numberOf(g, training, 'training_mode')) unimplemented('training is not supported.');
+      return keepAll(g, x, 'bool');
+    },
+  }),
+];
+
+function keepAll(g: Subgraph, x: Value, maskType: DataType): Value[] {
+  return [x, g.broadcast(g.convert(g.scalar(1), maskType), x.shape)];
+}

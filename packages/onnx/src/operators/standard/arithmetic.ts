@@ -1,0 +1,55 @@
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { isFloat } from '../../element-types.js';
+import { flag } from '../attributes.js';
+import { binary, type Form, form, unary } from '../operator.js';
+import { floatUnary, workingType } from '../support/floats.js';
+
+export const Add = binary(7, (g, a, b) => g.add(a, b));
+export const Sub = binary(7, (g, a, b) => g.sub(a, b));
+export const Mul = binary(7, (g, a, b) => g.mul(a, b));
+export const Div = binary(7, (g, a, b) => g.div(a, b));
+
+/** The exponent may have another type than the base, whose type the result has. */
+export const Pow = binary(7, (g, base, exponent) => {
+  const wider = base.dtype === exponent.dtype ? base.dtype : 'i64';
+  const working = isFloat(base.dtype) || isFloat(exponent.dtype) ? workingType(base.dtype) : wider;
+  return g.convert(g.pow(g.convert(base, working), g.convert(exponent, working)), base.dtype);
+});
+
+export const Abs = unary(6, (g, x) => g.abs(x));
+export const Neg = unary(6, (g, x) => g.neg(x));
+export const Reciprocal = unary(6, (g, x) => g.div(1, x));
+export const Sqrt = unary(6, (g, x) => g.sqrt(x));
+export const Exp = unary(6, (g, x) => g.exp(x));
+export const Log = unary(6, (g, x) => g.log(x));
+export const Erf = floatUnary(9, (g, x) => g.erf(x));
+export const Floor = unary(6, (g, x) => g.floor(x));
+export const Ceil = unary(6, (g, x) => g.ceil(x));
+export const Round = unary(11, (g, x) => g.round(x));
+
+const variadic = (lower: (g: Subgraph, inputs: readonly Value[]) => Value): Form =>
+  form({ since: 6, inputs: [1, Infinity], lower });
+
+const sum = (g: Subgraph, inputs: readonly Value[]): Value => inputs.reduce((a, b) => g.add(a, b));
+
+export const Sum = variadic(sum);
+export const Mean = variadic((g, inputs) => g.div(sum(g, inputs), inputs.length));
+export const Max = variadic((g, inputs) => inputs.reduce((a, b) => g.max(a, b)));
+export const Min = variadic((g, inputs) => inputs.reduce((a, b) => g.min(a, b)));
+
+export const Sign = unary(9, (g, x) => {
+  const positive = g.select(g.greater(x, 0), 1, x);
+  return x.dtype.startsWith('u') ? positive : g.select(g.less(x, 0), -1, positive);
+});
+
+/** The result has the sign of the divisor, or with `fmod` that of the dividend. */
+export const Mod = form({
+  since: 10,
+  inputs: 2,
+  attributes: { fmod: flag(false) },
+  lower(g, [a, b], { fmod }) {
+    const rest = g.rem(a, b);
+    if (fmod) return rest;
+    return g.select(g.and(g.notEqual(rest, 0), g.xor(g.less(rest, 0), g.less(b, 0))), g.add(rest, b), rest);
+  },
+});

@@ -1,0 +1,161 @@
+// Operators that run graphs of their own.
+import type { TensorData } from '@heddle/types';
+import { invalid, showList } from '../../errors.js';
+import type { Body, Step } from '../../plan/steps.js';
+import { int, ints, optional } from '../attributes.js';
+import { controlForm, type Drive } from '../operator.js';
+import { itemAt, Stack } from '../support/sequences.js';
+import { axisOf, range } from '../support/shapes.js';
+
+function soleElement({ dtype, shape, data }: TensorData, expected: 'bool' | 'i64', what: string): number {
+  if (dtype !== expected || data.length !== 1)
+    invalid(`${what} must be one ${expected}, not ${dtype} ${showList(shape)}.`);
+  return Number(data[0]);
+}
+
+const isTrue = (condition: TensorData): boolean => soleElement(condition, 'bool', 'the condition') !== 0;
+
+function checkBody({ inputs, outputs }: Body, takes: number, gives: number): void {
+  if (inputs.length === takes && outputs.length >= gives) return;
+  invalid(
+    `its graph must take ${takes} input(s) and give ${gives} output(s), and has ${inputs.length} and ${outputs.length}.`,
+  );
+}
+
+function checkGiven(names: readonly string[]): void {
+  if (names.includes('')) invalid('it leaves out an input that its graph needs.');
+}
+
+const choose = (condition: TensorData): number => (isTrue(condition) ? 0 : 1);
+
+export const If = controlForm(
+  { since: 1, inputs: 1, shapeInputs: [0] },
+  {
+    bodies: ['then_branch', 'else_branch'],
+    check: ({ bodies, outputs }) => bodies.forEach((body) => checkBody(body, 0, outputs.length)),
+    choose,
+    *drive([condition]) {
+      return yield [choose(condition as TensorData), []];
+    },
+  },
+);
+
+export const Loop = controlForm(
+  { since: 1, inputs: [0, Infinity] },
+  {
+    bodies: ['body'],
+    check({ bodies: [body], inputs, outputs }) {
+      const carried = inputs.slice(2);
+      checkGiven(carried);
+      checkBody(body, 2 + carried.length, 1 + Math.max(carried.length, outputs.length));
+    },
+    *drive([limit, start, ...initial], { bodies: [body] }) {
+      const count = limit ? soleElement(limit, 'i64', 'the trip count') : Infinity;
+      // Some exporters declare the counter and the condition with one axis.
+      const [counterShape, conditionShape] = body.inputs.map(({ shape }) => (shape?.length === 1 ? [1] : []));
+      const stacks = body.outputs.slice(1 + initial.length).map((output) => new Stack(output));
+      let condition: TensorData = start ?? { dtype: 'bool', shape: conditionShape, data: Uint8Array.of(1) };
+      let carried = initial as TensorData[];
+      for (let i = 0; i < count && isTrue(condition); i++) {
+        const counter: TensorData = { dtype: 'i64', shape: counterShape, data: BigInt64Array.of(BigInt(i)) };
+        const results: TensorData[] = yield [0, [counter, condition, ...carried]];
+        condition = results[0];
+        carried = results.slice(1, 1 + initial.length);
+        stacks.forEach((stack, at) => stack.push(results[1 + initial.length + at]));
+      }
+      return [...carried, ...stacks.map((stack) => stack.join())];
+    },
+  },
+);
+
+interface ScanAttributes {
+  readonly num_scan_inputs: number;
+  readonly scan_input_axes?: readonly number[];
+  readonly scan_input_directions?: readonly number[];
+  readonly scan_output_axes?: readonly number[];
+  readonly scan_output_directions?: readonly number[];
+}
+
+function checkScan(body: Body, inputs: readonly string[], outputs: number, attributes: ScanAttributes): void {
+  const { num_scan_inputs: scanned, scan_input_directions, scan_output_directions } = attributes;
+  if (scanned < 1 || scanned > inputs.length) invalid(`it cannot scan ${scanned} of ${inputs.length} input(s).`);
+  const states = inputs.length - scanned;
+  checkGiven(inputs);
+  checkBody(body, inputs.length, Math.max(states, outputs));
+  const checkLength = (expected: number, ...lists: (readonly number[] | undefined)[]): void => {
+    for (const list of lists)
+      if (list && list.length !== expected) invalid(`${showList(list)} must have ${expected} axes or directions.`);
+  };
+  checkLength(scanned, attributes.scan_input_axes, scan_input_directions);
+  checkLength(body.outputs.length - states, attributes.scan_output_axes, scan_output_directions);
+  if ([...(scan_input_directions ?? []), ...(scan_output_directions ?? [])].some((way) => way !== 0 && way !== 1))
+    invalid('a direction must be 0 or 1.');
+}
+
+/** @param limit How many of the positions take part. The results are filled up with zeros. */
+function* scan(body: Body, inputs: readonly TensorData[], attributes: ScanAttributes, limit?: number): Drive {
+  let states = inputs.slice(0, -attributes.num_scan_inputs);
+  const scanned = inputs.slice(states.length);
+  const axes = scanned.map(({ shape }, i) => axisOf(attributes.scan_input_axes?.[i] ?? 0, shape.length));
+  const lengths = scanned.map(({ shape }, i) => shape[axes[i]]);
+  if (new Set(lengths).size > 1) invalid(`the scanned inputs have different lengths: ${showList(lengths)}.`);
+  const count = limit ?? lengths[0];
+  if (count < 0 || count > lengths[0]) invalid(`a sequence length of ${count} is outside 0 to ${lengths[0]}.`);
+  const stacks = body.outputs.slice(states.length).map((output) => new Stack(output));
+  for (let t = 0; t < count; t++) {
+    const items = scanned.map((x, i) => itemAt(x, axes[i], attributes.scan_input_directions?.[i] ? count - 1 - t : t));
+    const results: TensorData[] = yield [0, [...states, ...items]];
+    states = results.slice(0, states.length);
+    stacks.forEach((stack, i) => stack.push(results[states.length + i]));
+  }
+  const joined = stacks.map((stack, i) =>
+    stack.join(attributes.scan_output_axes?.[i], attributes.scan_output_directions?.[i] === 1, lengths[0]),
+  );
+  return [...states, ...joined];
+}
+
+/** Opset 8 has one list of directions, under another name. */
+const scanAttributes = ({ attributes }: Step): ScanAttributes =>
+  ({ scan_input_directions: attributes.directions, ...attributes }) as unknown as ScanAttributes;
+
+export const Scan = [
+  // Every input and output has a batch axis first, and the first input has the length of each sequence.
+  controlForm(
+    { since: 8, inputs: [0, Infinity], attributes: { num_scan_inputs: int, directions: optional(ints) } },
+    {
+      bodies: ['body'],
+      check: (step) => checkScan(step.bodies[0], step.inputs.slice(1), step.outputs.length, scanAttributes(step)),
+      *drive([lengths, ...rest], step) {
+        const inputs = rest as TensorData[];
+        const [batch] = inputs[0].shape;
+        if ([...inputs, lengths ?? inputs[0]].some(({ shape }) => shape.length === 0 || shape[0] !== batch))
+          invalid('its inputs must have a batch axis of one size.');
+        const stacks = step.bodies[0].outputs.map((output) => new Stack(output));
+        for (const b of range(batch)) {
+          const items = inputs.map((x) => itemAt(x, 0, b));
+          const results = yield* scan(step.bodies[0], items, scanAttributes(step), lengths && Number(lengths.data[b]));
+          stacks.forEach((stack, i) => stack.push(results[i]));
+        }
+        return stacks.map((stack) => stack.join());
+      },
+    },
+  ),
+  controlForm(
+    {
+      since: 9,
+      inputs: [1, Infinity],
+      attributes: {
+        num_scan_inputs: int,
+        scan_input_axes: optional(ints),
+        scan_input_directions: optional(ints),
+        scan_output_axes: optional(ints),
+        scan_output_directions: optional(ints),
+      },
+    },
+    {
+      bodies: ['body'],
+      check: (step) => checkScan(step.bodies[0], step.inputs, step.outputs.length, scanAttributes(step)),
+      drive: (inputs, step) => scan(step.bodies[0], inputs as TensorData[], scanAttributes(step)),
+    },
+  ),
+];

@@ -1,0 +1,71 @@
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { flag, int, ints, optional } from '../attributes.js';
+import { form, type Operator } from '../operator.js';
+import { inFloats } from '../support/floats.js';
+import { integersOf } from '../support/shape-inputs.js';
+import { axisOf } from '../support/shapes.js';
+
+type Reduce = (g: Subgraph, x: Value, axes: readonly number[] | undefined, options: { keepDims: boolean }) => Value;
+
+/** The axes are an attribute at first, and an input from the opset `axesAsInput`. None means all. */
+const reduction = (axesAsInput: number, reduce: Reduce): Operator => [
+  form({
+    since: 1,
+    inputs: 1,
+    attributes: { axes: optional(ints, []), keepdims: flag(true) },
+    lower: (g, [x], { axes, keepdims }) => reduce(g, x, axes.length > 0 ? axes : undefined, { keepDims: keepdims }),
+  }),
+  form({
+    since: axesAsInput,
+    inputs: [1, 2],
+    shapeInputs: [1],
+    attributes: { keepdims: flag(true), noop_with_empty_axes: flag(false) },
+    lower(g, [x, given], { keepdims, noop_with_empty_axes }) {
+      const axes = given ? integersOf(g, given) : [];
+      return reduce(g, x, axes.length > 0 || noop_with_empty_axes ? axes : undefined, { keepDims: keepdims });
+    },
+  }),
+];
+
+const floatReduction = (reduce: Reduce): Operator =>
+  reduction(18, (g, x, ...rest) => inFloats(g, x, (x) => reduce(g, x, ...rest)));
+
+export const ReduceSum = reduction(13, (g, ...rest) => g.reduceSum(...rest));
+export const ReduceMean = reduction(18, (g, ...rest) => g.reduceMean(...rest));
+export const ReduceProd = reduction(18, (g, ...rest) => g.reduceProduct(...rest));
+export const ReduceL1 = reduction(18, (g, x, ...rest) => g.reduceSum(g.abs(x), ...rest));
+export const ReduceSumSquare = reduction(18, (g, x, ...rest) => g.reduceSum(g.square(x), ...rest));
+export const ReduceL2 = floatReduction((g, x, ...rest) => g.sqrt(g.reduceSum(g.square(x), ...rest)));
+export const ReduceLogSum = floatReduction((g, ...rest) => g.log(g.reduceSum(...rest)));
+
+/** The extremes also order booleans, false before true. */
+const extreme = (fn: 'reduceMax' | 'reduceMin'): Operator =>
+  reduction(18, (g, x, ...rest) => g.convert(g[fn](x.dtype === 'bool' ? g.convert(x, 'u8') : x, ...rest), x.dtype));
+
+export const ReduceMax = extreme('reduceMax');
+export const ReduceMin = extreme('reduceMin');
+
+/** The largest element is taken out first, so that nothing overflows, unless it is infinite itself. */
+export const ReduceLogSumExp = floatReduction((g, x, axes, options) => {
+  const largest = g.reduceMax(x, axes, { keepDims: true });
+  const shift = g.select(g.less(g.abs(largest), Infinity), largest, 0);
+  const rest = g.log(g.reduceSum(g.exp(g.sub(x, shift)), axes, options));
+  return g.add(rest, g.reshape(shift, rest.shape));
+});
+
+const position = (fn: 'argMax' | 'argMin'): Operator =>
+  form({
+    since: 1,
+    inputs: 1,
+    attributes: { axis: optional(int, 0), keepdims: flag(true), select_last_index: flag(false) },
+    lower(g, [x], { axis, keepdims: keepDims, select_last_index }) {
+      const at = axisOf(axis, x.shape.length);
+      if (!select_last_index) return g.convert(g[fn](x, at, { keepDims }), 'i64');
+      const last = x.shape[at] - 1;
+      const [starts, steps] = [x.shape.map(() => 0).with(at, last), x.shape.map(() => 1).with(at, -1)];
+      return g.convert(g.sub(last, g[fn](g.slice(x, starts, x.shape, steps), at, { keepDims })), 'i64');
+    },
+  });
+
+export const ArgMax = position('argMax');
+export const ArgMin = position('argMin');

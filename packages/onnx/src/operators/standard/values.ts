@@ -1,0 +1,118 @@
+// Operators that make values, describe them, or change their type.
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { bytesOf, elementTypes, isFloat, sizeOf } from '../../element-types.js';
+import { invalid, showList } from '../../errors.js';
+import { choice, elementType, exactInt, exactInts, flag, float, floats, int, optional, tensor } from '../attributes.js';
+import { form, hostForm } from '../operator.js';
+import { given } from '../support/host-tensors.js';
+import { elementsOf, integersOf } from '../support/shape-inputs.js';
+import { checkCount, tabulate } from '../support/tables.js';
+
+const int64s = (g: Subgraph, list: readonly number[], shape = [list.length]): Value => g.constant(list, shape, 'i64');
+
+export const Constant = form({
+  since: 1,
+  inputs: 0,
+  attributes: {
+    value: optional(tensor),
+    value_float: optional(float),
+    value_floats: optional(floats),
+    value_int: optional(exactInt),
+    value_ints: optional(exactInts),
+  },
+  lower(g, _, { value, value_float, value_floats, value_int, value_ints }) {
+    if (value) return value.value(g);
+    if (value_floats) return g.constant(value_floats);
+    if (value_ints) return g.constant(value_ints, undefined, 'i64');
+    if (value_float !== undefined) return g.scalar(value_float);
+    return g.scalar(value_int ?? invalid('it has no value.'), 'i64');
+  },
+});
+
+export const ConstantOfShape = form({
+  since: 9,
+  inputs: 1,
+  shapeInputs: [0],
+  attributes: { value: optional(tensor) },
+  lower: (g, [shape], { value }) =>
+    g.broadcast(value ? g.reshape(value.value(g), []) : g.scalar(0), integersOf(g, shape)),
+});
+
+export const Range = form({
+  since: 11,
+  inputs: 3,
+  shapeInputs: [0, 1, 2],
+  // It asks for at least some precision in between, and all floats get double precision.
+  attributes: { stash_type: optional(int) },
+  lower(g, inputs) {
+    // Integers are worked on as bigints, to stay exact.
+    const working = isFloat(inputs[0].dtype) ? 'f64' : 'i64';
+    const [start, limit, delta] = inputs.map((x) => elementsOf(g, g.convert(g.reshape(x, []), working))[0]) as number[];
+    const count = Math.max(Math.ceil(Number(limit - start) / Number(delta)), 0);
+    if (Number(delta) === 0 || Number.isNaN(count)) invalid(`there is no range from ${start} to ${limit} by ${delta}.`);
+    const data = new elementTypes[working].array(checkCount(count));
+    for (let i = 0; i < count; i++)
+      data[i] = working === 'f64' ? start + i * delta : BigInt(start) + BigInt(i) * BigInt(delta);
+    return g.convert(g.constant(data), inputs[0].dtype);
+  },
+});
+
+export const Shape = form({
+  since: 1,
+  inputs: 1,
+  readsNoElements: true,
+  attributes: { start: optional(int, 0), end: optional(int) },
+  lower: (g, [x], { start, end }) => int64s(g, x.shape.slice(start, end)),
+});
+
+export const Size = form({
+  since: 1,
+  inputs: 1,
+  readsNoElements: true,
+  lower: (g, [x]) => int64s(g, [sizeOf(x.shape)], []),
+});
+
+// Both apply only to casts to 8-bit floats, which are refused by their type.
+const float8Attributes = { saturate: flag(true), round_mode: choice('up', 'down', 'nearest') };
+
+export const Cast = form({
+  since: 6,
+  inputs: 1,
+  attributes: { to: elementType, ...float8Attributes },
+  lower: (g, [x], { to }) => g.convert(x, to),
+});
+
+export const CastLike = form({
+  since: 15,
+  inputs: 2,
+  attributes: float8Attributes,
+  lower: (g, [x, like]) => g.convert(x, like.dtype),
+});
+
+export const BitCast = hostForm({
+  since: 26,
+  inputs: 1,
+  attributes: { to: elementType },
+  compute(inputs, { to }) {
+    const { dtype, shape, data } = given(inputs)[0];
+    const { array, name } = elementTypes[to];
+    if (array.BYTES_PER_ELEMENT !== data.BYTES_PER_ELEMENT) {
+      invalid(`${elementTypes[dtype].name} and ${name} differ in width.`);
+    }
+    const result = new array(data.length);
+    // Kernels rely on every bool being 0 or 1.
+    bytesOf(result).set(to === 'bool' ? bytesOf(data).map(Math.sign) : bytesOf(data));
+    return { dtype: to, shape, data: result };
+  },
+});
+
+export const EyeLike = form({
+  since: 9,
+  inputs: 1,
+  readsNoElements: true,
+  attributes: { dtype: optional(elementType), k: optional(int, 0) },
+  lower(g, [x], { dtype = x.dtype, k }) {
+    if (x.shape.length !== 2) invalid(`the input must be a matrix, not ${showList(x.shape)}.`);
+    return tabulate(g, x.shape, dtype, (row, column) => Number(column - row === k));
+  },
+});

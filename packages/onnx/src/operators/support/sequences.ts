@@ -1,0 +1,89 @@
+// Takes tensors apart along an axis and puts them together again, for the operators that loop.
+import type { TensorData } from '@heddle/types';
+import { bytesOf, elementTypes, sizeOf } from '../../element-types.js';
+import { exhausted, invalid, showList } from '../../errors.js';
+import type { Terminal } from '../../plan/steps.js';
+import { zeros } from '../../tensor-data.js';
+import { axisOf } from './shapes.js';
+
+/** A loop may never end, so what it collects must. */
+const MAX_STACKED_BYTES = 2 ** 31;
+
+/** Copies `count` positions along an axis, between tensors that are alike on the other axes. */
+export function copyAlong(
+  axis: number,
+  count: number,
+  from: TensorData,
+  start: number,
+  to: TensorData,
+  at: number,
+): void {
+  const [source, target] = [bytesOf(from.data), bytesOf(to.data)];
+  const inner = sizeOf(from.shape.slice(axis + 1)) * from.data.BYTES_PER_ELEMENT;
+  for (let outer = sizeOf(from.shape.slice(0, axis)) - 1; outer >= 0; outer--) {
+    const begin = (outer * from.shape[axis] + start) * inner;
+    target.set(source.subarray(begin, begin + count * inner), (outer * to.shape[axis] + at) * inner);
+  }
+}
+
+export function sliceAlong(x: TensorData, axis: number, start: number, count: number): TensorData {
+  const part = zeros(x.dtype, x.shape.with(axis, count));
+  copyAlong(axis, count, x, start, part, 0);
+  return part;
+}
+
+/** One position along an axis, without that axis. */
+export const itemAt = (x: TensorData, axis: number, index: number): TensorData => ({
+  ...sliceAlong(x, axis, index, 1),
+  shape: x.shape.toSpliced(axis, 1),
+});
+
+/** Collects one output of a body, from each iteration. */
+export class Stack {
+  readonly #declared: Terminal;
+  #first: TensorData | undefined;
+  #bytes = new Uint8Array();
+  #count = 0;
+
+  constructor(declared: Terminal) {
+    this.#declared = declared;
+  }
+
+  push(item: TensorData): void {
+    const { dtype, shape, data } = (this.#first ??= item);
+    if (item.dtype !== dtype || String(item.shape) !== String(shape)) {
+      invalid(`a collected output changes from ${dtype} ${showList(shape)} to ${item.dtype} ${showList(item.shape)}.`);
+    }
+    const end = ++this.#count * data.byteLength;
+    if (end > MAX_STACKED_BYTES) exhausted(`it collects more than the limit of ${MAX_STACKED_BYTES} bytes.`);
+    if (end > this.#bytes.length) {
+      const grown = new Uint8Array(Math.min(2 * end, MAX_STACKED_BYTES));
+      grown.set(this.#bytes);
+      this.#bytes = grown;
+    }
+    this.#bytes.set(bytesOf(item.data), end - data.byteLength);
+  }
+
+  /** The items along a new axis, and zeros after them up to `length`. With no items, the declared type serves. */
+  join(axis = 0, reversed = false, length = this.#count): TensorData {
+    const dtype = (this.#first ?? this.#declared).dtype ?? invalid('it ran no iteration, and an output has no type.');
+    const shape =
+      this.#first?.shape ?? (this.#declared.shape ?? []).map((size) => (typeof size === 'number' ? size : 0));
+    const at = axisOf(axis, shape.length + 1);
+    const joined = zeros(dtype, shape.toSpliced(at, 0, length));
+    const size = sizeOf(shape);
+    const itemBytes = size * joined.data.BYTES_PER_ELEMENT;
+    for (let i = 0; i < this.#count; i++) {
+      const data = new elementTypes[dtype].array(this.#bytes.buffer, i * itemBytes, size);
+      copyAlong(
+        at,
+        1,
+        { dtype, shape: shape.toSpliced(at, 0, 1), data },
+        0,
+        joined,
+        reversed ? this.#count - 1 - i : i,
+      );
+    }
+    return joined;
+  }
+}

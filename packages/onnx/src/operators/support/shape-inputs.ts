@@ -1,0 +1,33 @@
+// Reads an operator's `shapeInputs`, which are constants by the time that it is written.
+import { HeddleError } from '@heddle/types';
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { sizeOf } from '../../element-types.js';
+import { invalid, showList } from '../../errors.js';
+import { widen } from './floats.js';
+
+/** Far more than any list of sizes, and few enough to fold at once. */
+const MOST_SHAPE_ELEMENTS = 2 ** 20;
+
+export function elementsOf(g: Subgraph, x: Value): (number | bigint)[] {
+  if (sizeOf(x.shape) > MOST_SHAPE_ELEMENTS) invalid(`an input that decides a shape has ${sizeOf(x.shape)} elements.`);
+  const known = g.evaluate(x);
+  if (!known) throw new HeddleError('INTERNAL', 'an input that decides a shape is not among the shapeInputs.');
+  return [...known.data];
+}
+
+/** Sizes or axes. */
+export function integersOf(g: Subgraph, x: Value): number[] {
+  if (x.dtype !== 'i64' && x.dtype !== 'i32') invalid(`sizes and axes must be int64 or int32, not ${x.dtype}.`);
+  return elementsOf(g, x).map(Number);
+}
+
+export function numberOf(g: Subgraph, x: Value, name: string): number {
+  if (sizeOf(x.shape) !== 1) invalid(`${name} must be one number, and its shape is ${showList(x.shape)}.`);
+  return Number(elementsOf(g, widen(g, x))[0]);
+}
+
+export function integerOf(g: Subgraph, x: Value, name: string, least = -Infinity): number {
+  const value = numberOf(g, x, name);
+  if (!Number.isInteger(value)) invalid(`${name} must be a whole number, not ${value}.`);
+  return value >= least ? value : invalid(`${name} must be at least ${least}, not ${value}.`);
+}

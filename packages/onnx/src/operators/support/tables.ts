@@ -1,0 +1,33 @@
+// Constants that are worked out in JavaScript while a graph is built, and the limits on their size.
+import type { DataType, Shape } from '@heddle/types';
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { sizeOf } from '../../element-types.js';
+import { exhausted } from '../../errors.js';
+
+const atMost =
+  (limit: number) =>
+  (count: number): number =>
+    count <= limit ? count : exhausted(`it needs ${count} elements, which is past the limit of ${limit}.`);
+
+/** For a typed array that is written out one by one, so that a wild size fails quickly. */
+export const checkCount = atMost(2 ** 26);
+
+/** For positions and weights in plain arrays, where more would exhaust JavaScript's heap. */
+export const checkTableLength = atMost(2 ** 24);
+
+/** The positions 0 to `length`, as i32. */
+export const iota = (g: Subgraph, length: number): Value =>
+  g.constant(new Int32Array(checkTableLength(length)).map((_, i) => i));
+
+/** A constant whose element at each row and column of its last axis is `element(row, column)`. */
+export function tabulate(
+  g: Subgraph,
+  shape: Shape,
+  dtype: DataType,
+  element: (row: number, column: number) => number,
+): Value {
+  const data = new (dtype === 'f32' ? Float32Array : Float64Array)(checkCount(sizeOf(shape)));
+  const columns = shape.at(-1) ?? 1;
+  for (let i = 0; i < data.length; i++) data[i] = element(Math.floor(i / columns), i % columns);
+  return g.convert(g.constant(data, shape), dtype);
+}
