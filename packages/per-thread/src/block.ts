@@ -9,9 +9,13 @@ import { onMove } from './registry/registry.js';
  * from the block at each use (`block.i32[0]`), or fetch them again in `onAttach()`.
  */
 export interface SharedBlock {
+  /** As bytes. */
   readonly u8: Uint8Array;
+  /** As 32-bit integers, which `Atomics.wait` takes. */
   readonly i32: Int32Array;
+  /** As floats, for plain reads and writes only. */
   readonly f64: Float64Array;
+  /** As 64-bit integers. */
   readonly i64: BigInt64Array;
 }
 

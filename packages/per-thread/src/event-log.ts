@@ -31,11 +31,12 @@ export interface EventListener<Field extends string> extends Disposable {
   drain(): EventBatch<Field>;
   /**
    * Like `drain()`, without making an object for each event, and returns the number dropped. An event's fields lie in
-   * order from `values[at]`, and only until `visit` returns. They must not be changed. It makes no system call,
-   * so a thread that died without an exit event may still be marked `alive`.
+   * order from `values[at]`, and only until `visit` returns. They must not be changed. If `visit` throws, the
+   * events after that one wait for the next read. It makes no system call, so a thread that died without an exit event
+   * may still be marked `alive`.
    */
   drainEach(visit: (values: Float64Array, at: number, thread: ThreadInfo) => void): number;
-  /** Closes it and returns the last batch. After that, both methods return empty batches. */
+  /** Closes it and returns the last batch. After that, every read is empty. */
   stop(): EventBatch<Field>;
 }
 
@@ -140,8 +141,10 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
     let reported = rings.drops();
     const reader = rings.open();
     let open = true;
+    // A visitor runs while the cursors lag, so it may not read, and the seat is given up only after it.
+    let reading = false;
     const close = (): void => {
-      if (open) rings.close(reader);
+      if (open && !reading) rings.close(reader);
       open = false;
     };
     /** Runs `take` unless the listener is closed, and gives the drops since the last time. */
@@ -151,7 +154,19 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
         close();
         throw new HeddleError('FAILED_PRECONDITION', 'This listener was opened before attach(). Open another.');
       }
-      take();
+      if (reading) {
+        throw new HeddleError(
+          'FAILED_PRECONDITION',
+          `A listener of the ${this.#what} cannot be read inside its own drainEach(). Wait until that returns.`,
+        );
+      }
+      reading = true;
+      try {
+        take();
+      } finally {
+        reading = false;
+        if (!open) rings.close(reader);
+      }
       const dropped = rings.drops() - reported;
       reported += dropped;
       return dropped;

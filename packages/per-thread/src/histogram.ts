@@ -6,7 +6,9 @@ import type { ThreadValue } from './threads/threads.js';
 
 /** What a histogram has seen. */
 export interface HistogramValue {
+  /** How many values there were. */
   readonly count: number;
+  /** What they add up to. */
   readonly sum: number;
   /** `counts[i]` is how many values lay above bound `i - 1` and up to bound `i`. The last is those above all bounds. */
   readonly counts: number[];

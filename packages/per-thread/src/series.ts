@@ -29,7 +29,9 @@ export function listSeries(): Series[] {
 
 /** A counter or histogram with one set of labels, added up over all threads. */
 export interface SeriesTotal {
+  /** As given to `counter()` or `histogram()`. */
   readonly name: string;
+  /** Its labels, with numbers as text. */
   readonly labels: Readonly<Record<string, string>>;
   /** A counter's total, or the sum of what a histogram has observed. */
   readonly sum: number;

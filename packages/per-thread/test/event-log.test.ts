@@ -223,3 +223,40 @@ test('a listener can count what waits, and read it in place', async () => {
   expect(listener.unread).toBe(0);
   expect(() => log.writeFrom(new Float64Array(3))).toThrow(/given 3 values/);
 });
+
+describe("a listener's visitor", () => {
+  function listenTo(name) {
+    const log = eventLog(name, ['x'], { listenersOnly: true });
+    const listener = log.listen();
+    for (const x of upTo(4)) log.write(x);
+    return { log, listener };
+  }
+
+  test('that throws is not shown an event twice, and the rest wait', () => {
+    const { listener } = listenTo('throwing visitor');
+    const visit = (values, at) => {
+      if (values[at] === 1) throw new Error('Not that one.');
+    };
+    expect(() => listener.drainEach(visit)).toThrow('Not that one.');
+    expect(xs(listener.stop())).toEqual([2, 3]);
+  });
+
+  test.each(['drain', 'drainEach', 'stop'])('cannot take the same events again with %s()', (method) => {
+    const { listener } = listenTo(`visitor that calls ${method}`);
+    expect(() => listener.drainEach(() => listener[method](() => {}))).toThrow(/inside its own drainEach/);
+    expect(xs(listener.stop())).toEqual([1, 2, 3]);
+  });
+
+  test('that disposes of it does not disturb the next listener', () => {
+    const { log, listener } = listenTo('disposing visitor');
+    const bystander = log.listen();
+    let next;
+    listener.drainEach(() => {
+      listener[Symbol.dispose]();
+      next ??= (log.write(4), log.listen());
+    });
+    log.write(5);
+    bystander.stop();
+    expect([xs(next.stop()), log.listening]).toEqual([[5], false]);
+  });
+});

@@ -7,11 +7,15 @@ import type { MetricType } from './names.js';
 
 /** A number from elsewhere, for a collector to export. Figures with the same name and labels are added up. */
 export interface Figure {
+  /** The metric's name, without the collector's prefix. */
   readonly name: string;
+  /** Its value at this scrape. */
   readonly value: number;
   /** `gauge` by default. */
   readonly type?: 'gauge' | 'counter';
+  /** Tells apart the figures of one name. */
   readonly labels?: Labels;
+  /** The help text, unless the collector's options have one for the name. */
   readonly help?: string;
 }
 

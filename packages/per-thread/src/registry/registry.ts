@@ -9,7 +9,9 @@ import { type Limits, limitsFromEnvironment } from './limits.js';
 
 /** What `attach()` takes. It is opaque, and survives `postMessage` and `workerData`. */
 export interface RegistryHandle {
+  /** For `attach()` alone, which refuses a layout other than its own. */
   readonly layoutVersion: number;
+  /** For `attach()` alone: the registry's memory. */
   readonly buffer: SharedArrayBuffer;
 }
 

@@ -137,16 +137,22 @@ export class Rings {
     return taken;
   }
 
-  /** Like `take`, for a listener: only its own thread moves its cursors, so no visit is in vain. */
+  /** Like `take`, for a listener: only its own thread moves its cursors, so no visit is in vain, even one that throws. */
   visit(reader: number, visit: (f64: Float64Array, index: number, slot: number) => void): void {
     const { i32, f64 } = this.#arena;
     this.#forEachRing((ring, slot) => {
       const cursor = ring + CURSORS + reader;
       const to = Atomics.load(i32, ring);
-      for (let at = Atomics.load(i32, cursor); at !== to; at = (at + 1) | 0) {
-        visit(f64, (ring + RECORDS) / 2 + (at & this.mask) * this.#stride, slot);
+      let at = Atomics.load(i32, cursor);
+      try {
+        while (at !== to) {
+          const index = (ring + RECORDS) / 2 + (at & this.mask) * this.#stride;
+          at = (at + 1) | 0;
+          visit(f64, index, slot);
+        }
+      } finally {
+        Atomics.store(i32, cursor, at);
       }
-      Atomics.store(i32, cursor, to);
     });
   }
 

@@ -28,12 +28,15 @@ export interface ThreadInfo {
   readonly slot: number;
   /** What it gave `setThreadName()`, or else `main` or `worker-<id>`. */
   readonly name: string;
+  /** False once its exit has been seen. */
   readonly alive: boolean;
 }
 
 /** One thread's entry in a listing. The value is a copy. */
 export interface ThreadValue<T> {
+  /** The thread that wrote the value. */
   readonly thread: ThreadInfo;
+  /** What it wrote. */
   readonly value: T;
 }
 
