@@ -1,13 +1,19 @@
 /** Which end of a call a callback is told about. */
 export const Phase = { ENTER: 0, EXIT: 1 } as const;
+/** `Phase.ENTER` or `Phase.EXIT`. */
 export type Phase = (typeof Phase)[keyof typeof Phase];
 
 /** One traced call. Both phases, and both slots, see the same object. */
 export interface Call<Op extends string = string> {
+  /** The domain's name. */
   readonly domain: string;
+  /** The domain's number. */
   readonly domainId: number;
+  /** The op's name. */
   readonly op: Op;
+  /** The op's number within its domain. */
   readonly opId: number;
+  /** Which end the call is at. It changes, since the object is the same at both. */
   readonly phase: Phase;
   /** Unique in the process. The first is 1. */
   readonly correlationId: number;
@@ -17,7 +23,9 @@ export interface Call<Op extends string = string> {
   readonly causeId: number;
   /** The external id that was on top when the call began. */
   readonly externalId: number | undefined;
+  /** What the call works on, such as a kernel's or a task's name. */
   readonly label: string | undefined;
+  /** A second text, such as where the work came from. */
   readonly detail: string | undefined;
   /** The values of the attributes that the domain declared for the op, in that order. */
   readonly attributes: readonly number[] | undefined;
@@ -33,6 +41,7 @@ export interface Call<Op extends string = string> {
 
 /** What an activity hook sees: the call, with its thread and its times on the clock of `nowNs()`. */
 export interface TimedCall<Op extends string = string> extends Call<Op> {
+  /** The calling thread's `threadId` from `node:worker_threads`. */
   readonly threadId: number;
   /** When the body began, after the ENTER callback. NaN at ENTER. */
   readonly begin: number;

@@ -11,6 +11,7 @@ export interface ChannelMessage<Op extends string = string> extends Omit<
   Call<Op>,
   'phase' | 'args' | 'result' | 'error' | 'failed'
 > {
+  /** The call's arguments. A scope has them only if its `info` does. */
   readonly args: readonly unknown[] | undefined;
   /** Present once the call has returned, or its promise has resolved. */
   result?: unknown;

@@ -12,6 +12,7 @@ import type { Listener } from './table/slot.js';
 
 /** Work that was timed elsewhere, in nanoseconds on the clock of `nowNs()`. It is `async` unless it says otherwise. */
 export interface FinishedCall extends Omit<CallInfo, 'args'> {
+  /** When the work began. */
   readonly begin: number;
   /** Now, by default. */
   readonly end?: number;
@@ -24,8 +25,11 @@ export interface FinishedCall extends Omit<CallInfo, 'args'> {
  * Under the condition `heddle-no-tracing` nothing is traced, and the setters return false instead of true.
  */
 export interface Domain<Op extends string = string> {
+  /** As given to `defineDomain()`. */
   readonly name: string;
+  /** The `id` option, or else a hash of the name. */
   readonly id: number;
+  /** The ops' names, in the order defined. */
   readonly ops: readonly Op[];
 
   /** Whether a call that began now would be traced. It takes only plain reads, so test it before building a label. */

@@ -275,3 +275,16 @@ test("a thread's records stay in order as a second recording comes and goes", ()
   step('alone again');
   expect(labels(whole.stop())).toEqual(['alone', 'shared', 'alone again']);
 });
+
+test('a description that cannot be converted does not fail the call', () => {
+  const odd = Object.create(null);
+  const run = freshDomain().wrap(
+    'run',
+    () => 7,
+    () => ({ label: odd, detail: odd, causeId: odd, attributes: [Symbol()] }),
+  );
+  using recording = recordActivity();
+  expect(run()).toBe(7);
+  const text = '[Object: null prototype] {}';
+  expect(recording.stop().records).toMatchObject([{ label: text, detail: text, causeId: 0, attributes: {} }]);
+});

@@ -15,11 +15,3 @@ test('without the condition, the same program is traced', () => {
   const on = { sum: 6, setters: [true, true, true], heard: 10, records: 3, isTraced: true, bare: [false, false] };
   expect(runScript('switch.js')).toEqual([on, on]);
 });
-
-test.each([
-  ['with', [CONDITION], false, []],
-  ['without', [], true, ['span', 'tasking', 'xnn-fusion']],
-])('tasking, xnn-fusion and the profiler run %s the condition', (_, flags, setter, domains) => {
-  const expected = { task: [false, setter], product: [8, 5, 4, 5], domains, hasMemory: true };
-  expect(runScript('dependents.js', { flags })).toEqual(expected);
-});

@@ -1,4 +1,5 @@
 // The object that stands for a call, made from what its user says of it.
+import { inspect } from 'node:util';
 import { threadId } from 'node:worker_threads';
 import { type CallInfo, Phase, type TimedCall } from '../call.js';
 import type { OpEntry } from '../table/op.js';
@@ -38,12 +39,34 @@ export function metadataJson(entry: OpEntry, metadata: CallInfo['metadata']): st
 }
 
 function text(value: unknown): string | undefined {
-  return typeof value === 'string' || value === undefined ? value : String(value);
+  return typeof value === 'string' || value === undefined ? value : toText(value);
+}
+
+function number(value: unknown): number {
+  return typeof value === 'number' ? value : toNumber(value);
+}
+
+// Converting throws for some values, such as a parsed query string, which has no prototype.
+
+function toText(value: unknown): string {
+  try {
+    return String(value);
+  } catch {
+    return inspect(value, { customInspect: false });
+  }
+}
+
+function toNumber(value: unknown): number {
+  try {
+    return Number(value);
+  } catch {
+    return NaN;
+  }
 }
 
 function copyValues(values: ArrayLike<number>, count: number): number[] {
   const copy: number[] = [];
-  for (let i = 0; i < count && i < values.length; i++) copy.push(Number(values[i]));
+  for (let i = 0; i < count && i < values.length; i++) copy.push(number(values[i]));
   return copy;
 }
 
@@ -57,7 +80,7 @@ export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall
     phase: Phase.ENTER,
     correlationId: nextCorrelationId(),
     parentId: currentCorrelationId(),
-    causeId: Number(info?.causeId ?? 0),
+    causeId: number(info?.causeId ?? 0),
     externalId: currentExternalId(),
     label: text(info?.label),
     detail: text(info?.detail),

@@ -19,6 +19,7 @@ export class HipError extends HeddleError {
   /** The runtime's name for it, such as `hipErrorNoDevice`. */
   readonly statusName: string;
 
+  /** `op` is the runtime's name for the function that failed. */
   constructor(op: string, status: number, statusName: string) {
     const [code, advice] = KNOWN[status] ?? ['FAILED_PRECONDITION', 'See hipError_t in the HIP reference.'];
     super(code, `${op} failed with ${statusName} (${status}). ${advice}`);

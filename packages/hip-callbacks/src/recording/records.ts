@@ -10,25 +10,35 @@ import { pack, textCode, UNITS_PER_NUMBER } from './texts.js';
 
 /** A finished call, from any thread. */
 export interface Activity {
+  /** The domain's name. */
   readonly domain: string;
+  /** The domain's number. */
   readonly domainId: number;
+  /** The op's name. */
   readonly op: string;
+  /** The op's number within its domain. */
   readonly opId: number;
+  /** Unique in the process. */
   readonly correlationId: number;
   /** The correlation id of the call that it was inside on its thread, or 0. */
   readonly parentId: number;
   /** The correlation id of the call that asked for it, on any thread, or 0. */
   readonly causeId: number;
+  /** The external id that was on top when the call began. */
   readonly externalId: number | undefined;
   /** In nanoseconds on the clock of `nowNs()`, like `end`. */
   readonly begin: number;
+  /** When the call returned or threw, or its promise settled. */
   readonly end: number;
   /** Its `threadId` from `node:worker_threads`, and its name in `@heddle/per-thread` when this was collected. */
   readonly thread: { readonly id: number; readonly name: string };
+  /** What the call works on, such as a kernel's or a task's name. */
   readonly label: string | undefined;
+  /** A second text, such as where the work came from. */
   readonly detail: string | undefined;
   /** The values that were given, under the names that the domain declared. */
   readonly attributes: Readonly<Record<string, number>>;
+  /** The call's metadata, after a trip through JSON. */
   readonly metadata: Metadata | undefined;
   /** Whether the thread was free to do other work between `begin` and `end`. */
   readonly async: boolean;
