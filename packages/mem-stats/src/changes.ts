@@ -1,23 +1,29 @@
 import { type EventListener, internedString, nowNs, threadExits, type ThreadInfo, threads } from '@heddle/per-thread';
 import { type Holding, listHoldings } from './allocator/holdings.js';
 import { keyOf, type StatKey } from './stats/catalog.js';
-import { changeLog } from './stats/change-log.js';
+import { changeLog, LASTING_UPDATE } from './stats/change-log.js';
 import { listStats } from './stats/stat.js';
 
 /** A stat's value at a moment. */
 export interface StatSample extends StatKey {
   /** On the clock of `nowNs()` from `@heddle/per-thread`. */
   readonly time: number;
+  /** The total over all threads, in bytes. */
   readonly current: number;
 }
 
 /** One update, with the total that it gave. */
 export interface StatChange extends StatSample {
+  /** The bytes added, which are negative for a subtraction. */
   readonly delta: number;
   /** What the update said that the bytes are for. Past 1,024 different labels, a thread's new ones are left out. */
   readonly label: string | undefined;
   /** The thread that made it. What is released for a dead thread appears under the one that noticed. */
   readonly thread: ThreadInfo;
+  /** Whether the bytes die with their thread, as those of `updateLocal` do. */
+  readonly local: boolean;
+  /** Set if this takes off all that a dead thread still held of the stat: that thread's id. */
+  readonly releasedFor: number | undefined;
 }
 
 /** What one read of the log of changes delivers. */
@@ -46,9 +52,19 @@ function takeBatch(listener: EventListener<string>): ChangeBatch {
   const keys: StatKey[] = [];
   const changes: StatChange[] = [];
   const dropped = listener.drainEach((values, at, thread) => {
-    const [time, stat, delta, current, label] = values.subarray(at);
+    const [time, stat, delta, current, label, origin] = values.subarray(at);
     const { name, device } = (keys[stat] ??= keyOf(stat));
-    changes.push({ name, device, time, current, delta, label: internedString(label) || undefined, thread });
+    changes.push({
+      name,
+      device,
+      time,
+      current,
+      delta,
+      label: internedString(label) || undefined,
+      thread,
+      local: origin !== LASTING_UPDATE,
+      releasedFor: origin >= 0 ? origin : undefined,
+    });
   });
   return { changes: changes.sort((a, b) => a.time - b.time), dropped };
 }

@@ -68,3 +68,31 @@ test('a listener learns the labels of what was held already, and of each change'
   const labels = listener.drain().changes.map(({ label }) => label);
   expect([labels.length, labels[0], labels.at(-1)]).toEqual([2000, 'request 0', undefined]);
 });
+
+test('a change says whether it dies with its thread, and a release says whose it was', async () => {
+  const stat = declareStat('Mortal');
+  const listener = listenToChanges();
+  const thread = spawn();
+  stat.update(1);
+  await thread.run(({ hostStat }) => hostStat('Mortal').updateLocal(10));
+  await thread.kill();
+  expect(listener.stop().changes).toMatchObject([
+    { delta: 1, local: false, releasedFor: undefined },
+    { delta: 10, local: true, releasedFor: undefined },
+    { delta: -10, local: true, releasedFor: thread.id },
+  ]);
+});
+
+test('a holding has the label that its blocks will be freed under', async () => {
+  const thread = spawn();
+  const [held, freed] = await thread.run(({ CachingAllocator, listenToChanges }) => {
+    const allocator = new CachingAllocator({ source: { allocate: () => 0 } });
+    for (let i = 0; i < 1100; i++) allocator.allocate(64, i === 0 ? '' : `block ${i}`);
+    const listener = listenToChanges();
+    allocator.dispose();
+    const changes = listener.stop().changes.filter(({ name }) => name === 'Allocated');
+    return [listener.holdings, changes].map((list) => new Set(list.map(({ label }) => label)));
+  });
+  await thread.exit();
+  expect([held, held.size]).toEqual([freed, 1025]);
+});

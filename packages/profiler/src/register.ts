@@ -1,6 +1,6 @@
 // `node --import @heddle/profiler/register app.js` profiles a whole program, and writes the trace and the report when
 // it ends.
-import { mkdirSync } from 'node:fs';
+import { accessSync, constants, mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
@@ -18,13 +18,26 @@ function configuredLevel(): Level {
   throw new HeddleError('INVALID_ARGUMENT', `HEDDLE_PROFILE_LEVEL is "${text}". Set it to 1, 2 or 3.`);
 }
 
-function profileProcess(): void {
-  // Made now, so that a folder that cannot be had stops the program before its work and not after.
+/** Made at the start, so that a folder that cannot be had stops the program before its work and not after. */
+function configuredFolder(): string {
   const folder = path.resolve(process.env.HEDDLE_PROFILE_DIR ?? '');
-  mkdirSync(folder, { recursive: true });
+  try {
+    mkdirSync(folder, { recursive: true });
+    accessSync(folder, constants.W_OK);
+    return folder;
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    const message = `Cannot write a profile in ${folder} (${code}). Set HEDDLE_PROFILE_DIR to a writable folder.`;
+    throw new HeddleError('FAILED_PRECONDITION', message, { cause });
+  }
+}
+
+function profileProcess(): void {
+  const level = configuredLevel();
+  const folder = configuredFolder();
   // Child processes inherit the flag, and a container gives every run the same process id.
   const stem = path.join(folder, `heddle-${new Date().toISOString().replace(/\W|\d+Z/g, '')}-${process.pid}`);
-  const profile = startProfile({ level: configuredLevel() });
+  const profile = startProfile({ level });
 
   const finish = (): void => {
     process.off('exit', finish);
@@ -44,7 +57,8 @@ function profileProcess(): void {
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
   };
   process.on('exit', finish);
-  for (const signal of SIGNALS) process.on(signal, onSignal);
+  // First in line, so that a `once` listener is still there to be counted, and one that counts does not find this one.
+  for (const signal of SIGNALS) process.prependListener(signal, onSignal);
 }
 
 // Workers inherit the flag too, and the main thread's profile hears them.

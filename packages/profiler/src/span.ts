@@ -16,7 +16,11 @@ export interface SpanOptions {
 export interface OpenSpan {
   /** 0 if no profile wanted the span. */
   readonly id: number;
+  /** The span's name. */
+  readonly name: string;
+  /** The span's level. */
   readonly level: Level;
+  /** In nanoseconds on the clock of `nowNs()`. */
   readonly begin: number;
 }
 
@@ -55,24 +59,34 @@ export function span<T>(name: string, body: () => T, options?: SpanOptions): T {
   return isWanted(level) ? (runAtLevel[level - 1]({ label: name, metadata: options?.metadata }, body) as T) : body();
 }
 
-const UNWANTED: OpenSpan = Object.freeze({ id: 0, level: 1, begin: 0 });
+const UNWANTED: OpenSpan = Object.freeze({ id: 0, name: '', level: 1, begin: 0 });
 
 /** Begins a span that does not fit in one function. Give the result to `endSpan()`, on this thread or any other. */
 export function beginSpan(name: string, options?: SpanOptions): OpenSpan {
   const level = levelOf(name, options);
   if (!isWanted(level) || !spans.isTraced('begin')) return UNWANTED;
   const begin = nowNs();
-  return { id: spans.report('begin', { begin, end: begin, label: name, metadata: options?.metadata }), level, begin };
+  return {
+    id: spans.report('begin', { begin, end: begin, label: name, metadata: options?.metadata }),
+    name,
+    level,
+    begin,
+  };
 }
 
-/** Ends a span from `beginSpan()`. If it is ended twice, the first end counts. */
+/** Ends a span from `beginSpan()`. If it is ended twice, a profile takes the first end. */
 export function endSpan(open: OpenSpan): void {
   if (typeof open?.id !== 'number' || typeof open.begin !== 'number') {
     throw new HeddleError('INVALID_ARGUMENT', `endSpan() needs the result of beginSpan(), not ${inspect(open)}.`);
   }
   // A thread that is not attached has a clock of its own, on which the beginning may still lie ahead.
   if (open.id === 0 || open.begin > nowNs()) return;
-  spans.report(LEVEL_OPS[open.level - 1], { begin: open.begin, causeId: open.id });
+  spans.report(LEVEL_OPS[open.level - 1], { begin: open.begin, causeId: open.id, label: open.name });
+}
+
+/** Whether a record only marks where `beginSpan()` was called. The record of its `endSpan()` has the whole time. */
+export function isBeginning({ domain, op }: Activity): boolean {
+  return op === 'begin' && domain === spans.name;
 }
 
 /** Leaves out the spans finer than `level`, and joins the two records of each span that `beginSpan()` began. */
@@ -82,7 +96,7 @@ export function resolveSpans(records: readonly Activity[], level: Level): Activi
   const endings: Activity[] = [];
   for (const record of records) {
     if (record.domain !== spans.name) events.push(record);
-    else if (record.op === 'begin') beginnings.set(record.correlationId, record);
+    else if (isBeginning(record)) beginnings.set(record.correlationId, record);
     else if (record.opId < level) (record.causeId === 0 ? events : endings).push(record);
   }
   for (const { causeId, op, opId, end, thread } of endings.sort((a, b) => a.end - b.end)) {

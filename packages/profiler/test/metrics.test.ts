@@ -1,6 +1,6 @@
 import { deviceStat } from '@heddle/mem-stats';
 import { registerCollector } from '@heddle/per-thread/prometheus';
-import { span } from '@heddle/profiler';
+import { beginSpan, span } from '@heddle/profiler';
 import { observeMetrics } from '@heddle/profiler/opentelemetry';
 import { addMetrics } from '@heddle/profiler/prometheus';
 import { ThreadPool } from '@heddle/tasking';
@@ -66,6 +66,26 @@ describe.each([
     }
     metrics.stop();
     expect(jobs.isTraced('run')).toBe(false);
+  });
+
+  test('a span in two parts is one call, with its name and its time', async () => {
+    using metrics = start({ domains: ['span'] });
+    await startWorker('ending').ask('end', beginSpan('upload'));
+    const labels = { domain: 'span', op: 'level-1', label: 'upload' };
+    expect((await metrics.collect()).filter(([, { domain }]) => domain === 'span')).toEqual([
+      [named('calls_total', 'calls'), labels, 1],
+      [named('call_seconds_total', 'calls.time'), labels, expect.toSatisfy((seconds) => seconds > 0)],
+    ]);
+  });
+
+  test('a pool may have any name', async () => {
+    const pool = { stats: () => ({ queued: 3, running: 0, utilization: 0, workers: [] }) };
+    using metrics = start({ pools: { stats: pool } });
+    expect(await metrics.collect()).toContainEqual([named('pool_queued', 'pool.queued'), { pool: 'stats' }, 3]);
+  });
+
+  test.each([{ pools: 5 }, { pools: [] }, { domains: [undefined] }])('%o is refused by name', (options) => {
+    expect(() => start(options).stop()).toThrow(refusal(`The metrics' ${Object.keys(options)} is`));
   });
 
   test('memory has its value and its peak', async () => {

@@ -164,3 +164,22 @@ describe('totals', () => {
     );
   });
 });
+
+test('what died with its thread is not alive at a later peak', async () => {
+  const stat = deviceStat('Allocated', 7);
+  const before = stat.current;
+  const profile = startProfile();
+  const worker = startWorker('mortal');
+  await worker.ask('hold', 100, 'scratch');
+  await worker.ask('hold', 200, 'weights');
+  await worker.ask('leave', 50, 'result');
+  await worker.terminate();
+  stat.update(1000, 'weights');
+  const { peak, atPeak } = trackOf(profile.stop(), 7);
+  stat.update(-1050);
+  expect(peak).toBe(before + 1050);
+  expect(atPeak.filter(({ label }) => label)).toEqual([
+    { label: 'weights', bytes: 1000, blocks: 1 },
+    { label: 'result', bytes: 50, blocks: 1 },
+  ]);
+});

@@ -44,3 +44,23 @@ test('a bad level stops the program before its work', () => {
   const { stdout, stderr } = run('returning', { HEDDLE_PROFILE_LEVEL: 'all' });
   expect([stdout, stderr]).toEqual(['', expect.stringContaining('HEDDLE_PROFILE_LEVEL is "all"')]);
 });
+
+test('a folder that cannot be made stops the program before its work', () => {
+  const { stdout, stderr } = run('returning', { HEDDLE_PROFILE_DIR: app });
+  expect([stdout, stderr]).toEqual(['', expect.stringContaining('Set HEDDLE_PROFILE_DIR')]);
+});
+
+test('a signal handler that was loaded before the hook still decides how the program ends', () => {
+  const preload = fileURLToPath(new URL('./fixtures/preload.cjs', import.meta.url));
+  const { cwd, status } = run('interrupted', { NODE_OPTIONS: `--require ${JSON.stringify(preload)}` });
+  expect([status, readdirSync(cwd).length]).toEqual([5, 2]);
+});
+
+test.each([
+  ['with', '--conditions=heddle-no-tracing', false],
+  ['without', '', true],
+])('%s the condition that removes tracing, a pool runs and memory is profiled', (_, NODE_OPTIONS, hasEvents) => {
+  const { cwd, stdout } = run('returning', { NODE_OPTIONS });
+  const json = readFileSync(path.join(cwd, readdirSync(cwd)[1]), 'utf8');
+  expect([stdout, json.includes('tasking.task'), json.includes('Allocated (host)')]).toEqual(['3\n', hasEvents, true]);
+});

@@ -4,11 +4,15 @@ import type { Segment, Use } from './segments.js';
 export interface Block<Chunk> extends Disposable {
   /** As the source gave it. */
   readonly chunk: Chunk;
+  /** Where it starts in the chunk, a multiple of the alignment. */
   readonly offset: number;
   /** What was asked for, rounded up to the alignment. */
   readonly size: number;
+  /** What was asked for. */
   readonly requested: number;
+  /** As given to `allocate()`. */
   readonly label: string | undefined;
+  /** Whether it has been freed, by itself or along with its allocator. */
   readonly freed: boolean;
   /** Returns it to its allocator. Freeing twice is an error; leaving a `using` scope after a `free()` is not. */
   free(): void;

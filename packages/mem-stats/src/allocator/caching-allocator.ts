@@ -29,6 +29,7 @@ export class CachingAllocator<Chunk> implements Disposable {
   readonly #usage = new Usage();
   #disposed = false;
 
+  /** Takes nothing from the source until the first allocation. */
   constructor(options: AllocatorOptions<Chunk>) {
     this.#options = resolveOptions(options);
     const { history, stats } = this.#options;
@@ -146,6 +147,7 @@ export class CachingAllocator<Chunk> implements Disposable {
     this.release();
   }
 
+  /** The same as `dispose()`. */
   [Symbol.dispose](): void {
     this.dispose();
   }

@@ -3,10 +3,13 @@ import type { Use } from './segments.js';
 
 /** Something that an allocator did. `reserve` and `release` are of chunks, and the others of blocks. */
 export interface AllocatorEvent {
+  /** What it did. */
   readonly action: 'allocate' | 'free' | 'reserve' | 'release';
   /** On the clock of `nowNs()` from `@heddle/per-thread`. */
   readonly time: number;
+  /** The bytes of the block or chunk. */
   readonly size: number;
+  /** The block's label. */
   readonly label: string | undefined;
 }
 

@@ -15,6 +15,7 @@ export interface ChunkSource<Chunk> {
 
 /** Settings of a `CachingAllocator`. Sizes are in bytes. */
 export interface AllocatorOptions<Chunk> {
+  /** Where its chunks come from. */
   readonly source: ChunkSource<Chunk>;
   /** Blocks' offsets and sizes are multiples of this power of two. 64 by default. */
   readonly alignment?: number;

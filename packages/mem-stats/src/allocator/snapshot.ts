@@ -1,6 +1,8 @@
 /** All that an allocator holds. The chunks' sizes sum to `reserved`, and the used blocks' to `allocated`. */
 export interface AllocatorSnapshot<Chunk> {
+  /** The bytes in live blocks. */
   readonly allocated: number;
+  /** The bytes held from the source. */
   readonly reserved: number;
   /** Oldest first. Each is tiled by its blocks, in order of offset. */
   readonly chunks: {

@@ -2,8 +2,12 @@ import { eventLog, intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
 
+/** The `origin` of an `update` and of an `updateLocal`. That of a release is the id of the thread that died. */
+export const LASTING_UPDATE = -1;
+export const LOCAL_UPDATE = -2;
+
 /** Every update to every stat, while anyone listens. `label` is an interned string, which is empty for none. */
-export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delta', 'current', 'label'], {
+export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delta', 'current', 'label', 'origin'], {
   capacity: 65_536,
   listenersOnly: true,
 });
@@ -14,8 +18,9 @@ const MOST_LABELS = 1024;
 const ids = new Map<string, number>();
 onAttach(() => ids.clear());
 
+/** The id that this thread logs a label under, which is 0 if it goes unnamed. */
 export function labelId(label: string | undefined): number {
-  if (typeof label !== 'string') return 0;
+  if (typeof label !== 'string' || label === '') return 0;
   let id = ids.get(label);
   if (id !== undefined || ids.size >= MOST_LABELS) return id ?? 0;
   try {

@@ -24,7 +24,7 @@ import {
   threads,
   type ThreadValue,
 } from '@heddle/per-thread';
-import { changeLog, labelId } from './change-log.js';
+import { changeLog, labelId, LASTING_UPDATE, LOCAL_UPDATE } from './change-log.js';
 
 const LINE = 8;
 
@@ -79,7 +79,7 @@ export class Ledger {
       if (balance > words[row + OWN_PEAK]) words[row + OWN_PEAK] = balance;
       if (!ADD_IS_A_FENCE || total > words[PEAK]) this.#raisePeak(total);
     }
-    if (changeLog.listening) this.#log(delta, total, label);
+    if (changeLog.listening) this.#log(delta, total, local ? LOCAL_UPDATE : LASTING_UPDATE, label);
   }
 
   read(): { current: bigint; peak: bigint } {
@@ -120,8 +120,8 @@ export class Ledger {
     other.add(local, true);
   }
 
-  #log(delta: bigint, total: bigint, label?: string): void {
-    if (delta !== 0n) changeLog.write(nowNs(), this.#id, Number(delta), Number(total), labelId(label));
+  #log(delta: bigint, total: bigint, origin: number, label?: string): void {
+    if (delta !== 0n) changeLog.write(nowNs(), this.#id, Number(delta), Number(total), labelId(label), origin);
   }
 
   #raisePeak(total: bigint): void {
@@ -157,7 +157,7 @@ export class Ledger {
     if (Atomics.compareExchange(words, row + OWNER, deadOwner, 0n) !== deadOwner || delta === 0n) return;
     const total = BigInt.asIntN(64, Atomics.add(words, CURRENT, delta) + delta);
     if (delta > 0n) this.#raisePeak(total);
-    if (changeLog.listening) this.#log(delta, total);
+    if (changeLog.listening) this.#log(delta, total, Number(deadOwner) - 1);
   }
 
   #claimRow(): number {

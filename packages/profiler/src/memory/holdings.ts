@@ -1,24 +1,43 @@
+import type { StatChange } from '@heddle/mem-stats';
+
 /** Memory that was allocated under one label. */
 export interface LabelledMemory {
   /** Undefined for what has no label, or was allocated by another thread before the profile began. */
   readonly label: string | undefined;
+  /** How much was alive. */
   readonly bytes: number;
   /** The number of allocations, or 0 where that is not known. */
   readonly blocks: number;
 }
 
+type ByLabel = Map<string, { bytes: number; blocks: number }>;
+
+function addTo(byLabel: ByLabel, label: string, bytes: number, blocks: number): void {
+  const held = byLabel.get(label) ?? { bytes: 0, blocks: 0 };
+  held.bytes += bytes;
+  held.blocks = Math.max(held.blocks + blocks, 0);
+  // A block that was not seen being allocated comes off the rest.
+  if (held.bytes > 0) byLabel.set(label, held);
+  else byLabel.delete(label);
+}
+
 /** What one stat holds under each label. */
 export class Holdings {
-  readonly #byLabel = new Map<string, { bytes: number; blocks: number }>();
+  readonly #byLabel: ByLabel = new Map();
+  /** The part of that which dies with each thread. Its release is one change, with no label. */
+  readonly #byThread = new Map<number, ByLabel>();
 
   add(label: string | undefined, bytes: number, blocks: number): void {
-    if (label === undefined) return;
-    const held = this.#byLabel.get(label) ?? { bytes: 0, blocks: 0 };
-    held.bytes += bytes;
-    held.blocks = Math.max(held.blocks + blocks, 0);
-    // A block that was not seen being allocated comes off the rest.
-    if (held.bytes > 0) this.#byLabel.set(label, held);
-    else this.#byLabel.delete(label);
+    if (label !== undefined) addTo(this.#byLabel, label, bytes, blocks);
+  }
+
+  apply({ label, delta, thread, local, releasedFor }: StatChange): void {
+    if (releasedFor !== undefined) return this.#release(releasedFor);
+    this.add(label, delta, Math.sign(delta));
+    if (!local || label === undefined) return;
+    let own = this.#byThread.get(thread.id);
+    if (!own) this.#byThread.set(thread.id, (own = new Map()));
+    addTo(own, label, delta, Math.sign(delta));
   }
 
   /** The labels, largest first, with whatever else there is of `total`. */
@@ -27,5 +46,10 @@ export class Holdings {
     const rest = parts.reduce((left, { bytes }) => left - bytes, total);
     if (rest > 0) parts.push({ label: undefined, bytes: rest, blocks: 0 });
     return parts.sort((a, b) => b.bytes - a.bytes);
+  }
+
+  #release(thread: number): void {
+    for (const [label, { bytes, blocks }] of this.#byThread.get(thread) ?? []) this.add(label, -bytes, -blocks);
+    this.#byThread.delete(thread);
   }
 }

@@ -5,6 +5,7 @@ import { Holdings, type LabelledMemory } from './holdings.js';
 export interface MemorySample {
   /** In nanoseconds on the clock of `nowNs()`. */
   readonly time: number;
+  /** The total over all threads. */
   readonly bytes: number;
 }
 
@@ -37,14 +38,15 @@ class GrowingTrack {
     this.samples = [first];
   }
 
-  apply({ time, current, delta, label }: StatChange): void {
+  apply(change: StatChange): void {
+    const { time, current } = change;
     if (current > this.#peak.bytes) {
       this.#peak = { time, bytes: current };
       this.#atPeak = undefined;
     } else {
       this.#atPeak ??= this.holdings.list(this.#peak.bytes);
     }
-    this.holdings.add(label, delta, Math.sign(delta));
+    this.holdings.apply(change);
   }
 
   finish(): MemoryTrack {

@@ -1,4 +1,5 @@
 import { type Activity, type ActivityRecording, recordActivity } from '@heddle/hip-callbacks';
+import { isBeginning } from '../span.js';
 
 /** What the calls of one domain, op and label have added up to. */
 export interface CallSums {
@@ -50,7 +51,7 @@ export class CallTally {
       for (const recording of this.#recordings) {
         const { records, dropped } = recording.take();
         this.#dropped += dropped;
-        for (const record of records) this.#add(record);
+        for (const record of records) if (!isBeginning(record)) this.#add(record);
       }
     } catch (error) {
       // Thrown from a timer, it would end the program. The next scrape reports it.

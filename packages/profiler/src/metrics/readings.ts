@@ -6,6 +6,7 @@ import { CallTally } from './calls.js';
 
 /** What is read of a pool, such as a `ThreadPool` of `@heddle/tasking`. */
 export interface MeteredPool {
+  /** Called at each scrape. */
   stats(): {
     readonly queued: number;
     readonly running: number;
@@ -76,6 +77,8 @@ export function check(name: string, value: unknown, isValid: boolean, expected: 
   );
 }
 
+const isPool = (value: unknown): boolean => typeof (value as Partial<MeteredPool> | undefined)?.stats === 'function';
+
 function* readCalls(tally: CallTally): Generator<Reading> {
   const { sums, dropped } = tally.read();
   yield { metric: metrics.dropped, labels: {}, value: dropped };
@@ -110,9 +113,15 @@ function* readPools(pools: Readonly<Record<string, MeteredPool>>): Generator<Rea
 export function startMetrics(options: MetricsOptions, connect: (read: () => Reading[]) => () => void): Metrics {
   check('options', options, typeof options === 'object' && options !== null, 'an object');
   const { pools = {}, domains, maxLabels = 100 } = options;
-  const arePools = Object.values(pools ?? [pools]).every((pool) => typeof pool?.stats === 'function');
-  check('pools', pools, arePools && !('stats' in pools), 'pools under their names, such as { images: pool }');
-  check('domains', domains, domains === undefined || Array.isArray(domains), 'an array of names');
+  const isByName = typeof pools === 'object' && pools !== null && !Array.isArray(pools) && !isPool(pools);
+  check(
+    'pools',
+    pools,
+    isByName && Object.values(pools).every(isPool),
+    'pools under their names, such as { images: pool }',
+  );
+  const areNames = Array.isArray(domains) && [...domains].every((domain) => typeof domain === 'string');
+  check('domains', domains, domains === undefined || areNames, 'an array of names');
   check('maxLabels', maxLabels, Number.isInteger(maxLabels) && maxLabels >= 0, 'a whole number, 0 or more');
 
   const tally = new CallTally(domains, maxLabels);

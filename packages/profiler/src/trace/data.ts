@@ -3,7 +3,9 @@ import type { MemoryTrack } from '../memory/watch.js';
 
 /** What a profile heard. All times are nanoseconds on the clock of `nowNs()` from `@heddle/per-thread`. */
 export interface TraceData {
+  /** When the profile started. */
   readonly begin: number;
+  /** When it stopped. */
   readonly end: number;
   /** The calls and spans that began and ended within it, by `begin`. Spans are in the domain `span`. */
   readonly events: readonly Activity[];

@@ -2,8 +2,11 @@ import type { Activity } from '@heddle/hip-callbacks';
 
 /** What the events of one domain, op and label add up to. */
 export interface Total {
+  /** The events' domain. */
   readonly domain: string;
+  /** Their op. */
   readonly op: string;
+  /** Their label, or undefined for those without one. */
   readonly label: string | undefined;
   /** The events' distinct details, in the order in which they first began. */
   readonly details: readonly string[];
@@ -21,7 +24,9 @@ export interface Total {
 
 /** Which events to add up. What is left out matches everything. */
 export interface TotalsFilter {
+  /** Only the events of this domain. */
   readonly domain?: string;
+  /** Only those of an op with this name. */
   readonly op?: string;
 }
 
