@@ -28,6 +28,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
   readonly #scheduler: Scheduler;
   #closing: Promise<void> | undefined;
 
+  /** Starts the workers, and does not wait for them to boot. */
   constructor(options: ThreadPoolOptions = {}) {
     const cpus = usableCpus();
     const settings = poolSettings(options, cpus, defaultPoolOptions.has(options));
@@ -64,6 +65,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     await (this.#closing = this.#close(timeout));
   }
 
+  /** The same as `close()`, with the default timeout. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

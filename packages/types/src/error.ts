@@ -27,8 +27,10 @@ const brand = Symbol.for('heddle.error');
 
 /** The error that every Heddle package throws. */
 export class HeddleError extends Error {
+  /** The kind of failure. Unlike the message, it is stable across releases. */
   readonly code: ErrorCode;
 
+  /** `options.cause` is kept as the error's `cause`. */
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
     this.code = code;

@@ -1,4 +1,4 @@
-/* What becomes of jobs that cannot end in good order: their worker has died or must be killed, or a close ran out of time. */
+/* Jobs that cannot end in good order: their worker has died or must be killed, or a close has run out of time. */
 import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { aborted } from '../errors.js';
@@ -8,7 +8,7 @@ import type { Job } from './job.js';
 import { readReports } from './reports.js';
 import type { WorkerLink } from './worker-link.js';
 
-/** Requeues what an ended worker had not started, and rejects the rest once `quiet` resolves. True if there is a rest. */
+/** Requeues what an ended worker had not started, and rejects what it had, once `quiet` resolves. True if it had any. */
 export function recoverJobs(
   books: Books,
   worker: WorkerLink,

@@ -4,7 +4,9 @@ import { counter, histogram, nowNs, perThread } from '@heddle/per-thread';
 
 /** One worker's figures. */
 export interface WorkerStats {
+  /** The pool's name and the worker's number, such as `heddle.0`. */
   readonly name: string;
+  /** Its `threadId` from `node:worker_threads`. */
   readonly threadId: number;
   /** How many tasks it has finished. */
   readonly tasks: number;
@@ -20,8 +22,9 @@ export interface PoolStats {
   readonly queued: number;
   /** Tasks that have started and not settled, also those that wait for nested ones. */
   readonly running: number;
-  /** Tasks that have resolved, and that have rejected after the pool took them. */
+  /** Tasks that have resolved. */
   readonly completed: number;
+  /** Tasks that have rejected after the pool took them. */
   readonly failed: number;
   /** The mean of the workers' `utilization`, or 0 without workers. */
   readonly utilization: number;
