@@ -1,6 +1,6 @@
 // Each command's name and flags. Its code is imported only when it runs, so that `--help` is quick.
 import { type Command, Option } from 'commander';
-import { addModelFlags, addSessionFlags, positiveNumber, wholeNumber } from './flags.js';
+import { addModelFlags, addSessionFlags, folderPath, positiveNumber, wholeNumber } from './flags.js';
 import { print, type Result } from './print/result.js';
 
 /** Runs a command's function on its arguments and flags, and prints what that returns. */
@@ -24,7 +24,7 @@ export function addCommands(program: Command): void {
   const run = program
     .command('run')
     .description('run a model once, and print or save its outputs')
-    .option('-o, --output <folder>', 'write each output there as .npy')
+    .option('-o, --output <folder>', 'write each output there as .npy', folderPath)
     .option('--top <n>', 'how many of the highest classes to print (default: 5)', wholeNumber(1))
     .option('--labels <file>', "the classes' names, one a line or as JSON");
   perform(addModelFlags(run), async () => (await import('./commands/run.js')).run);
@@ -48,7 +48,7 @@ export function addCommands(program: Command): void {
   const profile = program
     .command('profile')
     .description('show where the time and memory went, and write a trace and an HTML report')
-    .option('-o, --output <folder>', 'where to write trace.json and report.html', '.')
+    .option('-o, --output <folder>', 'where to write trace.json and report.html', folderPath, '.')
     .option('--runs <n>', 'how many runs to record after the first', wholeNumber(1), 10)
     .option('--top <n>', 'how many kernels to print', wholeNumber(1), 10)
     .option('--warm', 'leave loading and the first run, which compiles, out of the files');

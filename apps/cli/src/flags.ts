@@ -36,6 +36,9 @@ export const wholeNumber =
       ? Number(text)
       : refuse(`It must be a whole number of at least ${least}.`);
 
+/** An empty path would mean the current folder, and is usually a shell variable that is not set. */
+export const folderPath = (text: string): string => text || refuse('Give a folder, or . for the current one.');
+
 const toNumber = (text: string): number => (text.trim() === '' ? NaN : Number(text));
 
 export function positiveNumber(text: string): number {

@@ -1,5 +1,5 @@
 // Writes a command's files into a folder: all of them whole, or none.
-import { mkdirSync, mkdtempSync, renameSync, rmdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmdirSync, rmSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { HeddleError } from '@heddle/types';
 import { invalid, messageOf } from './errors.js';
@@ -9,7 +9,8 @@ const MOST_NAME_BYTES = 200;
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 const reasons: Partial<Record<string, string>> = {
-  EEXIST: 'it is a file. Give a folder',
+  ENOENT: 'no folder can be made there. Check the path',
+  EEXIST: 'a part of that path is a broken link. Check the path',
   ENOTDIR: 'a part of that path is a file. Give a folder',
   EACCES: 'permission was denied',
   EROFS: 'the file system is read-only',
@@ -42,21 +43,34 @@ export function fileNames(names: readonly string[], extension: string): string[]
   });
 }
 
-function checkReplaceable(file: string, sources: readonly string[]): void {
-  const old = statSync(file, { throwIfNoEntry: false, bigint: true });
-  if (!old) return;
-  if (old.isDirectory()) invalid(`${path.basename(file)} there is a folder. Move it, or give another --output`);
-  for (const source of sources) {
-    const { dev, ino } = statSync(source, { bigint: true });
-    if (dev === old.dev && ino === old.ino)
-      invalid(`that would replace the input ${path.basename(file)}. Give another --output`);
-  }
+/** Whether writing `file` would replace one of the files that were read, under that name or another. */
+export function isAmong(file: string, sources: readonly string[]): boolean {
+  const identify = (name: string): string | undefined => {
+    if (!existsSync(name)) return undefined;
+    const { dev, ino } = statSync(name, { bigint: true });
+    return `${dev} ${ino}`;
+  };
+  const identity = identify(file);
+  return identity !== undefined && sources.some((source) => identify(source) === identity);
 }
 
-/** Removes the folders from `deepest` up to `top`, as far as they are empty. */
-function removeEmpty(deepest: string, top: string): void {
+function checkReplaceable(file: string, sources: readonly string[]): void {
+  const name = path.basename(file);
+  if (statSync(file, { throwIfNoEntry: false })?.isDirectory())
+    invalid(`${name} there is a folder. Move it, or give another --output`);
+  if (isAmong(file, sources)) invalid(`that would replace the input ${name}. Give another --output`);
+}
+
+/**
+ * The folders that must be made for this one to exist, outermost first. Node's own recursive `mkdir` never returns
+ * where a folder exists and yet says that it does not, as one that was deleted while it is open does.
+ */
+const missingFolders = (folder: string): string[] =>
+  existsSync(folder) || path.dirname(folder) === folder ? [] : [...missingFolders(path.dirname(folder)), folder];
+
+function removeIfEmpty(folder: string): void {
   try {
-    for (let folder = deepest; folder.length >= top.length; folder = path.dirname(folder)) rmdirSync(folder);
+    rmdirSync(folder);
   } catch {
     // It holds files, so it stays.
   }
@@ -71,12 +85,12 @@ export async function writeFolder(
   files: readonly (readonly [name: string, write: (file: string) => Promise<void>])[],
   sources: readonly string[],
 ): Promise<void> {
-  let made: string | undefined;
+  const made: string[] = [];
   let staging: string | undefined;
   function cleanUp(): void {
     for (const signal of SIGNALS) process.off(signal, interrupt);
     if (staging) rmSync(staging, { recursive: true, force: true, maxRetries: 3 });
-    if (made) removeEmpty(folder, made);
+    made.toReversed().forEach(removeIfEmpty);
   }
   function interrupt(signal: NodeJS.Signals): void {
     cleanUp();
@@ -84,7 +98,16 @@ export async function writeFolder(
   }
   for (const signal of SIGNALS) process.on(signal, interrupt);
   try {
-    made = mkdirSync(folder, { recursive: true });
+    for (const missing of missingFolders(folder)) {
+      try {
+        mkdirSync(missing);
+        made.push(missing);
+      } catch (error) {
+        // Another run may have made it meanwhile.
+        if (!existsSync(missing)) throw error;
+      }
+    }
+    if (!statSync(folder).isDirectory()) invalid('it is a file. Give a folder');
     for (const [name] of files) checkReplaceable(path.join(folder, name), sources);
     staging = mkdtempSync(path.join(folder, '.heddle-'));
     for (const [name, write] of files) await write(path.join(staging, name));

@@ -7,6 +7,8 @@ import { type ModelFlags, sessionOptions } from './flags.js';
 /** A model that has been loaded, fed and run once, which compiles it. */
 export interface StartedModel extends AsyncDisposable {
   readonly file: string;
+  /** The model's file and its inputs', which no output may replace. */
+  readonly sources: readonly string[];
   readonly session: InferenceSession;
   readonly feeds: Feeds;
   readonly outputs: Readonly<Record<string, Tensor>>;
@@ -23,7 +25,17 @@ export async function startModel(model: string, flags: ModelFlags, seed: number 
     const [outputs, firstRunMs] = await tryFeeds(feeds, () =>
       timed('compile and run', () => session.run(feeds.tensors)),
     );
-    return { file, session, feeds, outputs, loadMs, firstRunMs, [Symbol.asyncDispose]: () => session.release() };
+    const sources = [file, ...feeds.files];
+    return {
+      file,
+      sources,
+      session,
+      feeds,
+      outputs,
+      loadMs,
+      firstRunMs,
+      [Symbol.asyncDispose]: () => session.release(),
+    };
   } catch (error) {
     await session.release();
     throw error;

@@ -43,6 +43,12 @@ describe.concurrent('--output', () => {
 
   test.for([
     ['is a file', { out: '' }, '--seed 0', /out: it is a file/],
+    [
+      'holds the labels under the same name',
+      { 'out/up.npy': 'a\nb\nc\nd' },
+      '--seed 0 --labels out/up.npy',
+      /would replace the input up\.npy/,
+    ],
     ['has a folder in the way', { 'out/up.npy/kept': '' }, '--seed 0', /up\.npy there is a folder/],
     [
       'holds the input under the same name',
@@ -54,7 +60,7 @@ describe.concurrent('--output', () => {
     const folder = folderWith({
       ...files,
       'm.onnx': model({
-        nodes: [node('Neg', ['x'], ['first']), node('Abs', ['x'], ['up'])],
+        nodes: [node('ReduceMax', ['x'], ['first'], { axes: [0, 1] }), node('Abs', ['x'], ['up'])],
         inputs: { x: port([2, 3, 4]) },
         outputs: { first: port(), up: port() },
       }),
@@ -62,6 +68,37 @@ describe.concurrent('--output', () => {
     const before = listing(folder);
     expectMistake(await heddle(`run m.onnx ${flags} -o out`, folder), message);
     expect(listing(folder)).toEqual(before);
+  });
+
+  test.for(['run', 'profile'])('of %s cannot be empty, as a shell variable that is not set is', async (command) => {
+    const folder = folderWith({ 'm.onnx': many });
+    expectMistake(await heddle([command, 'm.onnx', '--seed', '0', '-o', ''], folder), /--output.*Give a folder/);
+    expect(listing(folder)).toEqual(['m.onnx']);
+  });
+
+  test.skipIf(process.platform !== 'linux').for([
+    [
+      'a folder that was deleted',
+      'mkdir gone; exec 3<gone; rmdir gone',
+      '/dev/fd/3/out',
+      /no folder can be made there/,
+    ],
+    ['a broken link', 'ln -s nowhere link', 'link/out', /a broken link/],
+  ])('inside %s is refused', async ([, setUp, output, message]) => {
+    const args = [
+      '-c',
+      `${setUp}; exec "$@"`,
+      'sh',
+      process.execPath,
+      bin,
+      'run',
+      'm.onnx',
+      '--seed',
+      '0',
+      '-o',
+      output,
+    ];
+    expectMistake(await execute('sh', args, folderWith({ 'm.onnx': many })), message);
   });
 
   test.skipIf(process.platform === 'win32')('leaves nothing when a write fails half way', async () => {

@@ -13,8 +13,10 @@ import {
   showStart,
   timed,
 } from '../costs.js';
+import { invalid, within } from '../errors.js';
 import { userPath } from '../files.js';
 import { type SessionFlags, sessionOptions } from '../flags.js';
+import { isAmong } from '../folder.js';
 import { readLine } from '../ocr/picture.js';
 import { decodeText, readAlphabet } from '../ocr/text.js';
 import { showMs } from '../print/figures.js';
@@ -37,17 +39,21 @@ export async function ocr(given: string | undefined, flags: OcrFlags): Promise<R
   const pathOr = (file: string | undefined, fallback: string): string =>
     file === undefined ? fallback : userPath(file);
   const picture = pathOr(given, SAMPLE);
+  const model = pathOr(flags.model, shipped.recognitionPath);
+  const characters = pathOr(flags.alphabet, shipped.dictionaryPath);
   const trace = userPath(flags.trace);
+  if (isAmong(trace, [picture, model, characters]))
+    invalid(`Cannot write ${trace}: that would replace an input. Give another --trace.`);
 
   using whole = startProfile();
   const line = await span('read the picture', () => readLine(picture));
-  const alphabet = await readAlphabet(pathOr(flags.alphabet, shipped.dictionaryPath));
-  const [loaded, loadMs] = await timed('load the model', () =>
-    InferenceSession.create(pathOr(flags.model, shipped.recognitionPath), sessionOptions(flags)),
-  );
+  const alphabet = await readAlphabet(characters);
+  const [loaded, loadMs] = await timed('load the model', () => InferenceSession.create(model, sessionOptions(flags)));
   await using session = loaded;
   const recognise = () => session.run({ [session.inputNames[0]]: line });
-  const [outputs, firstRunMs] = await timed('compile and run', recognise);
+  const [outputs, firstRunMs] = await within(`Cannot read text with ${model}`, () =>
+    timed('compile and run', recognise),
+  );
   const text = span('decode the text', () => decodeText(outputs[session.outputNames[0]], alphabet));
 
   using warm = startProfile();

@@ -47,7 +47,7 @@ export async function profile(model: string, flags: ProfileFlags): Promise<Resul
       [TRACE, (file) => trace.writeJson(file)],
       [REPORT, (file) => trace.writeHtml(file, { title: path.basename(started.file) })],
     ],
-    started.feeds.files,
+    started.sources,
   );
   if (trace.dropped.events > 0)
     tell(`${trace.dropped.events} events did not fit, so the kernels' times are too low. Lower --runs.`);

@@ -81,7 +81,8 @@ function showOutput({ name, type, shape, min, max, mean, nanCount, top, file, da
 }
 
 export async function run(model: string, flags: RunFlags): Promise<Result> {
-  const labels = flags.labels === undefined ? undefined : await readLabels(userPath(flags.labels));
+  const labelsFile = flags.labels === undefined ? undefined : userPath(flags.labels);
+  const labels = labelsFile === undefined ? undefined : await readLabels(labelsFile);
   await using started = await startModel(model, flags, flags.seed);
   const tensors = [...new Set(started.session.outputNames)].map((name): [string, Tensor] => [
     name,
@@ -98,7 +99,7 @@ export async function run(model: string, flags: RunFlags): Promise<Result> {
     const files = tensors.map(
       ([, tensor], i) => [names[i], (file: string) => writeFile(file, encodeNpy(tensor))] as const,
     );
-    await writeFolder(folder, files, started.feeds.files);
+    await writeFolder(folder, files, started.sources.concat(labelsFile ?? []));
   }
 
   const outputs = tensors.map(([name, tensor], i): Output => {

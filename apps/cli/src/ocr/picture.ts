@@ -1,6 +1,7 @@
 import { Tensor } from '@heddle/onnx';
 import { HeddleError } from '@heddle/types';
 import sharp, { type Region, type Sharp } from 'sharp';
+import { invalid } from '../errors.js';
 import { readInput } from '../files.js';
 
 /** The recogniser was trained on lines of this height, padded to at least this width. */
@@ -49,7 +50,7 @@ export async function readLine(file: string): Promise<Tensor> {
   const width = Math.max(Math.round((text.width * HEIGHT) / text.height), 1);
   if (width > MOST_WIDTH) {
     const limit = `its text is over ${MOST_WIDTH / HEIGHT} times as wide as it is high`;
-    throw new HeddleError('INVALID_ARGUMENT', `Cannot read the picture ${file}: ${limit}. Cut it into shorter lines.`);
+    invalid(`Cannot read the picture ${file}: ${limit}. Cut it into shorter lines.`);
   }
   const pixels = await picture.extract(text).resize(width, HEIGHT, { fit: 'fill' }).raw().toBuffer();
 

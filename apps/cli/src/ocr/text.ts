@@ -1,5 +1,5 @@
 import type { Tensor } from '@heddle/onnx';
-import { HeddleError } from '@heddle/types';
+import { invalid } from '../errors.js';
 import { readText } from '../files.js';
 
 /** What each of the recogniser's classes stands for: the blank, a character for each line of the file, and a space. */
@@ -14,8 +14,7 @@ export async function readAlphabet(file: string): Promise<string[]> {
 export function decodeText({ type, dims, data }: Tensor, alphabet: readonly string[]): string {
   const classes = alphabet.length;
   if (type !== 'float32' || dims.length !== 3 || dims[2] !== classes) {
-    throw new HeddleError(
-      'INVALID_ARGUMENT',
+    invalid(
       `The model gives ${type} [${dims.join(', ')}], and the alphabet needs float32 [1, steps, ${classes}]. ` +
         'Pass a text recogniser with --model, and its own alphabet with --alphabet.',
     );

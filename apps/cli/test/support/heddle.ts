@@ -27,6 +27,7 @@ export function execute(program, args, cwd, env = {}) {
     env: { ...process.env, HEDDLE_THREAD_POOL_SIZE: '2', NODE_PATH: '', ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
     timeout: 50_000,
+    killSignal: 'SIGKILL',
   });
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
