@@ -1,7 +1,11 @@
 // The operators that onnxruntime's optimiser writes into BERT and its kin, other than attention.
-import { expect, test } from 'vitest';
+import { copyFileSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import ort from 'onnxruntime-node';
+import { expect, onTestFinished, test } from 'vitest';
 import { compare, oneNode, run } from './support/one-node.js';
-import { expectClose, i32, random } from './support/tensors.js';
+import { expectClose, expectWithin, i32, i64, random, testData, withoutData } from './support/tensors.js';
 import { float } from './support/writer.js';
 
 let seed = 0;
@@ -23,6 +27,11 @@ test.for([
   ['com.microsoft:FastGelu', 17, [x, r(20)]],
   ['com.microsoft:QuickGelu', 17, [x]],
   ['com.microsoft:QuickGelu', 17, [x], { alpha: float(0.6) }],
+
+  ['com.microsoft:FusedMatMul', 17, [x, r(2, 5, 20)], { alpha: float(0.2), transB: 1 }],
+  ['com.microsoft:FusedMatMul', 17, [x, r(3, 4)], { transA: 1 }],
+  ['com.microsoft:FusedMatMul', 17, [r(3), x], { transA: 1 }],
+  ['com.microsoft:FusedMatMul', 17, [r(5, 2, 3, 4), r(6, 2, 3, 4)], { transBatchA: 1, transBatchB: 1, transB: 1 }],
 
   ['LayerNormalization', 12, [x, gamma, beta], { axis: -1, epsilon: float(0.1) }],
   [skip, 17, [x, r(2, 3, 20), gamma]],
@@ -46,4 +55,23 @@ test.for([
   [[embed, 17, plain.with(0, i32([7], [1, 1])), {}, embedded], 'OUT_OF_RANGE', /7/],
 ])('a node that does not suit its inputs is refused (%#)', async ([entry, code, message]) => {
   await expect(run(...oneNode(entry))).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
+});
+
+test('minilm-l6 runs as the optimiser saves it', async ({ skip }) => {
+  skip(!testData, withoutData);
+  const folder = mkdtempSync(path.join(tmpdir(), 'heddle-optimised-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  for (const name of ['model.onnx', 'weights.bin'])
+    copyFileSync(path.join(testData, 'models/minilm-l6', name), path.join(folder, name));
+  const optimizedModelFilePath = path.join(folder, 'optimised.onnx');
+  const options = { graphOptimizationLevel: 'extended', optimizedModelFilePath, intraOpNumThreads: 1 };
+  const oracle = await ort.InferenceSession.create(path.join(folder, 'model.onnx'), options);
+  onTestFinished(() => oracle.release());
+  const feeds = {
+    input_ids: i64([101, 2023, 102, 0], [1, 4]),
+    attention_mask: i64([1, 1, 1, 0], [1, 4]),
+    token_type_ids: i64([0, 0, 0, 0], [1, 4]),
+  };
+  const [actual, expected] = [await run(optimizedModelFilePath, feeds), await oracle.run(feeds)];
+  expectWithin(1e-4, actual.last_hidden_state, expected.last_hidden_state);
 });

@@ -1,6 +1,7 @@
 // Each domain has a folder of families. What several families share is in `support`.
 import * as microsoftActivations from './microsoft/activations.js';
 import * as microsoftAttention from './microsoft/attention.js';
+import * as microsoftContractions from './microsoft/contractions.js';
 import * as microsoftNormalization from './microsoft/normalization.js';
 import * as microsoftQuantization from './microsoft/quantization.js';
 import type { Form, Operator } from './operator.js';
@@ -82,7 +83,13 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
   ],
   [
     'com.microsoft',
-    domain(1, [microsoftActivations, microsoftAttention, microsoftNormalization, microsoftQuantization]),
+    domain(1, [
+      microsoftActivations,
+      microsoftAttention,
+      microsoftContractions,
+      microsoftNormalization,
+      microsoftQuantization,
+    ]),
   ],
 ]);
 
