@@ -5,7 +5,9 @@ const tests = ['test/**/*.test.ts', 'test/fixtures/**/*.{js,mjs,cjs,ts,cts}'];
 /** A package's entries are the sources of its bundles, and what its import conditions choose between. */
 function library(name, settings) {
   const { bundle } = JSON.parse(readFileSync(new URL(`packages/${name}/package.json`, import.meta.url), 'utf8'));
-  const sources = Object.values({ ...bundle.entries, ...bundle.workers, ...bundle.scripts }).map((file) => `src/${file.slice(0, -2)}ts`);
+  const sources = Object.values({ ...bundle.entries, ...bundle.workers, ...bundle.scripts }).map(
+    (file) => `src/${file.slice(0, -2)}ts`,
+  );
   return { [`packages/${name}`]: { ...settings, entry: [...sources, ...tests, ...(settings?.entry ?? [])] } };
 }
 

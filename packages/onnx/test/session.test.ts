@@ -286,3 +286,17 @@ describe('release()', () => {
     expect(allocated.current).toBe(before);
   });
 });
+
+test('with optimisation disabled, a large convolution of whole numbers is exact', async () => {
+  const bytes = model({
+    inputs: { x: { type: 'float32' } },
+    outputs: { y: { type: 'float32' } },
+    initializers: [stored('w', new Tensor('float32', new Float32Array(64 * 64 * 9).fill(1), [64, 64, 3, 3]))],
+    nodes: [node('Conv', ['x', 'w'], ['y'])],
+  });
+  await using session = await InferenceSession.create(bytes, { graphOptimizationLevel: 'disabled' });
+  const { y } = await session.run({
+    x: new Tensor('float32', new Float32Array(64 * 32 * 32).fill(3), [1, 64, 32, 32]),
+  });
+  expect(new Set(y.data)).toEqual(new Set([1728]));
+});

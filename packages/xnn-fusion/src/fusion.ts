@@ -26,6 +26,11 @@ export interface FusionOptions {
    * scratch, and false never does. Left out, it does so only where the compiler expects it to be faster.
    */
   readonly useSlinky?: boolean;
+  /**
+   * Whether large convolutions may run in Winograd blocks. The default is true. Blocks are faster, but round even sums of
+   * whole numbers, and spread a NaN or an infinity to their other pixels.
+   */
+  readonly useWinograd?: boolean;
 }
 
 /** A graph's input. It is given at each run, unless it is `captured` from a constant's bytes at `offset`. */
@@ -68,10 +73,13 @@ export class Fusion {
   readonly target: TargetChoice;
   readonly threads: number | undefined;
   readonly #useSlinky: boolean | undefined;
+  readonly #useWinograd: boolean | undefined;
   readonly #variants: Lru<string, Variant>;
   #disposed = false;
 
-  constructor(name: string, { target, useThreadPool = true, threads, useSlinky }: FusionOptions, capacity: number) {
+  constructor(name: string, options: FusionOptions, capacity: number) {
+    const { target, useThreadPool = true, threads, useSlinky, useWinograd } = options;
+    this.#useWinograd = checkFlag(useWinograd, 'useWinograd');
     this.#useSlinky = checkFlag(useSlinky, 'useSlinky');
     this.name = name;
     this.threads = checkFlag(useThreadPool, 'useThreadPool') ? checkCount(threads, 'threads') : 1;
@@ -118,6 +126,7 @@ export class Fusion {
       overlaps,
       threads: this.threads,
       useSlinky: this.#useSlinky,
+      useWinograd: this.#useWinograd,
     });
     const sources = new Set([...executable.sources, ...bindings.flatMap(({ captured }) => captured ?? [])]);
     const unwatch = [...sources].map((source) => source.watch(dropper(this.#variants, key)));

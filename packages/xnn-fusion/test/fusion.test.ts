@@ -1,10 +1,11 @@
 // What the compiler makes of a graph: which kernels, and how many bytes. That their results are right is the business
 // of the random graphs.
-import { fuse } from '@heddle/xnn-fusion';
+import { availableTargets, fuse } from '@heddle/xnn-fusion';
 import { expect, test } from 'vitest';
 import { planArena } from '../dist/schedule/arena.js';
+import { runGuarded } from './support/guarded.js';
 import { seeded, sizeOf } from './support/random.js';
-import { interpret, runToArrays } from './support/reference.js';
+import { firstMismatch, interpret, runToArrays } from './support/reference.js';
 
 const weights = (g, ...shape) => g.constant(seeded(1).floats(sizeOf(shape)), shape);
 
@@ -106,4 +107,38 @@ test('a long reduction to few results is taken in parts, which threads can share
 test('a convolution down a single column still fills its tiles with rows', () => {
   using fused = fuse((g, x) => g.convolution(x, weights(g, 5, 1, 8, 32)));
   expect(fused.explain([{ shape: [1, 100, 1, 8] }]).kernels[0].name).not.toMatch(/tile 1x/);
+});
+
+test('a residual path that starts from a transpose takes the layout of its products', () => {
+  const block = (g, x) => g.add(g.add(g.dot(g.layerNorm(x), weights(g, 32, 32)), weights(g, 32)), x);
+  const { kernels } = plan((g, x) => block(g, block(g, g.transpose(x))), [32, 8]);
+  expect(kernels.filter((name) => name.startsWith('dot'))).toEqual(['dot+bias+add', 'dot+bias+add']);
+  expect(kernels).toHaveLength(4);
+});
+
+test('a large transposition is turned in registers, bit for bit and within its buffers', () => {
+  for (let seed = 0; seed < 30; seed++) {
+    const r = seeded(seed);
+    const shape = [r.int(1, 3), r.pick([8, 33, 64, 71, 130]), r.int(1, 2), r.pick([128, 131, 200])];
+    const order = r.pick([
+      [0, 3, 2, 1],
+      [3, 0, 2, 1],
+      [2, 3, 0, 1],
+    ]);
+    const input = {
+      data: Int32Array.from({ length: sizeOf(shape) }, (_, i) => Math.imul(i, 2654435761)),
+      shape,
+      dtype: 'i32',
+    };
+    const build = (g, x) => g.transpose(x, order);
+    const expected = interpret(build, [input]);
+    for (const target of availableTargets()) {
+      const { outputs, explanation, isIntact } = runGuarded(
+        { inputs: [input], build, expected: [expected] },
+        { target },
+      );
+      expect([explanation.kernels[0].name.split(' ')[0], isIntact]).toEqual(['transpose', true]);
+      expect(firstMismatch(outputs[0], expected.data)).toBeUndefined();
+    }
+  }
 });

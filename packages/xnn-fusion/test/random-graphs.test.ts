@@ -11,7 +11,7 @@ const GRAPHS = 600;
 function check(seed) {
   const graph = randomGraph(seed);
   for (const target of availableTargets()) {
-    const { outputs, explanation, isIntact } = runGuarded(graph, { target, threads: 1 });
+    const { outputs, explanation, isIntact } = runGuarded(graph, { ...graph.options, target, threads: 1 });
     const context = `HEDDLE_SEED=${seed} on ${target}\n${graph.story}\n${explanation}\n`;
     expect(isIntact, `a write outside the results: ${context}`).toBe(true);
     graph.expected.forEach(({ data, dtype }, i) => {
@@ -21,7 +21,7 @@ function check(seed) {
       ).toBeUndefined();
     });
     for (const options of [{ threads: 2 }, { threads: 3, useSlinky: true }]) {
-      const threaded = runGuarded(graph, { target, ...options });
+      const threaded = runGuarded(graph, { ...graph.options, target, ...options });
       const isSame = threaded.outputs.every((output, i) =>
         Buffer.from(output.buffer).equals(Buffer.from(outputs[i].buffer)),
       );

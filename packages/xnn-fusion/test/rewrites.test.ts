@@ -4,13 +4,14 @@ import { fuse } from '../dist/fuse.js';
 import { parameter } from '../dist/graph/primitives.js';
 import { countItems, emitKernel } from '../dist/kernels/emit.js';
 import { runPass } from '../dist/rewrite/pass.js';
-import { passes } from '../dist/rewrite/rewrite.js';
+import { passesFor } from '../dist/rewrite/rewrite.js';
 import { schedule } from '../dist/schedule/schedule.js';
 import { targets } from '../dist/targets/targets.js';
 import { seeded, sizeOf } from './support/random.js';
 import { firstMismatch, g, interpret, runToArrays } from './support/reference.js';
 
 const { machine } = targets.avx2;
+const passes = passesFor({});
 const w = (...shape) => g.constant(seeded(shape.length).floats(sizeOf(shape)), shape);
 const layer = (x) => g.dot(x, w(x.shape.at(-1), 32));
 const flip = (x) => g.transpose(x, [1, 0]);

@@ -66,3 +66,11 @@ test('a convolution that feeds a rounding stays direct, so that whole numbers st
   const [y] = runToArrays(fused, [{ data: new Float32Array(32 * 32 * 64).fill(3), shape: [1, 32, 32, 64] }]);
   expect(new Set(y)).toEqual(new Set([3 * 9 * 64]));
 });
+
+test('without blocks, sums of whole numbers are exact, and a NaN reaches only the windows that hold it', () => {
+  const filter = new Float32Array(9 * 64 * 64).fill(1);
+  using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, 64, 64])), { useWinograd: false });
+  const data = new Float32Array(32 * 32 * 64).fill(3).with((10 * 32 + 10) * 64, NaN);
+  const [y] = runToArrays(fused, [{ data, shape: [1, 32, 32, 64] }]);
+  expect([new Set(y), y.filter(Number.isNaN).length]).toEqual([new Set([3 * 9 * 64, NaN]), 9 * 64]);
+});

@@ -69,10 +69,14 @@ function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
 }
 
 /** @param name What a profile calls the model. */
-export const fuseOptionsOf = (name: string, { target, intraOpNumThreads }: ExtendedSessionOptions): FuseOptions => ({
+export const fuseOptionsOf = (
+  name: string,
+  { target, intraOpNumThreads, graphOptimizationLevel }: ExtendedSessionOptions,
+): FuseOptions => ({
   name,
   target,
   threads: intraOpNumThreads || undefined,
+  useWinograd: graphOptimizationLevel !== 'disabled',
 });
 
 /** Gives symbolic dimensions the sizes that `freeDimensionOverrides` names. */

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { type Node, sortNodes } from '../graph/node.js';
 import { byteLengthOf } from '../graph/shape.js';
 import { runPass } from '../rewrite/pass.js';
-import { passes } from '../rewrite/rewrite.js';
+import { passesFor } from '../rewrite/rewrite.js';
 import { type Storage, StoredConstant } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 import { type Arena, planArena } from '../schedule/arena.js';
@@ -22,6 +22,8 @@ export interface CompileOptions {
   readonly threads?: number;
   /** Whether to run chains of kernels band by band wherever that saves memory, never, or by default where it is faster. */
   readonly useSlinky?: boolean;
+  /** The default is true. */
+  readonly useWinograd?: boolean;
 }
 
 /** A graph that has been planned to the last byte, and has taken no memory yet. */
@@ -56,7 +58,7 @@ export function* compile(results: readonly Node[], options: CompileOptions): Gen
   const { target, parameters, overlaps, useSlinky, threads = availableParallelism() } = options;
   const { machine } = target;
   let graph = results;
-  for (const rules of passes) {
+  for (const rules of passesFor(options)) {
     yield;
     graph = runPass(rules, graph);
   }

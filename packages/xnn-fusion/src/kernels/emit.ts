@@ -7,6 +7,7 @@ import { emitMapKernel, mapGrid } from './map-kernel.js';
 import type { Plan } from './plans.js';
 import { emitSlideKernel } from './slide-kernel.js';
 import { emitTileKernel, tileGrid } from './tile-kernel.js';
+import { emitTransposeKernel, transposeGrid } from './transpose-kernel.js';
 
 interface Family<P extends Plan> {
   grid(plan: P, lanes: number): number[];
@@ -17,6 +18,7 @@ const families: { [Kind in Plan['kind']]: Family<Extract<Plan, { kind: Kind }>> 
   map: { grid: mapGrid, emit: emitMapKernel },
   tile: { grid: tileGrid, emit: emitTileKernel },
   blocks: { grid: blockGrid, emit: emitBlockKernel },
+  transpose: { grid: transposeGrid, emit: emitTransposeKernel },
   gather: { grid: gatherGrid, emit: emitGatherKernel },
   slide: { grid: () => [], emit: emitSlideKernel },
 };

@@ -115,6 +115,14 @@ export interface BlockPlan extends Expression {
   readonly channels: Axis;
 }
 
+/** Copies 32-bit elements from operand 0, which is dense along `read`, to operand 1, which is dense along `written`. */
+export interface TransposePlan {
+  readonly kind: 'transpose';
+  readonly outer: readonly Axis[];
+  readonly read: Axis;
+  readonly written: Axis;
+}
+
 /** Copies runs of bytes that indices pick. The operands are the table, the indices, the output and the fault record. */
 export interface GatherPlan {
   readonly kind: 'gather';
@@ -136,6 +144,6 @@ interface SlidePlan {
 /** The kernels that end in a fused expression. */
 export type FusedPlan = MapPlan | TilePlan | BlockPlan;
 
-export type Plan = FusedPlan | GatherPlan | SlidePlan;
+export type Plan = FusedPlan | TransposePlan | GatherPlan | SlidePlan;
 
 export const argsOf = (term: Term): readonly number[] => ('args' in term ? term.args : []);

@@ -15,6 +15,16 @@ function untranspose(x: Node, order: readonly number[], context: Context): Node 
 /** The operands that vary, and are as large as the result. */
 const fullOperands = (node: Node): Node[] => node.inputs.filter((x) => !x.isConstant && sameList(x.shape, node.shape));
 
+/** Whether `x` is a dot, with any biases and scales. */
+function isProduct(x: Node): boolean {
+  while (is(x, 'map')) {
+    const varying: Node[] = x.inputs.filter((input) => !input.isConstant);
+    if (varying.length > 1) return false;
+    [x] = varying;
+  }
+  return is(x, 'dot');
+}
+
 export const layoutRules: readonly Rule[] = [
   // anything without elements -> a constant
   rule(
@@ -58,6 +68,8 @@ export const layoutRules: readonly Rule[] = [
     const full = fullOperands(node);
     const transposed = full.filter((x) => is(x, 'transpose'));
     if (transposed.length === 0 || transposed.length * 2 < full.length) return undefined;
+    // On a tie, a product keeps its layout: the sum is then its epilogue, and so are the later ones along a residual path.
+    if (transposed.length * 2 === full.length && full.some(isProduct)) return undefined;
     const { order } = transposed[0].op;
     const operands = node.inputs.map((x) => untranspose(x, order, context));
     // Operands in several layouts would hand the transpose back and forth for ever, so only a clear gain goes on.

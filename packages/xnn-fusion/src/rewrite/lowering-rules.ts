@@ -32,7 +32,7 @@ const overhang = ({ size, stride, dilation, before }: WindowAxis, input: number,
 const lastAxisMoves = (x: Node): boolean => is(x, 'transpose') && x.op.order.at(-1) !== x.shape.length - 1;
 
 function isZeros(x: Node): boolean {
-  if (isView(x)) return isZeros(x.inputs[0]);
+  while (isView(x)) [x] = x.inputs;
   return x.isConstant && sizeOf(x.shape) === 1 && foldConstant(x)[0] === 0;
 }
 

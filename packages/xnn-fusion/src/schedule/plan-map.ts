@@ -8,7 +8,7 @@ import { staysInRegisters } from '../kernels/map-kernel.js';
 import type { MapPlan } from '../kernels/plans.js';
 import { type BoundExpression, byteStrides, costOfTerms } from './expression.js';
 import { planPhases } from './phases.js';
-import type { Step, View } from './steps.js';
+import type { Step } from './steps.js';
 
 /** Vector instructions in one item: enough to hide its set-up, and few enough to share out evenly. */
 const ITEM_WORK = 1024;
@@ -87,28 +87,4 @@ export function planMap(
   };
   const arithmetic = expression.terms.filter((term) => 'args' in term).length;
   return { work: plan, operands: views, nodes, flops: sizeOf(shape) * arithmetic, cycles: work * plan.phases.length };
-}
-
-/** A 64-bit tensor as pairs of 32-bit words. */
-function asWords(view: View): View {
-  const { buffer, shape, offset, strides } = view;
-  if (bytesOf(view.dtype) <= 4) return view;
-  return {
-    buffer,
-    dtype: 'i32',
-    shape: [...shape, 2],
-    offset: offset * 2,
-    strides: [...strides.map((stride) => stride * 2), 1],
-  };
-}
-
-export function planCopy(from: View, to: View, node: Node, machine: Machine): Step {
-  const views = [asWords(from), asWords(to)];
-  return planMap(
-    { views, terms: [{ kind: 'load', operand: 0 }], stores: [{ term: 0, operand: 1 }] },
-    views[1].shape,
-    [],
-    [node],
-    machine,
-  );
 }

@@ -7,8 +7,9 @@ import { bindExpression, type Memory } from './expression.js';
 import { formGroups, type Group, type GroupKind } from './groups.js';
 import { inputPlace, partsOf, placeNodes } from './placement.js';
 import { planBlocks } from './plan-blocks.js';
+import { planCopy } from './plan-copy.js';
 import { planGather } from './plan-gather.js';
-import { planCopy, planMap } from './plan-map.js';
+import { planMap } from './plan-map.js';
 import { planTile } from './plan-tile.js';
 import { denseView, reviewed, scratchView, type Step, type View } from './steps.js';
 

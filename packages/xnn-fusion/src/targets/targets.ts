@@ -99,7 +99,10 @@ export function selectTarget(requested?: string): TargetChoice {
   }
   const source = requested === undefined ? 'HEDDLE_TARGET' : 'the target option';
   if (!names.includes(name))
-    throw new HeddleError('INVALID_ARGUMENT', `${source} is "${name}". Use ${names.join(', ')}.`);
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `${source} is "${name}". This machine can run ${availableTargets().join(', ')}.`,
+    );
   const obstacle = targets[name].obstacle();
   if (obstacle) throw new HeddleError('UNAVAILABLE', `${source} asks for ${name}, but ${obstacle}.`);
   return { name, reason: `set by ${source}` };

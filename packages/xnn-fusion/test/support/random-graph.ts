@@ -203,7 +203,7 @@ const makers = {
   },
 };
 
-/** `{ inputs, build, expected, tolerance, story }`, where `expected` is what the interpreter gave, op by op. */
+/** `{ inputs, build, expected, tolerance, options, story }`, where `expected` is what the interpreter gave, op by op. */
 export function randomGraph(seed) {
   const r = seeded(seed);
   const mode = r.pick(['exact', 'smooth']);
@@ -282,5 +282,7 @@ export function randomGraph(seed) {
   const story = nodes
     .map((n) => `%${n.index} = ${n.name}(${n.operands?.map((x) => `%${x.index}`) ?? ''}) ${n.dtype}[${n.shape}]`)
     .join('\n');
-  return { inputs, build, expected, tolerance: mode === 'smooth' ? 2e-4 : 0, story };
+  // Blocks promise neither exact sums nor that a NaN stays in its window.
+  const options = { useWinograd: mode === 'smooth' && !hasSpecials };
+  return { inputs, build, expected, tolerance: mode === 'smooth' ? 2e-4 : 0, options, story };
 }

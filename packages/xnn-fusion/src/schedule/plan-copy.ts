@@ -1,0 +1,56 @@
+import { bytesOf } from '../graph/dtype.js';
+import { axesOf, mergeAxes } from '../graph/layout.js';
+import type { Node } from '../graph/node.js';
+import { sizeOf } from '../graph/shape.js';
+import type { Machine } from '../ir/instructions.js';
+import type { TransposePlan } from '../kernels/plans.js';
+import { byteStrides } from './expression.js';
+import { planMap } from './plan-map.js';
+import type { Step, View } from './steps.js';
+
+/** A smaller copy is over before the longer code of a transposition has paid for its compile. */
+const LEAST_TRANSPOSED = 1024;
+
+/** A 64-bit tensor as pairs of 32-bit words. */
+function asWords(view: View): View {
+  const { buffer, shape, offset, strides } = view;
+  if (bytesOf(view.dtype) <= 4) return view;
+  return {
+    buffer,
+    dtype: 'i32',
+    shape: [...shape, 2],
+    offset: offset * 2,
+    strides: [...strides.map((stride) => stride * 2), 1],
+  };
+}
+
+/** The plan for a copy whose sides are dense along two different axes, each long enough to fill half a vector. */
+function asTransposition(views: readonly View[], { lanes }: Machine): TransposePlan | undefined {
+  const { shape, dtype } = views[1];
+  if (bytesOf(dtype) !== 4 || sizeOf(shape) < LEAST_TRANSPOSED) return undefined;
+  const axes = mergeAxes(
+    axesOf(
+      shape,
+      views.map((view) => byteStrides(view, shape.length)),
+    ),
+  );
+  const [read, written] = [0, 1].map((side) =>
+    axes.find(({ size, strides }) => strides[side] === 4 && 2 * size >= lanes),
+  );
+  if (!read || !written || read === written || written.strides[0] === 0) return undefined;
+  return { kind: 'transpose', outer: axes.filter((axis) => axis !== read && axis !== written), read, written };
+}
+
+export function planCopy(from: View, to: View, node: Node, machine: Machine): Step {
+  const views = [asWords(from), asWords(to)];
+  const { shape } = views[1];
+  const work = asTransposition(views, machine);
+  if (work) return { work, operands: views, nodes: [node], flops: 0, cycles: sizeOf(shape) };
+  return planMap(
+    { views, terms: [{ kind: 'load', operand: 0 }], stores: [{ term: 0, operand: 1 }] },
+    shape,
+    [],
+    [node],
+    machine,
+  );
+}
