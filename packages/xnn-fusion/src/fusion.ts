@@ -27,8 +27,8 @@ export interface FusionOptions {
    */
   readonly useSlinky?: boolean;
   /**
-   * Whether large convolutions may run in Winograd blocks. The default is true. Blocks are faster, but round even sums of
-   * whole numbers, and spread a NaN or an infinity to their other pixels.
+   * Whether large convolutions may run in Winograd blocks. The default is true, unless `useSlinky` is. Blocks are
+   * faster, but take more memory, round even sums of whole numbers, and spread a NaN or an infinity to their other pixels.
    */
   readonly useWinograd?: boolean;
 }

@@ -112,7 +112,7 @@ test.each([
     () => fuse(() => {}).runSync([]),
     /expected a value of the subgraph, and got undefined/,
   ],
-  ['an unknown target', () => fuse(layer, { target: 'gpu' }), /Use avx512, avx2, wasm/],
+  ['an unknown target', () => fuse(layer, { target: 'gpu' }), /"gpu". This machine can run .*wasm/],
   ['a fractional thread count', () => fuse(layer, { threads: 1.5 }), /threads must be a whole number/],
 ])('%s is refused with the cause', (_, act, message) => {
   expect(act).toThrow(coded('INVALID_ARGUMENT', message));

@@ -11,7 +11,7 @@ import { seeded, sizeOf } from './support/random.js';
 import { firstMismatch, g, interpret, runToArrays } from './support/reference.js';
 
 const { machine } = targets.avx2;
-const passes = passesFor({});
+const passes = passesFor({ useWinograd: true });
 const w = (...shape) => g.constant(seeded(shape.length).floats(sizeOf(shape)), shape);
 const layer = (x) => g.dot(x, w(x.shape.at(-1), 32));
 const flip = (x) => g.transpose(x, [1, 0]);

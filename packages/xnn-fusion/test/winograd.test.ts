@@ -45,7 +45,7 @@ test.each([
     const { outputs, explanation, isIntact } = runGuarded(graph, { target, threads: 1 });
     expect([usesBlocks(explanation), isIntact]).toEqual([true, true]);
     expect(firstMismatch(outputs[0], graph.expected[0].data, 1e-5)).toBeUndefined();
-    const banded = runGuarded(graph, { target, threads: 2, useSlinky: true });
+    const banded = runGuarded(graph, { target, threads: 2, useSlinky: true, useWinograd: true });
     expect([firstMismatch(banded.outputs[0], outputs[0]), banded.isIntact]).toEqual([undefined, true]);
   }
 });
@@ -73,4 +73,13 @@ test('without blocks, sums of whole numbers are exact, and a NaN reaches only th
   const data = new Float32Array(32 * 32 * 64).fill(3).with((10 * 32 + 10) * 64, NaN);
   const [y] = runToArrays(fused, [{ data, shape: [1, 32, 32, 64] }]);
   expect([new Set(y), y.filter(Number.isNaN).length]).toEqual([new Set([3 * 9 * 64, NaN]), 9 * 64]);
+});
+
+test('blocks are left out where their spectra would outgrow the caches for little gain, or scratch is to be saved', () => {
+  const inBlocks = (side, options) => {
+    const filter = seeded(3).floats(9 * 32 * 32);
+    using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, 32, 32])), options);
+    return usesBlocks(fused.explain([{ shape: [1, side, side, 32] }]));
+  };
+  expect([inBlocks(128), inBlocks(512), inBlocks(128, { useSlinky: true })]).toEqual([true, false, false]);
 });

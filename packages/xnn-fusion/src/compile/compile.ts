@@ -22,7 +22,6 @@ export interface CompileOptions {
   readonly threads?: number;
   /** Whether to run chains of kernels band by band wherever that saves memory, never, or by default where it is faster. */
   readonly useSlinky?: boolean;
-  /** The default is true. */
   readonly useWinograd?: boolean;
 }
 
@@ -56,9 +55,11 @@ export const sourcesOf = (results: readonly Node[]): Set<Storage> =>
 export function* compile(results: readonly Node[], options: CompileOptions): Generator<void, Compiled> {
   using _ = domain.scope('compile', { label: options.name, async: true });
   const { target, parameters, overlaps, useSlinky, threads = availableParallelism() } = options;
+  // A line of Winograd blocks is four lines of pixels and more than twice their size, which makes for large windows.
+  const { useWinograd = useSlinky !== true } = options;
   const { machine } = target;
   let graph = results;
-  for (const rules of passesFor(options)) {
+  for (const rules of passesFor({ useWinograd })) {
     yield;
     graph = runPass(rules, graph);
   }

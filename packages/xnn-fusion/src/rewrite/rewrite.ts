@@ -5,6 +5,6 @@ import { scaleRules } from './scale-rules.js';
 import { winogradRules } from './winograd-rules.js';
 
 /** Each turns a graph into an equivalent one that is cheaper to run. */
-export function passesFor({ useWinograd = true }: { readonly useWinograd?: boolean }): (readonly Rule[])[] {
+export function passesFor({ useWinograd }: { readonly useWinograd: boolean }): (readonly Rule[])[] {
   return [layoutRules, [...scaleRules, ...loweringRules], ...(useWinograd ? [winogradRules] : [])];
 }

@@ -8,8 +8,9 @@ import { type Rule, rule } from './pass.js';
 type Axes = readonly [BlockAxis, BlockAxis];
 
 // Costs are in multiply-adds, and were fitted to the 3x3 layers of ResNet-50 and of PaddleOCR's detector.
-/** Of transforming one point of one channel, its trip through the cache included. */
-const TRANSFORM_COST = 14;
+/** Of transforming one point of one channel, with its trip through the caches, or through memory if they are too small. */
+const TRANSFORM_COST = { cached: 14, distant: 40 };
+const CACHED_BYTES = 32 * 2 ** 20;
 /** Weights that fewer blocks share come from memory more slowly than they are used. */
 const FEWEST_BLOCKS = 12;
 /** The transformed weights are up to four times as large, so a small gain is not worth them. */
@@ -38,8 +39,10 @@ function chooseBlocks(node: Node<'convolution'>): Axes | undefined {
     const blocks = node.shape[0] * sizeOf(countBlocks(node, axes));
     if (points > MOST_POINTS || 4 * points * (blocks + depth) * Math.max(depth, columns) > MOST_SPECTRUM_BYTES)
       continue;
+    const transformed = points * blocks * (depth + columns);
     const cost =
-      points * (Math.max(blocks, FEWEST_BLOCKS) * depth * columns + blocks * (depth + columns) * TRANSFORM_COST);
+      points * Math.max(blocks, FEWEST_BLOCKS) * depth * columns +
+      transformed * TRANSFORM_COST[4 * transformed > CACHED_BYTES ? 'distant' : 'cached'];
     if (cost < best.cost) best = { axes, cost };
   }
   return best.axes;
