@@ -55,7 +55,7 @@ const isSame = (a, b) => a.bytes.every((bytes, i) => bytes.equals(b.bytes[i]));
 describe.each(availableTargets())('on %s', (target) => {
   test.each(Object.keys(chains))('%s gives the same bits in under a quarter of the scratch', (name) => {
     const [shape, build] = chains[name];
-    const whole = run(build, random(shape), { target, useSlinky: false });
+    const whole = run(build, random(shape), { target, useSlinky: false, useWinograd: false });
     for (const threads of [1, 2]) {
       const tiled = run(build, random(shape), { target, threads, useSlinky: true });
       expect(isSame(tiled, whole)).toBe(true);
@@ -103,11 +103,12 @@ test('random chains of stencils, with skips and extra results, give the same bit
     };
     const r = seeded(~seed);
     const input = random([r.int(1, 2), r.int(90, 160), r.pick([9, 30, 100]), r.pick([3, 16, 20])]);
-    const target = r.pick(availableTargets());
-    const tiled = run(build, input, { target, threads: r.int(1, 3), useSlinky: true });
-    expect(isSame(tiled, run(build, input, { target, useSlinky: false })), `HEDDLE_SEED=${seed}\n${tiled.plan}`).toBe(
-      true,
-    );
+    const options = { target: r.pick(availableTargets()), useWinograd: seed % 2 === 0 };
+    const tiled = run(build, input, { ...options, threads: r.int(1, 3), useSlinky: true });
+    expect(
+      isSame(tiled, run(build, input, { ...options, useSlinky: false })),
+      `HEDDLE_SEED=${seed}\n${tiled.plan}`,
+    ).toBe(true);
     chained += tiled.plan.kernels.some(({ name }) => name.includes(' bands of '));
   }
   expect(chained).toBeGreaterThan(60);
