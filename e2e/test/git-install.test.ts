@@ -8,7 +8,10 @@ import { GIT_INSTALL_TIMEOUT, installFromGit, installWithOverride } from './supp
 
 const packages = fileURLToPath(new URL('../../packages', import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), 'heddle-git-test-'));
-const output = (cwd, command, ...args) => execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe' }).trim();
+// Importing the profiler's register entry writes a profile.
+const env = { ...process.env, HEDDLE_PROFILE_DIR: scratch };
+const output = (cwd, command, ...args) =>
+  execFileSync(command, args, { cwd, env, encoding: 'utf8', stdio: 'pipe' }).trim();
 const evaluate = (cwd, type, code) => output(cwd, process.execPath, `--input-type=${type}`, '-e', code);
 
 let project;
