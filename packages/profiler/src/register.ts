@@ -1,6 +1,6 @@
 // `node --import @heddle/profiler/register app.js` profiles a whole program, and writes the trace and the report when
 // it ends.
-import { accessSync, constants, mkdirSync } from 'node:fs';
+import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
@@ -18,11 +18,22 @@ function configuredLevel(): Level {
   throw new HeddleError('INVALID_ARGUMENT', `HEDDLE_PROFILE_LEVEL is "${text}". Set it to 1, 2 or 3.`);
 }
 
+/** Node's recursive `mkdir` never returns under a folder that was deleted while it is open. */
+function makeFolder(folder: string): void {
+  const parent = path.dirname(folder);
+  if (parent !== folder && !existsSync(parent)) makeFolder(parent);
+  try {
+    mkdirSync(folder);
+  } catch (error) {
+    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw error;
+  }
+}
+
 /** Made at the start, so that a folder that cannot be had stops the program before its work and not after. */
 function configuredFolder(): string {
   const folder = path.resolve(process.env.HEDDLE_PROFILE_DIR ?? '');
   try {
-    mkdirSync(folder, { recursive: true });
+    makeFolder(folder);
     accessSync(folder, constants.W_OK);
     return folder;
   } catch (cause) {

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, rmdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -9,10 +9,10 @@ import { scratchFolder } from './helpers.js';
 const register = createRequire(import.meta.url).resolve('@heddle/profiler/register');
 const app = fileURLToPath(new URL('./fixtures/app.js', import.meta.url));
 
-function run(ending, env = {}) {
+function run(ending, env = {}, stdio = 'pipe') {
   const cwd = scratchFolder();
   const options = { cwd, env: { ...process.env, ...env }, encoding: 'utf8', timeout: 50_000, killSignal: 'SIGKILL' };
-  return { cwd, ...spawnSync(process.execPath, ['--import', register, app, ending], options) };
+  return { cwd, ...spawnSync(process.execPath, ['--import', register, app, ending], { ...options, stdio }) };
 }
 
 test.each([
@@ -48,6 +48,21 @@ test('a bad level stops the program before its work', () => {
 test('a folder that cannot be made stops the program before its work', () => {
   const { stdout, stderr } = run('returning', { HEDDLE_PROFILE_DIR: app });
   expect([stdout, stderr]).toEqual(['', expect.stringContaining('Set HEDDLE_PROFILE_DIR')]);
+});
+
+test('a folder inside one that was deleted while it is open is refused too', () => {
+  const gone = path.join(scratchFolder(), 'gone');
+  mkdirSync(gone);
+  const handle = openSync(gone, 'r');
+  rmdirSync(gone);
+  const { stdout, stderr } = run('returning', { HEDDLE_PROFILE_DIR: '/dev/fd/3/new' }, [
+    'pipe',
+    'pipe',
+    'pipe',
+    handle,
+  ]);
+  closeSync(handle);
+  expect([stdout, stderr]).toEqual(['', expect.stringContaining('Cannot write a profile in /dev/fd/3/new (ENOENT)')]);
 });
 
 test('a signal handler that was loaded before the hook still decides how the program ends', () => {
