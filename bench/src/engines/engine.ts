@@ -29,6 +29,12 @@ type Session = Pick<InferenceSession, 'inputNames' | 'outputNames'> & {
 
 const typeNames: Partial<Record<DataType, Tensor.Type>> = { f32: 'float32', i32: 'int32', i64: 'int64' };
 
+export function toTensorData({ type, dims, data }: Tensor): TensorData {
+  const dtype = (Object.keys(typeNames) as DataType[]).find((key) => typeNames[key] === type);
+  if (!dtype) throw new Error(`The benchmarks take float32, int32 and int64 tensors, not ${type}.`);
+  return { dtype, shape: [...dims], data } as TensorData;
+}
+
 /** Runs a session once, for its outputs. */
 export async function prepareSession(
   session: Session,
@@ -40,11 +46,7 @@ export async function prepareSession(
   );
   const feeds = Object.fromEntries(session.inputNames.map((name, i) => [name, tensors[i]]));
   const results = await session.run(feeds);
-  const outputs = session.outputNames.map((name) => {
-    const { type, dims, data } = results[name];
-    const dtype = (Object.keys(typeNames) as DataType[]).find((key) => typeNames[key] === type);
-    return { dtype, shape: [...dims], data } as TensorData;
-  });
+  const outputs = session.outputNames.map((name) => toTensorData(results[name]));
   return { facts: { outputs }, work: () => session.run(feeds) };
 }
 

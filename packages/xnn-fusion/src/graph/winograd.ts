@@ -90,7 +90,7 @@ export function sidesOf(stage: Stage, axis: BlockAxis, spatial: number, from: Sh
 }
 
 /** The positions of a block that exist, as a start and an end. */
-export function extentOf({ step, before, size }: Omit<Side, 'axes'>, block: number, length: number): [number, number] {
+export function extentOf({ step, before, size }: Side, block: number, length: number): [number, number] {
   const first = block * step - before;
   return [Math.max(-first, 0), Math.min(size - first, length)];
 }

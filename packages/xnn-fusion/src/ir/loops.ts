@@ -127,3 +127,20 @@ export function sweep(
   if (total % width > 0) body(total % width);
   advance(k, pointers, strides, -whole * width);
 }
+
+/** Writes `body` once for each run of an axis, and runs the one that `position` is in. A run stops before its `end`. */
+export function pickRun<Run extends { readonly end: number }>(
+  k: KernelBuilder,
+  position: Int,
+  [run, ...later]: readonly Run[],
+  body: (run: Run) => void,
+): void {
+  if (later.length === 0) return body(run);
+  k.when(
+    position as Register,
+    'lt',
+    run.end,
+    () => body(run),
+    () => pickRun(k, position, later, body),
+  );
+}

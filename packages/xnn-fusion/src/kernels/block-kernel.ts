@@ -3,8 +3,8 @@
 import { range } from '../graph/shape.js';
 import { extentOf, type Matrix, matrixOf, type Side } from '../graph/winograd.js';
 import type { Operand, Register } from '../ir/instructions.js';
-import { at, bits, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
-import { locateItem, seek, sweep } from '../ir/loops.js';
+import { at, bits, type KernelBuilder } from '../ir/kernel-builder.js';
+import { locateItem, pickRun, seek, sweep } from '../ir/loops.js';
 import { ExpressionEmitter, type Site } from './expression.js';
 import type { BlockLoop, BlockPlan } from './plans.js';
 
@@ -28,23 +28,6 @@ function blockRuns({ size, source, target }: BlockLoop, matrix: Matrix): BlockRu
     last = extents.join();
   }
   return runs;
-}
-
-/** Writes `body` once for each run, and picks the one that `block` is in. */
-function pickRun(
-  k: KernelBuilder,
-  block: Int,
-  [run, ...later]: readonly BlockRun[],
-  body: (run: BlockRun) => void,
-): void {
-  if (later.length === 0) return body(run);
-  k.when(
-    block as Register,
-    'lt',
-    run.end,
-    () => body(run),
-    () => pickRun(k, block, later, body),
-  );
 }
 
 /** The sum of the values at these positions, each times its factor in `row`. */
@@ -77,7 +60,7 @@ export function emitBlockKernel(k: KernelBuilder, plan: BlockPlan): void {
   const position = locateItem(k, blockGrid(plan));
   [batch, down, across].forEach(({ strides }, i) => seek(k, pointers, strides, position[i]));
 
-  /** Lines are told apart at run time. Code for each run of them too took three times as long to compile. */
+  /** Lines are told apart at run time. Code for each run of them too would be up to three times as long. */
   const isAlways = (side: Side, line: number): boolean =>
     line >= side.before && (down.size - 1) * side.step - side.before + line < side.size;
   const ifLineExists = (side: Side, line: number, body: () => void): void => {

@@ -3,7 +3,7 @@
 import { range, sizeOf } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
-import { advance, blockLength, locateItem, repeat, seek, walkBlock } from '../ir/loops.js';
+import { advance, blockLength, locateItem, pickRun, repeat, seek, walkBlock } from '../ir/loops.js';
 import { identityLanes } from './elementwise.js';
 import { ExpressionEmitter, type Site } from './expression.js';
 import type { TilePlan } from './plans.js';
@@ -107,24 +107,20 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     }
   };
 
-  const computeRowTile = ([run, ...later]: readonly TileRun[]): void => {
-    const compute = (): void => {
-      const pointers = starts.map((start) => k.set(start));
-      seek(
-        k,
-        pointers,
-        rows.strides.map((stride) => (rowTiles > 1 ? stride * tile.rows : 0)),
-        rowTile,
-      );
-      const blocks = { total: columns.size, width: tileWidth, steps: item.columnTiles };
-      walkBlock(k, blocks, columnBlock, pointers, columnTileStrides, (width) => computeTile(run, pointers, width));
-    };
-    if (later.length === 0) compute();
-    else k.when(rowTile, 'lt', run.end, compute, () => computeRowTile(later));
+  const computeRowTile = (run: TileRun): void => {
+    const pointers = starts.map((start) => k.set(start));
+    seek(
+      k,
+      pointers,
+      rows.strides.map((stride) => (rowTiles > 1 ? stride * tile.rows : 0)),
+      rowTile,
+    );
+    const blocks = { total: columns.size, width: tileWidth, steps: item.columnTiles };
+    walkBlock(k, blocks, columnBlock, pointers, columnTileStrides, (width) => computeTile(run, pointers, width));
   };
 
   repeat(k, blockLength(k, rowBlock, item.rowTiles, rowTiles), () => {
-    computeRowTile(tileRuns(rows.size, tile.rows, plan.input.rows, plan.window[1]));
+    pickRun(k, rowTile, tileRuns(rows.size, tile.rows, plan.input.rows, plan.window[1]), computeRowTile);
     k.add(rowTile, 1, rowTile);
   });
 }

@@ -56,6 +56,7 @@ export function runPass(rules: readonly Rule[], results: readonly Node[]): Node[
   const byKind: Partial<Record<Op['kind'], Rule[]>> = {};
   for (const each of rules) for (const kind of each.on) (byKind[kind] ??= []).push(each);
   const nodes = sortGraph(results);
+  if (!nodes.some((node) => byKind[node.op.kind])) return [...results];
   const facts = gatherFacts(nodes, results);
   const replacementOf = (node: Node): Node => (facts.get(node) as Facts).replacement;
   const shared = new Set<Node>();

@@ -7,7 +7,7 @@ import { type Rule, rule } from './pass.js';
 
 type Axes = readonly [BlockAxis, BlockAxis];
 
-// Costs are in multiply-adds, and were fitted to the 3x3 layers of ResNet-50 and of PaddleOCR's detector.
+// Costs are in multiply-adds, and are estimates, checked on ResNet-50, PaddleOCR's detector and 512x512x32 images.
 /** Of transforming one point of one channel, with its trip through the caches, or through memory if they are too small. */
 const TRANSFORM_COST = { cached: 14, distant: 40 };
 const CACHED_BYTES = 32 * 2 ** 20;
@@ -17,7 +17,7 @@ const FEWEST_BLOCKS = 12;
 const MOST_COST = 0.7;
 /** A smaller convolution gains less in many runs than its three kernels take to compile. */
 const LEAST_WORK = 2 ** 23;
-/** Rounding errors grow quickly with the points: 8 by 8 loses about a digit more than 6 by 6. */
+/** Rounding errors grow with the points. The tests hold the stated accuracy up to this many. */
 const MOST_POINTS = 36;
 /** A line with this many blocks is a product of its own, and can then run band by band. */
 const LONG_LINE = 16;
