@@ -1,7 +1,9 @@
 // What a run cost, as data and as text.
 import { hostStat } from '@heddle/mem-stats';
 import { span, type Trace } from '@heddle/profiler';
+import { latencyOf } from './bench/latency.js';
 import { showBytes, showCount, showMs, showNodes } from './print/figures.js';
+import type { Progress } from './print/progress.js';
 import { table } from './print/table.js';
 
 const NS_PER_MS = 1e6;
@@ -11,6 +13,16 @@ export async function timed<T>(name: string, work: () => Promise<T>): Promise<[T
   const start = performance.now();
   const result = await span(name, work);
   return [result, performance.now() - start];
+}
+
+/** The median time of some runs in milliseconds, each in a span. */
+export async function medianRunMs(run: () => Promise<unknown>, runs: number, progress?: Progress): Promise<number> {
+  const times: number[] = [];
+  while (times.length < runs) {
+    times.push((await timed('run', run))[1]);
+    progress?.update(times.length / runs);
+  }
+  return latencyOf(times).p50;
 }
 
 interface Engine {
@@ -25,6 +37,9 @@ export const showEngine = ({ target, threads }: Engine): string =>
 
 export const showStart = (loadMs: number, firstRunMs: number): string =>
   `${showMs(loadMs)} to load and ${showMs(firstRunMs)} to compile and run once`;
+
+export const showTimes = (runMs: number, loadMs: number, firstRunMs: number): string =>
+  `${showMs(runMs)} a run, after ${showStart(loadMs, firstRunMs)}`;
 
 interface PeakMemory {
   readonly tensorBytes: number;

@@ -1,14 +1,17 @@
 // Makes the plain tensors that a run holds between its stages.
-import type { DataType, Shape, TensorData } from '@heddle/types';
+import type { DataType, Shape, TensorData, TensorType } from '@heddle/types';
 import { bytesOf, elementTypes, sizeOf } from './element-types.js';
 import { exhausted, invalid, showList } from './errors.js';
 
 const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 
+export const byteLengthOf = ({ dtype, shape }: TensorType): number =>
+  sizeOf(shape) * elementTypes[dtype].array.BYTES_PER_ELEMENT;
+
 /** How many bytes a tensor takes. It throws if there can be no such tensor. */
 export function checkedByteLength(dtype: DataType, shape: Shape): number {
   if (shape.some((size) => size < 0)) invalid(`the shape ${showList(shape)} has a negative size.`);
-  const length = sizeOf(shape) * elementTypes[dtype].array.BYTES_PER_ELEMENT;
+  const length = byteLengthOf({ dtype, shape });
   if (length <= MAX_TENSOR_BYTES) return length;
   return exhausted(`the shape ${showList(shape)} is past the limit of 2 GiB for one tensor.`);
 }

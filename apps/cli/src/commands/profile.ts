@@ -1,13 +1,11 @@
 import path from 'node:path';
 import { startProfile } from '@heddle/profiler';
-import { latencyOf } from '../bench/latency.js';
-import { kernelCosts, peakMemory, showKernelCosts, showPeakMemory, showStart, timed } from '../costs.js';
+import { kernelCosts, medianRunMs, peakMemory, showKernelCosts, showPeakMemory, showTimes } from '../costs.js';
 import { tell } from '../errors.js';
 import { userPath } from '../files.js';
 import type { ModelFlags } from '../flags.js';
 import { writeFolder } from '../folder.js';
 import { modelFacts, modelJson, startModel, type StartedModel } from '../model.js';
-import { showMs } from '../print/figures.js';
 import { Progress } from '../print/progress.js';
 import type { Result } from '../print/result.js';
 import { facts, section } from '../print/table.js';
@@ -21,21 +19,16 @@ export interface ProfileFlags extends ModelFlags {
 
 const [TRACE, REPORT] = ['trace.json', 'report.html'];
 
-async function timeRuns({ session, feeds }: StartedModel, runs: number): Promise<number[]> {
+async function timeRuns({ session, feeds }: StartedModel, runs: number): Promise<number> {
   using progress = new Progress('Profiling');
-  const times: number[] = [];
-  while (times.length < runs) {
-    times.push((await timed('run', () => session.run(feeds.tensors)))[1]);
-    progress.update(times.length / runs);
-  }
-  return times;
+  return await medianRunMs(() => session.run(feeds.tensors), runs, progress);
 }
 
 export async function profile(model: string, flags: ProfileFlags): Promise<Result> {
   using whole = flags.warm ? undefined : startProfile();
   await using started = await startModel(model, flags, flags.seed ?? 0);
   using warm = startProfile();
-  const runMs = latencyOf(await timeRuns(started, flags.runs)).p50;
+  const runMs = await timeRuns(started, flags.runs);
   const warmTrace = warm.stop();
   const trace = whole?.stop() ?? warmTrace;
   const memory = peakMemory();
@@ -59,7 +52,7 @@ export async function profile(model: string, flags: ProfileFlags): Promise<Resul
     lines: [
       ...facts([
         ...modelFacts(started),
-        ['Time', `${showMs(runMs)} a run, after ${showStart(started.loadMs, started.firstRunMs)}`],
+        ['Time', showTimes(runMs, started.loadMs, started.firstRunMs)],
         ['Memory', showPeakMemory(memory)],
       ]),
       ...section('Slowest fused kernels', showKernelCosts(kernels.slice(0, flags.top))),

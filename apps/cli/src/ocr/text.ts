@@ -1,6 +1,7 @@
 import type { Tensor } from '@heddle/onnx';
 import { invalid } from '../errors.js';
 import { readText } from '../files.js';
+import { showShape } from '../print/figures.js';
 
 /** What each of the recogniser's classes stands for: the blank, a character for each line of the file, and a space. */
 export async function readAlphabet(file: string): Promise<string[]> {
@@ -15,7 +16,7 @@ export function decodeText({ type, dims, data }: Tensor, alphabet: readonly stri
   const classes = alphabet.length;
   if (type !== 'float32' || dims.length !== 3 || dims[2] !== classes) {
     invalid(
-      `The model gives ${type} [${dims.join(', ')}], and the alphabet needs float32 [1, steps, ${classes}]. ` +
+      `The model gives ${type} ${showShape(dims)}, and the alphabet needs float32 [1, steps, ${classes}]. ` +
         'Pass a text recogniser with --model, and its own alphabet with --alphabet.',
     );
   }

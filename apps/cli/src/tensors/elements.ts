@@ -2,6 +2,7 @@
 import { Tensor } from '@heddle/onnx';
 import type { DataArray } from '@heddle/types';
 import { invalid } from '../errors.js';
+import { showShape } from '../print/figures.js';
 import { fromHalf, toHalf } from './half.js';
 
 interface ElementType {
@@ -49,7 +50,7 @@ export function bytesOf(data: Tensor['data'] | DataArray): Buffer {
 
 export function checkSize(type: TypeName, dims: readonly number[]): number {
   if (sizeOf(dims) * elementTypes[type].array.BYTES_PER_ELEMENT <= MOST_BYTES) return sizeOf(dims);
-  return invalid(`${type} [${dims.join(', ')}] is past the limit of 2 GiB for one tensor. Use smaller sizes.`);
+  return invalid(`${type} ${showShape(dims)} is past the limit of 2 GiB for one tensor. Use smaller sizes.`);
 }
 
 export const makeTensor = (type: TypeName, data: DataArray, dims: readonly number[]): Tensor =>

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import type { ExternalDataFileType } from 'onnxruntime-common';
 import { within } from '../errors.js';
@@ -7,7 +8,6 @@ import { ExternalData } from './external-data.js';
 import { fileError } from './file-error.js';
 import { parseModel } from './parse.js';
 import { Weights } from './weights.js';
-import path from 'node:path';
 
 /** After parsing a file of more than this, loading lets timers run. */
 const SLOW_TO_PARSE_BYTES = 64 * 1024;

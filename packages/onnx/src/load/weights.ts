@@ -3,7 +3,8 @@ import type { DataArray, DataType, Shape, TensorType } from '@heddle/types';
 import { type Constant, constant, type FileRange, type Subgraph, type Value } from '@heddle/xnn-fusion';
 import { elementTypes, sizeOf } from '../element-types.js';
 import { quote, within } from '../errors.js';
-import { byteLengthOf, decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
+import { decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
+import { byteLengthOf } from '../tensor-data.js';
 import type { DataFile } from './data-file.js';
 import type { ExternalData } from './external-data.js';
 

@@ -1,6 +1,6 @@
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import type { DataArray, TensorType } from '@heddle/types';
-import { bytesOf, dtypeOf, elementTypes, sizeOf } from '../element-types.js';
+import { bytesOf, dtypeOf, sizeOf } from '../element-types.js';
 import { invalid, showList } from '../errors.js';
 import { checkedByteLength } from '../tensor-data.js';
 import { Field } from './wire.js';
@@ -41,9 +41,6 @@ function decodeEntry(bytes: Uint8Array): [string, string] {
   Field.each(bytes, (number, field) => number <= 2 && (entry[number - 1] = field.string()));
   return entry;
 }
-
-export const byteLengthOf = ({ dtype, shape }: TensorType): number =>
-  sizeOf(shape) * elementTypes[dtype].array.BYTES_PER_ELEMENT;
 
 /** The tensor's type. It is checked against the bytes at hand, so that a false size allocates nothing. */
 export function typeOfTensor({ dims, dataType, raw, varints, external }: TensorProto): TensorType {

@@ -19,7 +19,7 @@ export const floatUnary = (since: number, lower: (g: Subgraph, x: Value) => Valu
 export function inWideFloats(g: Subgraph, operands: readonly Value[], compute: (...wide: Value[]) => Value): Value {
   const { dtype } = operands[0];
   if (!isFloat(dtype)) unimplemented(`the input must be of a float type, not ${dtype}.`);
-  return g.convert(compute(...operands.map((x) => x && g.convert(x, dtype === 'f64' ? dtype : 'f32'))), dtype);
+  return g.convert(compute(...operands.map((x) => x && g.convert(x, workingType(dtype)))), dtype);
 }
 
 /** Makes a 16-bit float f32, and leaves any other type as it is. */
