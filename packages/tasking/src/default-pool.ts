@@ -5,7 +5,7 @@ import { context } from './context.js';
 import { invalid } from './errors.js';
 import type { ThreadPoolOptions } from './options.js';
 import type { Pool } from './pool.js';
-import { checkSize } from './size.js';
+import { checkSize, chooseSize, usableCpus } from './size.js';
 import { type TaskGroup, throwFirst } from './tasks/group.js';
 import {
   type CloseOptions,
@@ -24,6 +24,13 @@ let stopping: { pool: ThreadPool; done: Promise<void> } | undefined;
 export function threadPoolState(): 'pre-init' | 'active' | 'finalized' {
   if (context.inherited) return 'active';
   return owned ? (owned.closed ? 'finalized' : 'active') : 'pre-init';
+}
+
+let cpus: number | undefined;
+
+/** How many workers the default pool has, or would have if it started now. This does not start it. */
+export function defaultPoolSize(): number {
+  return threadPoolState() === 'active' ? getThreadPool().size : chooseSize(undefined, (cpus ??= usableCpus()), false);
 }
 
 /** Starts the default pool. If it is active already, nothing happens and `options` are not used. */

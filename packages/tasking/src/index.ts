@@ -1,5 +1,6 @@
 export { currentTask, participantIndex, type TaskContext } from './context.js';
 export {
+  defaultPoolSize,
   getTaskGroup,
   getThreadPool,
   initializeThreadPool,

@@ -6,6 +6,7 @@ import { type Elements, toTensorData } from './graph/host-data.js';
 import type { Value } from './graph/node.js';
 import { checkType, invalid } from './graph/shape.js';
 import { type Access, Storage } from './runtime/storage.js';
+import { teamFor } from './runtime/team.js';
 import { threadCount, warmUp } from './runtime/workers.js';
 import { type TargetChoice, targets } from './targets/targets.js';
 import { Constant, storeCopy, Tensor } from './tensor.js';
@@ -132,9 +133,10 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
     return threadCount(this.#fusion);
   }
 
-  /** Starts the workers that long runs use, so that they boot while the caller does other things. It does not wait. */
+  /** Starts any workers that long runs will need, so that they boot while the caller does other things. It does not wait. */
   startWorkers(): void {
-    warmUp(targets[this.target.name].engine, Infinity, this.#fusion);
+    const { engine } = targets[this.target.name];
+    if (!teamFor(engine, {})) warmUp(engine, Infinity, this.#fusion);
   }
 
   /** Runs on the thread pool, and leaves the event loop free. An abort stops it before its next kernel. */

@@ -215,6 +215,7 @@ describe.runIf(hasBinutils)('the x86-64 assembler', () => {
         [`shr ${q(x)}, 33`, (a) => a.shr(x, 33)],
         [`shl ${q(x)}, 32`, (a) => a.shl(x, 32)],
         [`div QWORD PTR ${at(m)}`, (a) => a.div(m)],
+        [`btr ${at(m)}, ${q(x)}`, (a) => a.btr(m, x)],
         [`lock xadd ${at(m)}, ${q(x)}`, (a) => a.lockXadd(m, x)],
         [`cvttsd2si ${q(x)}, QWORD PTR ${at(m)}`, (a) => a.cvttsd2si(x, m)],
         [`prefetcht1 ${at(m)}`, (a) => a.prefetcht1(m)],

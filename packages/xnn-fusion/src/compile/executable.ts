@@ -7,6 +7,7 @@ import { launch, type LaunchOptions, launchSync } from '../runtime/launch.js';
 import type { LoadedProgram, SizedProgram } from '../runtime/loaded-program.js';
 import { Piecework } from '../runtime/piecework.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
+import { teamFor } from '../runtime/team.js';
 import { warmUp } from '../runtime/workers.js';
 import type { Signature } from '../signature.js';
 import { compile, type Compiled, compileExactly, type CompileOptions, cyclesOf, sourcesOf } from './compile.js';
@@ -216,7 +217,8 @@ export class Executable {
   *#compileAndLoad({ symbols, forPool, hot }: Request, defer: Defer): Generator<void, Loaded> {
     const compiled = yield* hot ? this.#compileExactly(hot, symbols) : this.#compile(symbols);
     const { graph, layers, steps, scope, isFixed } = compiled;
-    if (forPool) warmUp(compiled.target.engine, valueOf(cyclesOf(compiled), symbols), forPool);
+    const { engine } = compiled.target;
+    if (forPool && !teamFor(engine, forPool)) warmUp(engine, valueOf(cyclesOf(compiled), symbols), forPool);
     using stored = this.#store?.openWeights();
     const contents = yield* load(compiled, defer, stored);
     if (this.#store) yield* this.#store.save(this.#signature, compiled, contents);

@@ -10,6 +10,8 @@ import { addressOf, getHeap } from '../runtime/heap.js';
 import { clientOf } from '../runtime/heap-client.js';
 import { shareKernel } from '../runtime/lone-kernel.js';
 import { setArgument, Slot } from '../runtime/program.js';
+import { type PostedKernel, teamFor } from '../runtime/team.js';
+import { threadCount, threadsAtHand } from '../runtime/workers.js';
 import { planArena } from '../schedule/arena.js';
 import { kindOf } from '../schedule/groups.js';
 import { schedule } from '../schedule/schedule.js';
@@ -21,8 +23,10 @@ import { locateView } from './link.js';
 const LEAST_ELEMENTS = 2 ** 13;
 /** The work between two yields: a millisecond or two. */
 const PIECE_CYCLES = 2e6;
-/** A shorter kernel is over before a loop has been set up to share it. */
-const SHARED_CYCLES = 2e6;
+/** A shorter kernel is over before a loop has been set up to share it, or before a team's helper has woken. */
+const SHARED_CYCLES = { pool: 2e6, team: 1e5 };
+/** What a thread of a team takes at a time. */
+const TILE_CYCLES = 3e4;
 
 /** Whether kernels are to compute this constant. What is not is an input to them. */
 export function isWorthKernels(node: Node): boolean {
@@ -55,8 +59,15 @@ export interface Launch {
   /** The values of the plan's symbols. */
   readonly symbols: readonly number[];
   readonly cycles: number;
-  /** The most threads that may take part. The default is one. */
+  /** Set if other threads may take part. */
+  readonly sharing?: Sharing;
+}
+
+export interface Sharing {
+  /** The most threads. By default, as many as the pool has workers. */
   readonly threads?: number;
+  /** Other work, which this thread does in preference to its share. It need not be finished. */
+  readonly meanwhile?: Iterator<void>;
 }
 
 /** The kernels that `runKernel` has loaded, by id, and how many callers keep them so. Each load takes two system calls. */
@@ -75,9 +86,19 @@ export function keepKernels(): Disposable {
   };
 }
 
+function* follow(kernel: PostedKernel, meanwhile: Iterator<void> | undefined): Generator<void, void> {
+  try {
+    while (!kernel.isDone() && meanwhile?.next().done === false) yield;
+    while (!kernel.help()) yield;
+  } finally {
+    // The caller frees the kernel's memory next.
+    while (!kernel.help());
+  }
+}
+
 /** Runs a kernel in pieces. */
 export function* runKernel(
-  { plan, addresses, symbols, cycles, threads = 1 }: Launch,
+  { plan, addresses, symbols, cycles, sharing }: Launch,
   target: Target,
 ): Generator<void, void> {
   const heap = getHeap();
@@ -90,7 +111,14 @@ export function* runKernel(
   values.forEach((value, position) => setArgument(heap.words, addressOf(args), position, value));
   const call = clientOf(heap.memory).caller(target.engine);
   const items = valueOf(countItems(plan, target.machine), symbols);
-  const isShared = threads > 1 && cycles >= SHARED_CYCLES;
+  const team = sharing && cycles >= SHARED_CYCLES.team ? teamFor(target.engine, {}) : undefined;
+  const most = team?.isBusy === false ? threadCount({ threads: sharing?.threads }) : 1;
+  if (team && most > 1) {
+    const grain = Math.ceil((items * TILE_CYCLES) / cycles);
+    return yield* follow(team.post(code.addressOf(kernel), addressOf(args), items, grain, most), sharing?.meanwhile);
+  }
+  const threads = sharing ? threadsAtHand(sharing.threads) : 1;
+  const isShared = threads > 1 && cycles >= SHARED_CYCLES.pool;
   using shared = isShared
     ? shareKernel(heap.memory, target.engine, code.addressOf(kernel), addressOf(args), threads)
     : undefined;
@@ -101,8 +129,8 @@ export function* runKernel(
   }
 }
 
-/** Runs such a graph on this thread, in pieces. `externals` are the addresses of its parameters and then its result. */
-export function* runGraph(graph: Node, externals: readonly number[], target: Target): Generator<void, void> {
+/** Runs such a graph in pieces. `externals` are the addresses of its parameters and then its result. */
+export function* runGraph(graph: Node, externals: readonly number[], target: Target, sharing: Sharing): Generator<void, void> {
   const { machine } = target;
   const steps = yield* schedule([graph], { machine, parameters: externals.length - 1, overlaps: false, threads: 1 });
   const arena = yield* planArena(steps);
@@ -112,6 +140,6 @@ export function* runGraph(graph: Node, externals: readonly number[], target: Tar
       const [slot, offset] = locateView(view, arena);
       return (slot === Slot.scratch ? addressOf(scratch) : externals[slot - Slot.firstExternal]) + (offset as number);
     });
-    yield* runKernel({ plan: work as Plan, addresses, symbols: [], cycles: cycles as number }, target);
+    yield* runKernel({ plan: work as Plan, addresses, symbols: [], cycles: cycles as number, sharing }, target);
   }
 }

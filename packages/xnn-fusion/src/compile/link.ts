@@ -4,6 +4,7 @@ import { type Dim, type Dims, isSize, plus, type Size } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import { countItems } from '../kernels/emit.js';
 import type { Plan } from '../kernels/plans.js';
+import { ChainArgument } from '../runtime/chain-script.js';
 import { BELOW_HEAP, type Program, type ProgramStep, type Quantity, Slot } from '../runtime/program.js';
 import type { Arena } from '../schedule/arena.js';
 import { byteOffsetOf, type Chain, isLoopMark, type Step, type View } from '../schedule/steps.js';
@@ -41,6 +42,10 @@ export function locateView(view: View, arena: Arena, placeOf?: PlaceOf): [slot: 
   const place = (placeOf as PlaceOf)(buffer.node);
   return [place[0], plus(place[1], byteOffsetOf(view))];
 }
+
+/** How many threads a step has scratch for, or 0 if that sets no limit to the whole program. */
+const areasOf = (step: ProgramStep): number =>
+  step.kind === 'kernel' ? step.areas : step.kind === 'chain' && step.threads < step.items ? step.threads : 0;
 
 /** Gives the program, and the sizes whose values it needs in its table on each run. */
 export function* link(
@@ -147,7 +152,7 @@ export function* link(
     if (index % PIECE_STEPS === 0) yield;
   }
   const countArguments = (step: ProgramStep): number =>
-    step.operands.length / 2 + (step.kind === 'kernel' ? step.sizes.length : 0) + SPARE_ARGUMENTS;
+    step.operands.length / 2 + (step.kind === 'kernel' ? step.sizes.length : 0) + (step.kind === 'chain' ? Object.keys(ChainArgument).length : 0) + SPARE_ARGUMENTS;
   const [scratchBytes, cycles] = [arena.bytes, cyclesOf(compiled)].map(quantity);
   const program: Program = {
     name,
@@ -155,7 +160,7 @@ export function* link(
     steps: linked,
     stepTable: 0,
     mostThreads: linked.reduce(
-      (most, step) => Math.min(most, (step.kind === 'kernel' && step.areas) || most),
+      (most, step) => Math.min(most, areasOf(step) || most),
       compiled.threads ?? Math.max(availableParallelism(), FEW_THREADS),
     ),
     slots: Slot.firstExternal + compiled.parameters + compiled.graph.length,

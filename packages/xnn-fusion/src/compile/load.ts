@@ -4,6 +4,7 @@ import type { Linked } from '../cache/relocate.js';
 import type { StoredWeights } from '../cache/stored-weights.js';
 import type { Node } from '../graph/node.js';
 import type { Plan } from '../kernels/plans.js';
+import { encodeChain } from '../runtime/chain-script.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import { LoadedProgram } from '../runtime/loaded-program.js';
 import { HEADER_BYTES, type Program } from '../runtime/program.js';
@@ -22,13 +23,18 @@ export interface Contents {
   readonly codes: ReadonlyMap<Plan, KernelCode>;
 }
 
-function loadSteps(program: Program, defer: Defer): number {
-  const bytes = encodeSteps(program);
+function loadBytes(bytes: Uint8Array, defer: Defer): number {
   const block = getHeap().allocate(bytes.length, 'program');
   defer(() => block.free());
   getHeap().bytes(addressOf(block), bytes.length).set(bytes);
   return addressOf(block);
 }
+
+const loadSteps = (program: Program, defer: Defer): number =>
+  loadBytes(
+    encodeSteps(program, (chain) => loadBytes(encodeChain(chain), defer)),
+    defer,
+  );
 
 /** Puts a program whose code and weights lie in the heap there too, for the workers and the native runner. */
 export function* install({ program: linked, sizes }: Linked, defer: Defer): Generator<void, LoadedProgram> {
@@ -48,6 +54,13 @@ export function* install({ program: linked, sizes }: Linked, defer: Defer): Gene
 export function* load(compiled: Compiled, defer: Defer, stored?: StoredWeights): Generator<void, Contents> {
   const { target, steps } = compiled;
   using _ = keepKernels();
+  const codes = new Map<Plan, KernelCode>();
+  function* emitAll(): Generator<void, void> {
+    for (const plan of steps.flatMap(plansOf)) if (!codes.has(plan)) yield void codes.set(plan, codeFor(plan, target));
+  }
+  // Code is made while other threads pack.
+  const emitting = emitAll();
+  const packer = { target, threads: compiled.threads, meanwhile: emitting };
   const weights = new Map<Node, number>();
   // What is used as it is comes first, since packing may free it. Then the largest, so that the rest reuse their memory.
   const ranked = [...compiled.weights].map(([node, key]) => ({
@@ -56,11 +69,10 @@ export function* load(compiled: Compiled, defer: Defer, stored?: StoredWeights):
     rank: node.inputs.length === 0 ? 2 ** 32 : byteLengthOf(node),
   }));
   for (const { node, key } of ranked.sort((a, b) => b.rank - a.rank)) {
-    weights.set(node, storedAs(node)?.address ?? (yield* acquireWeights(node, key, compiled, defer, stored)));
+    weights.set(node, storedAs(node)?.address ?? (yield* acquireWeights(node, key, packer, defer, stored)));
     yield;
   }
-  const codes = new Map<Plan, KernelCode>();
-  for (const plan of steps.flatMap(plansOf)) if (!codes.has(plan)) yield void codes.set(plan, codeFor(plan, target));
+  yield* emitting;
   const code = loadCode(codes.values(), target.engine);
   defer(() => code[Symbol.dispose]());
   const linked = yield* link(

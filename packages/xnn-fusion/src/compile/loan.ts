@@ -66,14 +66,18 @@ export class LentConstant implements ConstantSource {
     bytes.set(again);
   }
 
-  /** Tells the lender that a packed form has been made. */
-  *handBack(target: Target): Generator<void, void> {
+  /** Remembers what the elements are, so that `read` can check them once they have been handed back. */
+  *takeDigest(target: Target): Generator<void, void> {
     const held = this.storage?.share();
     try {
       if (held) this.#digest ??= { text: yield* checksum(held.address, held.bytes, target), target };
     } finally {
       held?.dispose();
     }
+  }
+
+  /** Tells the lender that a packed form has been made. */
+  handBack(): void {
     this.#lender.onPacked();
   }
 }

@@ -8,16 +8,14 @@ import { is, type Node } from '../graph/node.js';
 import type { Packing } from '../kernels/formats.js';
 import type { PackPlan } from '../kernels/plans.js';
 import { getHeap } from '../runtime/heap.js';
-import { threadsAtHand } from '../runtime/workers.js';
 import { type PackSource, panelsFor, planPack } from '../schedule/pack.js';
 import { byteOffsetOf } from '../schedule/steps.js';
 import type { Target } from '../targets/targets.js';
-import { type Launch, runKernel } from './fold.js';
+import { type Launch, runKernel, type Sharing } from './fold.js';
 
-/** What packs weights: a target's kernels, on at most so many threads. */
-export interface Packer {
+/** What packs weights: a target's kernels, on some threads. */
+export interface Packer extends Sharing {
   readonly target: Target;
-  readonly threads?: number;
 }
 
 interface Source {
@@ -66,7 +64,7 @@ export function* packConstant(
   { op: { batchRank, packing }, inputs: [codes, ...parameters], shape }: Node<'pack'>,
   address: number,
   stage: (node: Node) => Generator<void, number>,
-  { target, threads }: Packer,
+  { target, ...sharing }: Packer,
 ): Generator<void, void> {
   // A product of no depth has only headers, which nothing reads but for a sum. That is 0.
   if (sizeOf(codes.shape) === 0) return void getHeap().bytes(address, sizeOf(shape)).fill(0);
@@ -78,7 +76,7 @@ export function* packConstant(
   const [layout] = panelsFor(packing, codes.dims, batchRank, target.machine);
   const plan = planPack(layout, batchRank, (sources[0] as Source).laid, sources[1]?.laid, sources[2]?.laid);
   yield* runKernel(
-    { ...generalise(plan), addresses: [...addresses, address], cycles: sizeOf(shape), threads: threadsAtHand(threads) },
+    { ...generalise(plan), addresses: [...addresses, address], cycles: sizeOf(shape), sharing },
     target,
   );
 }

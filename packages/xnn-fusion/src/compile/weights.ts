@@ -9,6 +9,7 @@ import { getHeap } from '../runtime/heap.js';
 import { Storage } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 import { storedAs } from './compile.js';
+import type { Target } from '../targets/targets.js';
 import { isWorthKernels, runGraph, toGraph } from './fold.js';
 import { LentConstant } from './loan.js';
 import { packConstant, type Packer } from './pack-constant.js';
@@ -52,7 +53,7 @@ function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> 
       const { graph, inputs } = toGraph(node);
       const addresses: number[] = [];
       for (const input of inputs) addresses.push(yield* stage(input));
-      return yield* runGraph(graph, [...addresses, out.address], packer.target);
+      return yield* runGraph(graph, [...addresses, out.address], packer.target, packer);
     }
     for (const leaf of sortNodes([node], ({ folded }) => folded !== undefined)) {
       if (is(leaf, 'constant') && !leaf.folded) yield* stage(leaf);
@@ -66,6 +67,12 @@ function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> 
   }
 }
 
+const [GOING_ON, FINISHED] = [false, true].map((done) => ({ done, value: undefined }) as IteratorResult<void>);
+
+function* takeDigests(loans: readonly LentConstant[], target: Target): Generator<void, void> {
+  for (const loan of loans) yield* loan.takeDigest(target);
+}
+
 function* pack(node: Node, packer: Packer): Generator<void, Storage> {
   const { target } = packer;
   using _ = domain.scope('load', { label: 'pack weights', async: true });
@@ -75,9 +82,13 @@ function* pack(node: Node, packer: Packer): Generator<void, Storage> {
   const storage = new Storage({ dtype: node.dtype, shape: node.shape }, source);
   let isFull = false;
   try {
-    yield* fill(node, storage, packer);
-    for (const loan of sortNodes(is(node, 'pack') ? [node] : [], () => false).flatMap((leaf) => loanOf(leaf) ?? []))
-      yield* loan.handBack(target);
+    const loans = sortNodes(is(node, 'pack') ? [node] : [], () => false).flatMap((leaf) => loanOf(leaf) ?? []);
+    const digests = takeDigests(loans, target);
+    using _ = { [Symbol.dispose]: () => void digests.return() };
+    const meanwhile = { next: () => (digests.next().done ? (packer.meanwhile?.next() ?? FINISHED) : GOING_ON) };
+    yield* fill(node, storage, { ...packer, meanwhile });
+    yield* digests;
+    for (const loan of loans) loan.handBack();
     isFull = true;
     return storage;
   } finally {

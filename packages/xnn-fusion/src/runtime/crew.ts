@@ -4,7 +4,7 @@ import { getThreadPool, type Loop, participantIndex, type Pool, task } from '@he
 import { HeddleError } from '@heddle/types';
 import { runBands } from './chain.js';
 import { announceCpu, arrive, callAbsentees, PLACEMENT_WORDS } from './cpu-placement.js';
-import { HELP_ADDRESS, LEAD_ADDRESS } from './heap.js';
+import { HELP_ADDRESS, LEAD_ADDRESS } from './fixed-addresses.js';
 import { clientOf, HeapClient } from './heap-client.js';
 import {
   type ChainStep,
@@ -136,6 +136,7 @@ export function runStretch(
   words[at + Control.values / 4] = frame + frameArguments(program);
   words[at + Control.threads / 4] = words[at + Control.sharers / 4] = threads;
   words[at + Control.step / 4] = index;
+  words[at + Control.dismisses / 4] = 1;
   if (threads === 1) client.caller('native')(LEAD_ADDRESS, control, 0, 1);
   else {
     const { loop, notice, placement } = crewOf(client, pool ?? getThreadPool());

@@ -8,13 +8,14 @@ import { meet } from './loading-gate.js';
 import { type Engine, FAULT_SIZE, type KernelStep } from './program.js';
 import { read, type Run } from './run.js';
 import { runStep } from './run-step.js';
+import { isStop } from './step-table.js';
 import { domain } from './tracing.js';
 
 export { runItems };
 export { runLoneItems } from './lone-kernel.js';
 
 /** Throws if a step has met an index that is out of range. */
-function checkFault({ words, buffer }: HeapClient, { program, frame }: Run, index: number): void {
+export function checkFault({ words, buffer }: HeapClient, { program, frame }: Run, index: number): void {
   const sizePlusOne = words[(frame + FAULT_SIZE) / 4];
   if (sizePlusOne === 0) return;
   const { faultsAs, origins } = program.steps[index] as KernelStep;
@@ -25,21 +26,25 @@ export function abortError(name: string, signal: AbortSignal): HeddleError {
   return new HeddleError('ABORTED', `The run of ${name} was aborted.`, { cause: signal.reason });
 }
 
+export const areStepsTraced = (): boolean => domain.isTraced('kernel') || taskingDomain.isTraced('help');
+
 /** A part of a run. It starts at the step `from`, and ends before the first that `endsAt` accepts. */
 interface Part {
   readonly from: number;
   readonly endsAt?: (index: number) => boolean;
+  /** Runs a stretch of native steps, in the place of the pool. */
+  readonly team?: { runSync(run: Run, index: number): number };
 }
 
 const WHOLE: Part = { from: 0 };
 
 /** Runs steps on this thread, with the help of `pool`, or else of the default pool. It gives the position of the next. */
-export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt }: Part = WHOLE): number {
+export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt, team }: Part = WHOLE): number {
   const { program, signal } = run;
   const isTraced = domain.isTraced('kernel');
   const whole = domain.isTraced('run') ? domain.scope('run', { label: program.name }) : undefined;
   // The native runner neither reports a step nor looks at a signal.
-  const isNative = program.stepTable !== 0 && !isTraced && !taskingDomain.isTraced('help') && !signal && !endsAt;
+  const isNative = program.stepTable !== 0 && !areStepsTraced() && !signal && !endsAt;
   client.words[(run.frame + FAULT_SIZE) / 4] = 0;
   let scope;
   let index = from;
@@ -54,8 +59,8 @@ export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt 
           attributes: [flops, bytes].map((x) => read(client, program, run.frame, x)),
         });
       }
-      const { kind } = program.steps[index];
-      index = (isNative && kind !== 'chain' && kind !== 'interpreted' ? runStretch : runStep)(client, run, index, pool);
+      if (!isNative || isStop(program.steps[index], program)) index = runStep(client, run, index, pool);
+      else index = team ? team.runSync(run, index) : runStretch(client, run, index, pool);
       checkFault(client, run, index - 1);
       scope?.end();
     }

@@ -1,6 +1,7 @@
 import { arrayOf, bytesOf, type DataArray, type DataType, Lru } from '@heddle/types';
-import { ENTRY_ADDRESS, ownsHeap } from './heap.js';
-import { loadSystem, type System } from './linux.js';
+import { ENTRY_ADDRESS } from './fixed-addresses.js';
+import { ownsHeap } from './heap.js';
+import { loadSystem, type NativeFunction, type System } from './linux.js';
 import { passGate } from './loading-gate.js';
 import { type Engine, HEADER_BYTES, type Program } from './program.js';
 
@@ -38,6 +39,15 @@ export class HeapClient {
   caller(engine: Engine): Call {
     if (engine === 'wasm') return this.#callWasm;
     return (this.#enterNative ??= this.#loadEntry());
+  }
+
+  /** Like a native call, on one of libuv's threads. */
+  callAsync(code: number, args: number, begin: number, end: number): Promise<void> {
+    return new Promise((resolve, reject) =>
+      (this.caller('native') as NativeFunction).async(code, args, begin, end, (error: Error | null) =>
+        error ? reject(error) : resolve(),
+      ),
+    );
   }
 
   programAt(address: number): Program {

@@ -20,12 +20,6 @@ const IDLE_BYTES = 16 * 2 ** 20;
 /** A shorter copy is over before a call into the system would have begun. */
 const LEAST_NATIVE_COPY = 16 * 1024;
 
-/** Fixed pages at the start of the heap, which the allocators leave alone. */
-export const ENTRY_ADDRESS = 0;
-/** The native runner's two kernels, which follow the entry. */
-export const [LEAD_ADDRESS, HELP_ADDRESS] = [256, 2560];
-export const PROBE_ADDRESS = PAGE_BYTES;
-
 export type HeapBlock = Block<number>;
 export const addressOf = (block: HeapBlock): number => block.chunk + block.offset;
 

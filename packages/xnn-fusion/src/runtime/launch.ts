@@ -2,12 +2,14 @@
 import { isMainThread } from 'node:worker_threads';
 import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
 import { isTurnOver, Line, takeTurn } from '@heddle/types';
-import { abortError, drive, driveTaskHandle } from './driver.js';
+import { abortError, areStepsTraced, drive, driveTaskHandle } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
-import { BELOW_HEAP, frameScratch, frameTable, type ProgramStep, Slot, slotOffset } from './program.js';
-import { read, type Run } from './run.js';
+import { BELOW_HEAP, frameScratch, frameTable, Slot, slotOffset } from './program.js';
+import type { Run } from './run.js';
+import { teamFor } from './team.js';
+import { cyclesOfStep, driveTeam, suitsTeam } from './team-driver.js';
 import { domain } from './tracing.js';
 import {
   isBooting,
@@ -39,22 +41,28 @@ export function openFrame({ program, table, scratchBytes }: SizedProgram, extern
   return block;
 }
 
+/** How many threads of the pool a synchronous run uses. One with nothing to share out does not start the pool. */
+function chooseThreads({ program, cycles, isParallel }: SizedProgram, options: LaunchOptions): number {
+  const isAlone = !isParallel || runsAlone(cycles, options);
+  const threads = isAlone ? 1 : threadCount(options);
+  if (threads > 1) noteWorkersInUse();
+  else if (isAlone && isParallel) noteRunAlone(cycles);
+  if (threads > 1 && !isMainThread) settle(program.engine, options.pool ?? getThreadPool());
+  return threads;
+}
+
 /** Runs a program with this thread as its driver. `externals` are the addresses of its parameters and results. */
 export function launchSync(loaded: SizedProgram, externals: readonly number[], options: LaunchOptions): void {
   const { program, address } = loaded;
-  // A program with nothing to share out does not start the pool.
-  const isAlone = !loaded.isParallel || runsAlone(loaded.cycles, options);
-  const threads = isAlone ? 1 : threadCount(options);
-  if (threads > 1) noteWorkersInUse();
-  else if (isAlone && loaded.isParallel) noteRunAlone(loaded.cycles);
-  if (threads > 1 && !isMainThread) settle(program.engine, options.pool ?? getThreadPool());
+  const { pool, signal } = options;
+  const team = loaded.isParallel && !areStepsTraced() ? teamFor(program.engine, options) : undefined;
+  if (team && signal?.aborted) throw abortError(program.name, signal);
+  const threads = team?.isBusy ? 1 : team ? threadCount(options) : chooseThreads(loaded, options);
   const block = openFrame(loaded, externals);
   try {
-    drive(
-      clientOf(getHeap().memory),
-      { program, address, frame: addressOf(block), threads, signal: options.signal },
-      options.pool,
-    );
+    // No signal can abort while the caller is blocked in native code.
+    const run = { program, address, frame: addressOf(block), threads, signal: team ? undefined : signal };
+    drive(clientOf(getHeap().memory), run, pool, team && threads > 1 ? { from: 0, team } : undefined);
   } finally {
     block.free();
   }
@@ -82,18 +90,12 @@ async function whenAdmitted(
 
 /** A step of more cycles than this, about 15 ms, would keep the event loop waiting for too long. */
 const LONGEST_STEP_CYCLES = 5e7;
-/** The interpreter's steps have no estimate but the bytes that they touch. */
-const INTERPRETED_CYCLES_PER_BYTE = 25;
 
 /** Runs steps on this thread, and lets its event loop turn between them. It gives the position of the step that is next. */
-async function driveInTurns(run: Run, mayGoOn: () => boolean): Promise<number> {
-  const { program, frame } = run;
+async function driveInTurns(run: Run, table: readonly number[], mayGoOn: () => boolean): Promise<number> {
+  const { program } = run;
   const client = clientOf(getHeap().memory);
-  const cyclesOf = (step: ProgramStep): number =>
-    'cycles' in step
-      ? read(client, program, frame, step.cycles)
-      : INTERPRETED_CYCLES_PER_BYTE * read(client, program, frame, step.bytes);
-  const isLong = (index: number): boolean => cyclesOf(program.steps[index]) > LONGEST_STEP_CYCLES;
+  const isLong = (index: number): boolean => cyclesOfStep(program.steps[index], table) > LONGEST_STEP_CYCLES;
   let next = 0;
   while (next < program.steps.length && !isLong(next) && mayGoOn()) {
     await takeTurn();
@@ -119,7 +121,7 @@ function driveOnWorker({ address, frame, signal }: Run, from: number, options: L
 /** This thread drives one run at a time. Any other is reason enough to wait for the workers. */
 let isDriving = false;
 
-/** Like `launchSync`, with a worker as the driver unless the program is short or no worker is up. */
+/** Like `launchSync`, on the team or with a worker as the driver, unless the program is short or no worker is up. */
 export async function launch(
   loaded: SizedProgram,
   externals: readonly number[],
@@ -135,16 +137,23 @@ export async function launch(
   }
   const runAt = (block: HeapBlock): Run => ({ program, address, frame: addressOf(block), threads: 1, signal });
 
+  // A profile shows a run as one call on one thread.
+  const isTraced = domain.isTraced('run') || areStepsTraced();
+  const team = isDriving || isTraced ? undefined : teamFor(program.engine, options);
+  if (team && suitsTeam(loaded)) {
+    using block = openFrame(loaded, externals);
+    isDriving = true;
+    const run = { ...runAt(block), threads: loaded.isParallel ? threadCount(options) : 1 };
+    return await driveTeam(team, clientOf(getHeap().memory), loaded, run).finally(() => (isDriving = false));
+  }
   warmUp(program.engine, isDriving ? Infinity : cycles, options);
   const isAlone = runsAlone(cycles, options);
   const waitsForBoot = (): boolean => isBooting(options.pool ?? getThreadPool());
-  // A profile shows a run as one call on one thread.
-  const isTraced = domain.isTraced('run') || domain.isTraced('kernel');
   if (!isDriving && !isTraced && (isAlone || waitsForBoot())) {
     if (isAlone) noteRunAlone(cycles);
     using block = openFrame(loaded, externals);
     isDriving = true;
-    const next = await driveInTurns(runAt(block), () => isAlone || waitsForBoot()).finally(() => (isDriving = false));
+    const next = await driveInTurns(runAt(block), loaded.table, () => isAlone || waitsForBoot()).finally(() => (isDriving = false));
     if (next < program.steps.length) await driveOnWorker(runAt(block), next, options);
     return;
   }

@@ -1,17 +1,24 @@
 // The system calls that native code needs, on the one platform where they have been tested.
 import { createRequire } from 'node:module';
 import type * as Koffi from 'koffi';
+import { CPU_SET_BYTES } from './team-layout.js';
 
 export const PAGE_BYTES = 4096;
 
 /** Rounds a size or an address up to whole pages. */
 export const inPages = (bytes: number): number => Math.ceil(bytes / PAGE_BYTES) * PAGE_BYTES;
 
-const CPU_SET_BYTES = 128;
 const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
 const [MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_NORESERVE] = [2, 0x10, 0x20, 0x4000];
-const [SYS_GETTID, SYS_TGKILL] = [186, 234];
+const [SYS_GETTID, SYS_FUTEX, SYS_TGKILL] = [186, 202, 234];
+const FUTEX_WAKE_PRIVATE = 129;
 const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
+
+/** Native code without a result. `async` runs it on one of libuv's threads, and its last argument is then a callback. */
+export interface NativeFunction {
+  (...args: unknown[]): void;
+  async(...args: unknown[]): void;
+}
 
 /** Ranges are whole pages, given as views. */
 export interface System {
@@ -34,13 +41,17 @@ export interface System {
    * leaves it free to move again.
    */
   leaveCpu(cpu: number, thread?: number): void;
-  /** The code at the start of `pages`, as a function without a result. */
-  functionAt(pages: Uint8Array, parameters: readonly ('uint32' | 'int32' | 'void *')[]): (...args: unknown[]) => void;
+  /** Starts a thread that calls the code at the start of `code`. It gives a function that waits for its end, if it did. */
+  startThread(code: Uint8Array, argument: number, name: string): (() => void) | undefined;
+  /** Wakes all the native threads that sleep on the first word of `words`. */
+  wakeAll(words: Uint8Array): void;
+  /** The code at the start of `pages`. */
+  functionAt(pages: Uint8Array, parameters: readonly ('uint32' | 'int32' | 'void *')[]): NativeFunction;
 }
 
 function bind(koffi: typeof Koffi): System {
   /** A worker meets one heap through several clones of its memory, and binds its entry only for the first. */
-  const functions = new Map<string, (...args: unknown[]) => void>();
+  const functions = new Map<string, NativeFunction>();
   const libc = koffi.load(null);
   const mprotect = libc.func('mprotect', 'int', ['void *', 'size_t', 'int']);
   const madvise = libc.func('madvise', 'int', ['void *', 'size_t', 'int']);
@@ -75,11 +86,19 @@ function bind(koffi: typeof Koffi): System {
       mprotect(pages, pages.length, PROT_READ | (access === 'write' ? PROT_WRITE : PROT_EXEC)) === 0,
     discard: (pages) => void madvise(pages, pages.length, MADV_DONTNEED),
     preferHugePages: (pages) => void madvise(pages, pages.length, MADV_HUGEPAGE),
+    startThread(code, argument, name) {
+      const handle = new BigUint64Array(new ArrayBuffer(8));
+      const create = libc.func('pthread_create', 'int', ['void *', 'void *', 'void *', 'intptr_t']);
+      if (create(handle, null, code, argument) !== 0) return undefined;
+      libc.func('pthread_setname_np', 'int', ['uint64_t', 'str'])(handle[0], name);
+      return () => libc.func('pthread_join', 'int', ['uint64_t', 'void *'])(handle[0], null);
+    },
+    wakeAll: (words) => void syscall(SYS_FUTEX, koffi.address(words), FUTEX_WAKE_PRIVATE, 2 ** 31 - 1),
     functionAt(pages, parameters) {
       const address = koffi.address(pages);
       const key = `${address} ${parameters}`;
       if (!functions.has(key)) functions.set(key, koffi.decode(address, koffi.proto('void', [...parameters])));
-      return functions.get(key) as (...args: unknown[]) => void;
+      return functions.get(key) as NativeFunction;
     },
   };
 }

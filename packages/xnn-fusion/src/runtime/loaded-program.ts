@@ -2,6 +2,7 @@ import { sameList } from '@heddle/types';
 import type { Size } from '../graph/dim.js';
 import { tabulateSizes } from '../graph/size-table.js';
 import { PARALLEL_CYCLES, type Program, type Quantity } from './program.js';
+import { isStop } from './step-table.js';
 
 /** A program together with the sizes of a run. */
 export interface SizedProgram {
@@ -13,6 +14,8 @@ export interface SizedProgram {
   readonly cycles: number;
   /** Whether any step is worth sharing among threads. */
   readonly isParallel: boolean;
+  /** Whether the native runner leaves any step to JavaScript. */
+  readonly hasStops: boolean;
 }
 
 /** A program whose code, weights and JSON lie in the heap. */
@@ -22,11 +25,13 @@ export class LoadedProgram {
   readonly #tabulate: (symbols: readonly number[]) => number[];
   /** The distinct lengths of the steps that have several items. */
   readonly #stepCycles: readonly Quantity[];
+  readonly #hasStops: boolean;
   #latest: { readonly symbols: readonly number[]; readonly sized: SizedProgram } | undefined;
 
   constructor(program: Program, address: number, sizes: readonly Size[]) {
     this.#program = program;
     this.#address = address;
+    this.#hasStops = program.steps.some((step) => isStop(step, program));
     this.#tabulate = tabulateSizes(sizes);
     this.#stepCycles = [
       ...new Set(program.steps.flatMap((step) => ('items' in step && step.items !== 1 ? step.cycles : []))),
@@ -45,6 +50,7 @@ export class LoadedProgram {
       table,
       scratchBytes: read(program.scratchBytes),
       cycles: read(program.cycles),
+      hasStops: this.#hasStops,
       isParallel: this.#stepCycles.some((cycles) => read(cycles) >= PARALLEL_CYCLES),
     };
     this.#latest = { symbols, sized };

@@ -3,10 +3,8 @@
 // counts itself in and then reads the flag; the owner sets the flag and then waits for the count to reach 0. One of
 // them sees the other's write, so no load is under way once the owner has gone on.
 import { HeddleError } from '@heddle/types';
-import { PAGE_BYTES } from './linux.js';
+import { GATE_ADDRESS } from './fixed-addresses.js';
 
-/** After the entry and the probe, in the pages that the allocators leave alone. */
-const GATE_ADDRESS = 2 * PAGE_BYTES;
 const [LOADING, CLOSED] = [0, 1];
 /** A thread that died inside would keep the count up for ever, and a busy one may never come. */
 const PATIENCE_MS = 2000;

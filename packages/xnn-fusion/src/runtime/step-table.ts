@@ -1,5 +1,7 @@
 // A program's steps in the form that the native runner reads, and the memory through which its threads share them out.
+import { BAND_ADDRESS } from './fixed-addresses.js';
 import {
+  type ChainStep,
   frameScratch,
   frameTable,
   type Program,
@@ -13,7 +15,11 @@ import {
 export const Header = { kind: 0, code: 4, values: 8, count: 12, hasAreas: 16, partner: 20, bytes: 32 } as const;
 
 /** A `stop` is any step that JavaScript has to run. */
-export const StepKind = { kernel: 0, loop: 1, repeat: 2, stop: 3 } as const;
+export const StepKind = { kernel: 0, loop: 1, repeat: 2, stop: 3, chain: 4 } as const;
+
+/** A chain of very few bands has areas for fewer threads than the runner may use. */
+export const isStop = (step: ProgramStep, { mostThreads }: Program): boolean =>
+  step.kind === 'interpreted' || (step.kind === 'chain' && step.threads < mostThreads);
 
 /**
  * A value is the sum of a double and two more, which lie at these offsets in the run's frame. A step's values are its
@@ -39,9 +45,10 @@ export const Control = {
   values: 16,
   threads: 24,
   step: 32,
-  // The leader's own.
+  // The leader's own. When it returns, it adds `dismisses` to `isOver`.
   due: 40,
   spent: 48,
+  dismisses: 56,
   // The current step. Thread `t` adds `t` times `stride` to its items' numbers.
   code: 64,
   arguments: 72,
@@ -58,19 +65,29 @@ export const Control = {
 
 export const RANGE_BYTES = 64;
 
-function valuesOf(step: ProgramStep, program: Program): (readonly [slot: number, Quantity, number?])[] {
-  if (step.kind === 'chain' || step.kind === 'interpreted') return [];
+/** Puts a chain's script in the heap, and gives its address. */
+type LoadChain = (step: ChainStep) => number;
+
+type StepValue = readonly [slot: number, Quantity, number?];
+
+function valuesOf(step: ProgramStep, program: Program, loadChain: LoadChain): StepValue[] {
+  if (step.kind === 'interpreted' || isStop(step, program)) return [];
   const plain = (x: Quantity) => [Slot.absolute, x] as const;
   const operands: (readonly [number, Quantity])[] = [];
   for (let i = 0; i < step.operands.length; i += 2) operands.push([step.operands[i], step.operands[i + 1]]);
+  const frame = [Slot.scratch, 0, -frameScratch(program)] as const;
+  if (step.kind === 'chain') {
+    const counts = [step.threadBytes, step.threads, step.items].map(plain);
+    return [plain(step.items), plain(step.cycles), ...operands, ...counts, frame, plain(loadChain(step))];
+  }
   if (step.kind !== 'kernel') return [plain(step.limit), plain(0), ...operands];
-  const fault = step.faultsAs ? [[Slot.scratch, 0, -frameScratch(program)] as const] : [];
+  const fault = step.faultsAs ? [frame] : [];
   return [plain(step.items), plain(step.cycles), ...operands, ...fault, ...step.sizes.map(plain)];
 }
 
-export function encodeSteps(program: Program): Uint8Array {
+export function encodeSteps(program: Program, loadChain: LoadChain): Uint8Array {
   const { steps } = program;
-  const lists = steps.map((step) => valuesOf(step, program));
+  const lists = steps.map((step) => valuesOf(step, program, loadChain));
   let at = Header.bytes * (steps.length + 1);
   const words = new Uint32Array((at + ValueField.bytes * lists.reduce((sum, { length }) => sum + length, 0)) / 4);
   const doubles = new Float64Array(words.buffer);
@@ -78,12 +95,15 @@ export function encodeSteps(program: Program): Uint8Array {
   steps.forEach((step, index) => {
     const header = (Header.bytes * index) / 4;
     words[header + Header.kind / 4] =
-      step.kind === 'chain' || step.kind === 'interpreted' ? StepKind.stop : StepKind[step.kind];
+      step.kind === 'interpreted' || isStop(step, program) ? StepKind.stop : StepKind[step.kind];
     words[header + Header.values / 4] = at;
     words[header + Header.count / 4] = lists[index].length;
     if (step.kind === 'kernel') {
       words[header + Header.code / 4] = step.code;
       words[header + Header.hasAreas / 4] = Number(step.areas > 0);
+    } else if (step.kind === 'chain') {
+      words[header + Header.code / 4] = BAND_ADDRESS;
+      words[header + Header.hasAreas / 4] = 1;
     } else if ('partner' in step) words[header + Header.partner / 4] = step.partner;
     for (const value of lists[index]) {
       const quantity = value[1];

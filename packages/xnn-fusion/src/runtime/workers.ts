@@ -1,7 +1,7 @@
 // When the pool's workers are started. Booting them takes longer than many a whole job, so the caller's thread runs the
 // first programs alone, and goes on doing so while they boot.
 import { isMainThread } from 'node:worker_threads';
-import { getThreadPool, type Pool, ThreadPool, threadPoolState } from '@heddle/tasking';
+import { defaultPoolSize, getThreadPool, type Pool, ThreadPool, threadPoolState } from '@heddle/tasking';
 import { loadEverywhereHandle, warmUpTaskHandle } from './driver.js';
 import { getHeap } from './heap.js';
 import type { Engine } from './program.js';
@@ -37,7 +37,7 @@ export function noteWorkersInUse(): void {
 }
 
 export const threadCount = ({ threads, pool }: ThreadOptions): number =>
-  threads ?? Math.max((pool ?? getThreadPool()).size, 1);
+  threads ?? Math.max(pool?.size ?? defaultPoolSize(), 1);
 
 /** For each pool that has been warmed up, whether a worker has answered. */
 const warmPools = new WeakMap<Pool, { isUp: boolean }>();

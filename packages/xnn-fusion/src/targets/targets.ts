@@ -1,14 +1,14 @@
 import { HeddleError } from '@heddle/types';
 import type { Kernel, Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
-import { ENTRY_ADDRESS, getHeap, HELP_ADDRESS, LEAD_ADDRESS, PROBE_ADDRESS } from '../runtime/heap.js';
-import { loadSystem, PAGE_BYTES } from '../runtime/linux.js';
+import { CODE_END, ENTRY_ADDRESS, PROBE_ADDRESS } from '../runtime/fixed-addresses.js';
+import { getHeap } from '../runtime/heap.js';
+import { loadSystem } from '../runtime/linux.js';
 import type { Engine } from '../runtime/program.js';
 import { lowerToWasm } from './wasm/lower.js';
 import { type Features, readFeatures } from './x64/cpu.js';
+import { fixedCode } from './x64/fixed-code.js';
 import { lowerToX64 } from './x64/lower.js';
-import { helpCode, leadCode } from './x64/runner.js';
-import { entryCode, probeCode } from './x64/system-v.js';
 
 /** An instruction set that kernels can be compiled to. */
 export type TargetName = 'avx512' | 'avx2' | 'wasm';
@@ -38,11 +38,8 @@ const nativeFeatures = once(() => {
   if (typeof system === 'string') return system;
   const heap = getHeap();
   heap.useSystem(system);
-  heap.bytes(ENTRY_ADDRESS, PAGE_BYTES).set(entryCode());
-  heap.bytes(LEAD_ADDRESS, HELP_ADDRESS - LEAD_ADDRESS).set(leadCode());
-  heap.bytes(HELP_ADDRESS, PROBE_ADDRESS - HELP_ADDRESS).set(helpCode());
-  heap.bytes(PROBE_ADDRESS, PAGE_BYTES).set(probeCode());
-  if (!heap.seal(ENTRY_ADDRESS, 2 * PAGE_BYTES)) return 'the system refuses executable memory';
+  heap.bytes(ENTRY_ADDRESS, CODE_END).set(fixedCode());
+  if (!heap.seal(ENTRY_ADDRESS, CODE_END)) return 'the system refuses executable memory';
   const probe = system.functionAt(heap.bytes(PROBE_ADDRESS, 1), ['int32', 'void *', 'int32']);
   return readFeatures((leaf, subleaf = 0) => {
     const registers = new Uint32Array(new ArrayBuffer(16));

@@ -165,6 +165,11 @@ export class Assembler {
     this.#general(true, 0x0fc1, register, to);
   }
 
+  /** Clears the bit with this number, in a string of bits of any length. */
+  btr(bits: Address, number: number): void {
+    this.#general(true, 0x0fb3, number, bits);
+  }
+
   /** Loads a double, truncated to an integer. */
   cvttsd2si(to: number, from: Address): void {
     this.#out.byte(0xf2);

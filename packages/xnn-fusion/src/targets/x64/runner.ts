@@ -2,9 +2,10 @@
 // argument is the control block, whose protocol is in `runtime/step-table.ts`, and their item is the thread's number.
 import { FAULT_SIZE, GRAIN_CYCLES, PARALLEL_CYCLES } from '../../runtime/program.js';
 import { Control, Header, RANGE_BYTES, StepKind, ValueField } from '../../runtime/step-table.js';
-import { type Address, Assembler, type Place } from './assembler.js';
-import { conditions, r12, r13, r14, r15, r8, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
-import { frame } from './system-v.js';
+import type { Address } from './assembler.js';
+import { startChain } from './chain-runner.js';
+import { r13, r14, r15, r8, rax, rcx, rdi, rdx, rsi } from './encodings.js';
+import { ARGUMENTS, from, HEAP, ITEM, Routine } from './routine.js';
 
 /** The leader returns after about this much work, so that a thread can be stopped, and its helpers can take other tasks. */
 const STRETCH_CYCLES = 1e7;
@@ -19,75 +20,16 @@ const [YIELD_TICKS, IDLE_TICKS] = [4e4, 1.5e6];
 const SYS_SCHED_YIELD = 24;
 
 /** These outlive the call of a kernel. `COUNT` and `CURSOR` have a use in each part of the code. */
-const [CONTROL, HEAP, THREAD, HEADER, COUNT, CURSOR] = [rbx, rbp, r12, r13, r14, r15];
+const [CONTROL, THREAD, HEADER, COUNT, CURSOR] = [ARGUMENTS, ITEM, r13, r14, r15];
 
-const from = (base: number, offset = 0): Address => ({ base, offset });
 const control = (field: keyof typeof Control): Address => from(CONTROL, Control[field]);
 const header = (field: keyof typeof Header): Address => from(HEADER, Header[field]);
 
-type Condition = keyof typeof conditions;
 
-/** An assembler with named jumps. */
-class Routine extends Assembler {
-  readonly #labels = new Map<string, number>();
-  readonly #pending = new Map<string, number[]>();
-
+class Runner extends Routine {
   constructor() {
     super();
-    const given = (name: keyof typeof frame): Address => from(rsp, 8 + frame[name]);
-    this.mov(CONTROL, given('arguments'));
-    this.mov(HEAP, given('heap'));
-    this.mov(THREAD, given('item'));
-  }
-
-  label(name: string): void {
-    this.#labels.set(name, this.position);
-    for (const jump of this.#pending.get(name) ?? []) this.land(jump);
-  }
-
-  go(name: string, condition?: Condition): void {
-    const jump = this.jump(condition && conditions[condition], this.#labels.get(name));
-    if (!this.#labels.has(name)) this.#pending.set(name, [...(this.#pending.get(name) ?? []), jump]);
-  }
-
-  /** Jumps if a register compares so with a place. */
-  goIf(register: number, condition: Condition, other: Place, name: string): void {
-    this.combine('cmp', register, other);
-    this.go(name, condition);
-  }
-
-  /** Jumps if a place compares so with a number. */
-  goIfNumber(place: Place, condition: Condition, value: number, name: string): void {
-    this.combineImmediate('cmp', place, value);
-    this.go(name, condition);
-  }
-
-  /** Lowers a register to a place's value if it is above it, or with `ge` raises it. */
-  limit(register: number, keepsIf: 'le' | 'ge', bound: Place): void {
-    this.combine('cmp', register, bound);
-    const kept = this.jump(conditions[keepsIf]);
-    this.mov(register, bound);
-    this.land(kept);
-  }
-
-  /** Divides rax, rounding up. It overwrites rdx. */
-  divideUp(divisor: Place): void {
-    this.combine('add', rax, divisor);
-    this.combineImmediate('sub', rax, 1);
-    this.movImmediate(rdx, 0);
-    this.div(divisor);
-  }
-
-  addAtomically(to: Address, value: number): void {
-    this.movImmediate(rax, value);
-    this.lockXadd(to, rax);
-  }
-
-  /** Puts the clock in rax. It overwrites rdx. */
-  readClock(): void {
-    this.plain('rdtsc');
-    this.shl(rdx, 32);
-    this.combine('add', rax, rdx);
+    this.beginKernel();
   }
 
   /** One trip of a wait that began at the time in `CURSOR`. It goes on at `again`, or at `giveUp` after a long wait. */
@@ -138,8 +80,7 @@ class Routine extends Assembler {
     for (const bound of [rdx, rcx]) this.combine('add', bound, rax);
     this.mov(rdi, control('code'));
     this.mov(rsi, control('arguments'));
-    // The entry lies at the start of the heap.
-    this.call(HEAP);
+    this.callKernel();
     this.go('claim');
 
     this.label('next range');
@@ -153,7 +94,7 @@ class Routine extends Assembler {
 }
 
 /** Works out the current step's values. It leaves the address of the first in `COUNT`. */
-function resolveValues(a: Routine): void {
+function resolveValues(a: Runner): void {
   a.mov32(rsi, header('values'));
   for (const part of [control('table'), HEAP]) a.combine('add', rsi, part);
   for (const [register, field] of [
@@ -184,7 +125,7 @@ const [ITEMS, LIMIT, CYCLES, COUNTER, FLAG] = [0, 0, 8, 16, 24].map((offset) => 
 const FIRST_ARGUMENT = 16;
 
 /** Starts or counts a trip. It goes on after the earlier of the loop's ends to take the trip, or else after the later. */
-function followLoop(a: Routine): void {
+function followLoop(a: Runner): void {
   a.mov(rsi, COUNTER);
   a.combine('add', rsi, HEAP);
   a.mov32(rax, from(rsi));
@@ -215,7 +156,7 @@ function followLoop(a: Routine): void {
 }
 
 /** Describes the step to the helpers, takes part in it, and waits for all its tiles. The grain is in rax. */
-function shareStep(a: Routine): void {
+function shareStep(a: Runner): void {
   a.store(control('grain'), rax, 8);
   a.mov32(rax, header('code'));
   a.store(control('code'), rax, 8);
@@ -260,14 +201,17 @@ function shareStep(a: Routine): void {
 
 /** Runs steps from `step` on, up to a `stop`, a fault or the end of a stretch. It runs at least one that is no `stop`. */
 export function leadCode(): Uint8Array {
-  const a = new Routine();
+  const a = new Runner();
   a.label('step');
   a.imulImmediate(HEADER, control('step'), Header.bytes);
   for (const part of [control('table'), HEAP]) a.combine('add', HEADER, part);
   a.mov32(CURSOR, header('kind'));
   a.goIfNumber(CURSOR, 'eq', StepKind.stop, 'return');
   resolveValues(a);
-  a.goIfNumber(CURSOR, 'ne', StepKind.kernel, 'loop');
+  a.goIfNumber(CURSOR, 'eq', StepKind.kernel, 'kernel');
+  a.goIfNumber(CURSOR, 'ne', StepKind.chain, 'loop');
+  startChain(a, from(COUNT, FIRST_ARGUMENT));
+  a.label('kernel');
   a.goIfNumber(control('threads'), 'eq', 1, 'alone');
   a.goIfNumber(CYCLES, 'lt', PARALLEL_CYCLES, 'alone');
   a.goIfNumber(ITEMS, 'le', 1, 'alone');
@@ -297,7 +241,7 @@ export function leadCode(): Uint8Array {
   a.combineImmediate('add', rsi, FIRST_ARGUMENT);
   a.movImmediate(rdx, 0);
   a.mov(rcx, ITEMS);
-  a.call(HEAP);
+  a.callKernel();
 
   a.label('finished');
   a.combineImmediate('add', control('step'), 1);
@@ -308,12 +252,13 @@ export function leadCode(): Uint8Array {
   a.goIfNumber(rax, 'ne', 0, 'return');
   a.goIfNumber(control('spent'), 'lt', STRETCH_CYCLES, 'step');
   a.label('return');
-  a.addAtomically(control('isOver'), 1);
+  a.mov(rax, control('dismisses'));
+  a.lockXadd(control('isOver'), rax);
   a.plain('ret');
   return a.finish();
 }
 
-function spend(a: Routine): void {
+function spend(a: Runner): void {
   a.mov(rax, control('spent'));
   a.combine('add', rax, CYCLES);
   a.store(control('spent'), rax, 8);
@@ -321,7 +266,7 @@ function spend(a: Routine): void {
 
 /** Helps with the leader's steps, until its stretch is over or it has shared nothing for long. */
 export function helpCode(): Uint8Array {
-  const a = new Routine();
+  const a = new Runner();
   a.addAtomically(control('helpers'), 1);
   a.label('work');
   a.runTiles();

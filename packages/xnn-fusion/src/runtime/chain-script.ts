@@ -1,0 +1,61 @@
+// A chain in the form that native code runs it in. It makes the same calls as `runBands` of `chain.ts` does.
+//
+// A script starts with the 32-bit offset of each band's calls. Each call is followed by its arguments, and a call with
+// none ends the band.
+import { type ChainStep, SLIDE_BYTES, Slot, slotOffset } from './program.js';
+
+/** Byte offsets among the arguments of the kernel that runs a band. */
+export const ChainArgument = { areas: 0, threadBytes: 8, threads: 16, bands: 24, frame: 32, script: 40 } as const;
+
+/** Byte offsets in a call. A thread that goes on from the band before starts at a later item than one that does not. */
+export const ScriptCall = { count: 0, code: 4, beginAfresh: 8, beginGoingOn: 12, end: 16, bytes: 24 } as const;
+
+/** An argument is a double, plus the one at an offset in the run's frame, plus perhaps the address of the thread's area. */
+export const ScriptValue = { constant: 0, slot: 8, isInArea: 12, bytes: 16 } as const;
+
+export function encodeChain({ items: bands, links, windows, slide }: ChainStep): Uint8Array {
+  const values = links.reduce((sum, link) => sum + link.operands.length / 2 + link.literals.length, 2 * windows.length);
+  const bandBytes = ScriptCall.bytes * (windows.length + links.length + 1) + ScriptValue.bytes * values;
+  let at = 8 * Math.ceil((4 * bands) / 8);
+  const words = new Uint32Array((at + bands * bandBytes) / 4);
+  const doubles = new Float64Array(words.buffer);
+
+  const addCall = (code: number, count: number, afresh: number, goingOn: number, end: number): void => {
+    words[(at + ScriptCall.count) / 4] = count;
+    words[(at + ScriptCall.code) / 4] = code;
+    words[(at + ScriptCall.beginAfresh) / 4] = afresh;
+    words[(at + ScriptCall.beginGoingOn) / 4] = goingOn;
+    words[(at + ScriptCall.end) / 4] = end;
+    at += ScriptCall.bytes;
+  };
+  /** A negative slot stands for the area. */
+  const addValue = (slot: number, constant: number): void => {
+    doubles[(at + ScriptValue.constant) / 8] = constant;
+    words[(at + ScriptValue.slot) / 4] = slotOffset(slot < 0 ? Slot.absolute : slot);
+    words[(at + ScriptValue.isInArea) / 4] = Number(slot < 0);
+    at += ScriptValue.bytes;
+  };
+
+  for (let band = 0; band < bands; band++) {
+    const range = 2 * band;
+    words[band] = at;
+    for (const { offset, bytes } of band > 0 ? windows : []) {
+      const [shift, kept] = [bytes[range] - bytes[range - 2], bytes[range - 1] - bytes[range]];
+      if (shift === 0 || kept <= 0) continue;
+      const pieces = Math.ceil(kept / SLIDE_BYTES);
+      addCall(slide, 2, pieces, 0, pieces);
+      addValue(-1, offset + shift);
+      addValue(-1, offset);
+    }
+    for (const { code, operands, items, literals } of links) {
+      addCall(code, operands.length / 2 + literals.length, items[range], items[range - 1] ?? 0, items[range + 1]);
+      for (let i = 0; i < operands.length; i += 2) {
+        const window = operands[i] < 0 ? windows[~operands[i]] : undefined;
+        addValue(operands[i], operands[i + 1] + (window ? window.offset - window.bytes[range] : 0));
+      }
+      for (const literal of literals) addValue(Slot.absolute, literal);
+    }
+    addCall(0, 0, 0, 0, 0);
+  }
+  return new Uint8Array(words.buffer, 0, at);
+}

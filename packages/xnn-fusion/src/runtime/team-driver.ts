@@ -1,0 +1,59 @@
+// Drives an asynchronous run on a team. The steps that JavaScript has to run, and short stretches between them, run on
+// the calling thread.
+import { takeTurn } from '@heddle/types';
+import { abortError, checkFault } from './driver.js';
+import type { HeapClient } from './heap-client.js';
+import type { SizedProgram } from './loaded-program.js';
+import { FAULT_SIZE, type ProgramStep, type Quantity } from './program.js';
+import type { Run } from './run.js';
+import { runStep } from './run-step.js';
+import { isStop } from './step-table.js';
+import type { Team } from './team.js';
+import { SHORT_CYCLES } from './workers.js';
+
+/** The interpreter's steps have no estimate but the bytes that they touch. */
+const INTERPRETED_CYCLES_PER_BYTE = 25;
+
+/** A rough time of a step on one thread. The ends of a loop count as nothing. */
+export function cyclesOfStep(step: ProgramStep, table: readonly number[]): number {
+  const read = (x: Quantity): number => (x < 0 ? table[~x] : x);
+  return 'cycles' in step ? read(step.cycles) : INTERPRETED_CYCLES_PER_BYTE * read(step.bytes);
+}
+
+/** Whether the calling thread's share of a run would be small: no stop is long, or in a loop. */
+export function suitsTeam({ program, table, hasStops }: SizedProgram): boolean {
+  let openLoops = 0;
+  return (
+    !hasStops ||
+    program.steps.every((step) => {
+      openLoops += Number(step.kind === 'loop') - Number(step.kind === 'repeat');
+      return !isStop(step, program) || (openLoops === 0 && cyclesOfStep(step, table) < SHORT_CYCLES);
+    })
+  );
+}
+
+function isLongStretch({ program, table, hasStops }: SizedProgram, from: number): boolean {
+  if (!hasStops) return true;
+  const { steps } = program;
+  for (let index = from, cycles = 0; index < steps.length && !isStop(steps[index], program); index++) {
+    if (steps[index].kind === 'loop' || (cycles += cyclesOfStep(steps[index], table)) >= SHORT_CYCLES) return true;
+  }
+  return false;
+}
+
+/** Nothing else may give the team an asynchronous run until this has ended. */
+export async function driveTeam(team: Team, client: HeapClient, loaded: SizedProgram, run: Run): Promise<void> {
+  const { program, signal } = run;
+  client.words[(run.frame + FAULT_SIZE) / 4] = 0;
+  for (let index = 0; index < program.steps.length;) {
+    if (isLongStretch(loaded, index)) index = await team.run(run, index);
+    else {
+      const turn = takeTurn();
+      if (turn) await turn;
+      const isForJavaScript = isStop(program.steps[index], program);
+      index = isForJavaScript ? runStep(client, { ...run, threads: 1 }, index, undefined) : team.runSync(run, index);
+    }
+    if (signal?.aborted) throw abortError(program.name, signal);
+    checkFault(client, run, index - 1);
+  }
+}
