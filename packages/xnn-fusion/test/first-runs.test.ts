@@ -18,7 +18,11 @@ function printed(body, env = {}) {
     const isRight = (y) => y.read().join() === expected;
     const helpers = () => readdirSync('/proc/self/task').filter((id) => readFileSync('/proc/self/task/' + id + '/comm', 'utf8').startsWith('heddle-'));
     ${body}`;
-  return execFileSync(process.execPath, ['--input-type=module', '-e', script], { encoding: 'utf8', env: { ...process.env, ...env }, timeout: 60_000 }).trim();
+  return execFileSync(process.execPath, ['--input-type=module', '-e', script], {
+    encoding: 'utf8',
+    env: { ...process.env, ...env },
+    timeout: 60_000,
+  }).trim();
 }
 
 test('on WebAssembly, one run starts no worker and lets the event loop turn, and further runs start them', () => {

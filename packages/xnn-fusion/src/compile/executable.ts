@@ -37,6 +37,12 @@ interface Request {
   readonly hot: Entry | undefined;
 }
 
+/** The type and the length in bytes of each result. */
+export interface Results {
+  readonly types: readonly TensorType[];
+  readonly bytes: readonly number[];
+}
+
 /** A graph, or what builds it if only its signature has been read from the cache. */
 export type Source = readonly Node[] | (() => Generator<void, readonly Node[]>);
 
@@ -97,8 +103,7 @@ export class Executable {
     if (typeof source !== 'function') this.#retain(source);
   }
 
-  /** The type and the length in bytes of each result. */
-  resultsFor(symbols: readonly number[]): { readonly types: readonly TensorType[]; readonly bytes: readonly number[] } {
+  resultsFor(symbols: readonly number[]): Results {
     if (this.#results && sameList(this.#results.symbols, symbols)) return this.#results;
     const types: TensorType[] = [];
     const bytes: number[] = [];

@@ -11,7 +11,7 @@ import { clientOf } from '../runtime/heap-client.js';
 import { shareKernel } from '../runtime/lone-kernel.js';
 import { setArgument, Slot } from '../runtime/program.js';
 import { type PostedKernel, teamFor } from '../runtime/team.js';
-import { threadCount, threadsAtHand } from '../runtime/workers.js';
+import { threadsAtHand } from '../runtime/workers.js';
 import { planArena } from '../schedule/arena.js';
 import { kindOf } from '../schedule/groups.js';
 import { schedule } from '../schedule/schedule.js';
@@ -112,7 +112,7 @@ export function* runKernel(
   const call = clientOf(heap.memory).caller(target.engine);
   const items = valueOf(countItems(plan, target.machine), symbols);
   const team = sharing && cycles >= SHARED_CYCLES.team ? teamFor(target.engine, {}) : undefined;
-  const most = team?.isBusy === false ? threadCount({ threads: sharing?.threads }) : 1;
+  const most = team?.isBusy === false ? (sharing?.threads ?? team.size) : 1;
   if (team && most > 1) {
     const grain = Math.ceil((items * TILE_CYCLES) / cycles);
     return yield* follow(team.post(code.addressOf(kernel), addressOf(args), items, grain, most), sharing?.meanwhile);
@@ -130,7 +130,12 @@ export function* runKernel(
 }
 
 /** Runs such a graph in pieces. `externals` are the addresses of its parameters and then its result. */
-export function* runGraph(graph: Node, externals: readonly number[], target: Target, sharing: Sharing): Generator<void, void> {
+export function* runGraph(
+  graph: Node,
+  externals: readonly number[],
+  target: Target,
+  sharing: Sharing,
+): Generator<void, void> {
   const { machine } = target;
   const steps = yield* schedule([graph], { machine, parameters: externals.length - 1, overlaps: false, threads: 1 });
   const arena = yield* planArena(steps);

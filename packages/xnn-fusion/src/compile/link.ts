@@ -152,7 +152,10 @@ export function* link(
     if (index % PIECE_STEPS === 0) yield;
   }
   const countArguments = (step: ProgramStep): number =>
-    step.operands.length / 2 + (step.kind === 'kernel' ? step.sizes.length : 0) + (step.kind === 'chain' ? Object.keys(ChainArgument).length : 0) + SPARE_ARGUMENTS;
+    step.operands.length / 2 +
+    (step.kind === 'kernel' ? step.sizes.length : 0) +
+    (step.kind === 'chain' ? Object.keys(ChainArgument).length : 0) +
+    SPARE_ARGUMENTS;
   const [scratchBytes, cycles] = [arena.bytes, cyclesOf(compiled)].map(quantity);
   const program: Program = {
     name,

@@ -55,6 +55,10 @@ export class LentConstant implements ConstantSource {
     return this.#held.disposed ? undefined : this.#held;
   }
 
+  get atHand(): DataArray | undefined {
+    return this.storage?.data;
+  }
+
   read(bytes: Uint8Array): void {
     if (this.storage) return bytes.set(bytesOfArray(this.storage.data));
     using block = getHeap().allocate(bytes.length, 'weights before packing');

@@ -75,8 +75,5 @@ export function* packConstant(
   for (const source of sources) addresses.push(source ? (yield* stage(source.base)) + source.start : 0);
   const [layout] = panelsFor(packing, codes.dims, batchRank, target.machine);
   const plan = planPack(layout, batchRank, (sources[0] as Source).laid, sources[1]?.laid, sources[2]?.laid);
-  yield* runKernel(
-    { ...generalise(plan), addresses: [...addresses, address], cycles: sizeOf(shape), sharing },
-    target,
-  );
+  yield* runKernel({ ...generalise(plan), addresses: [...addresses, address], cycles: sizeOf(shape), sharing }, target);
 }

@@ -99,7 +99,12 @@ export function fromTerms(unsorted: Monomial[]): Dim {
 const termsOf = (x: Dim): readonly Monomial[] => (typeof x === 'number' ? [{ factor: x, atoms: [] }] : x.terms);
 const fromAtom = (atom: Atom): Size => fromTerms([{ factor: 1, atoms: [atom] }]) as Size;
 
-export const symbol = (index: number): Size => fromAtom({ kind: 'symbol', index, key: `n${index}` });
+const symbols = new Map<number, Size>();
+
+export function symbol(index: number): Size {
+  if (!symbols.has(index)) symbols.set(index, fromAtom({ kind: 'symbol', index, key: `n${index}` }));
+  return symbols.get(index) as Size;
+}
 
 export function plus(a: number, b: number): number;
 export function plus(a: Dim, b: Dim): Dim;

@@ -57,6 +57,8 @@ export interface ConstantSource {
   read?(target: Uint8Array): void;
   /** The first `START_LENGTH` of them, if those are at hand while the rest have to be read. */
   readonly start?: DataArray;
+  /** All of them, for as long as they are in memory, if they may later have to be read. */
+  readonly atHand?: DataArray;
   /** Where they lie in an open file, if they may be mapped from there. */
   readonly file?: FileRange;
   /** Set if it stands for a constant in each layer of a rolled graph. It is the trip of their loop. */

@@ -40,6 +40,14 @@ const addPairs: MultiplyAdd = (k, total, input, weights) =>
     ? k.dot('dotPairs', total, weights, input)
     : k.binary('iadd', total, k.binary('maddPairs', k.hold(input), k.hold(weights)), total);
 
+/** Without VNNI, two products at a time are summed in 16 bits. So either side must be small enough for that. */
+export function addQuads(k: KernelBuilder, total: Register, unsigned: Operand, signed: Operand): void {
+  if (k.machine.hasDots) return k.dot('dotQuads', total, unsigned, signed);
+  const pairs = k.binary('maddBytes', k.hold(unsigned), k.hold(signed));
+  const ones = k.lanes(() => 0x10001);
+  k.binary('iadd', total, k.binary('maddPairs', pairs, ones), total);
+}
+
 const asItLies = { stepBytes: 4, load: (_: KernelBuilder, from: Memory) => from, loadCost: () => 0 };
 const byteAsFloat = (type: 'i8' | 'u8'): Format => ({
   stepBytes: 1,
@@ -76,12 +84,8 @@ export const formats: Record<FormatName, Format> = {
     loadCost: () => 1,
     multiplyAdd: addPairs,
   },
-  /** i8, by an input of u8. */
-  quads: {
-    ...asItLies,
-    stepDepth: 4,
-    multiplyAdd: (k, total, input, weights) => k.dot('dotQuads', total, input, weights),
-  },
+  /** i8, by an input of u8. Without VNNI it takes only small weights. */
+  quads: { ...asItLies, stepDepth: 4, multiplyAdd: addQuads },
   /** The low halves of a word's bytes are its first four codes, so that one mask makes them a quad. */
   blocks4: { ...asItLies, stepDepth: 8, fieldOf: (depth) => 2 * (depth % 4) + Math.floor(depth / 4) },
   blocks8: { ...asItLies, stepDepth: 4 },

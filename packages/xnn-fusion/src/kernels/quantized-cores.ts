@@ -4,7 +4,15 @@ import { range } from '../graph/shape.js';
 import type { Memory, Operand, Register } from '../ir/instructions.js';
 import { at, bits, floatBits, KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { advance, repeat, sweep } from '../ir/loops.js';
-import { blockHeaderBytes, formats, headerAt, loadWeights, type PanelLayout, weightOffset } from './formats.js';
+import {
+  addQuads,
+  blockHeaderBytes,
+  formats,
+  headerAt,
+  loadWeights,
+  type PanelLayout,
+  weightOffset,
+} from './formats.js';
 import { store } from './lanes.js';
 import type { TilePlan } from './plans.js';
 import type { Tile } from './tile-cores.js';
@@ -147,15 +155,7 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
   });
 }
 
-/** Without VNNI the codes have 7 bits at most, so that the products of bytes cannot saturate. */
-function addQuads(k: KernelBuilder, sum: Register, codes: Register, input: Operand): void {
-  if (k.machine.hasDots) return k.dot('dotQuads', sum, codes, input);
-  const pairs = k.binary('maddBytes', codes, k.hold(input));
-  const ones = k.lanes(() => 0x10001);
-  k.binary('iadd', sum, k.binary('maddPairs', pairs, ones), sum);
-}
-
-/** The input is i8 in whole blocks. Each has a scale, and an offset that stands for the weights' zero. */
+/** The input is i8 in whole blocks. Each has a scale, and an offset that stands for the weights' zero. Without VNNI the codes have 7 bits at most. */
 function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefetch, ...tile }: Tile): void {
   const [layout, { lanes }] = [plan.weights, k.machine];
   const operand = plan.inputScales as number;

@@ -1,7 +1,8 @@
 // Lays out the memory of one run on resident tensors.
-import { byteLengthOf, type TensorData, type TensorType } from '@heddle/types';
+import { type TensorData, type TensorType } from '@heddle/types';
 import type { Match } from '../fusion.js';
-import { valueOf } from '../graph/dim.js';
+import type { Results } from '../compile/executable.js';
+import type { Dim } from '../graph/dim.js';
 import { Storage } from '../runtime/storage.js';
 import type { Append } from '../schedule/schedule.js';
 import { Block, noteRun } from './block.js';
@@ -31,6 +32,11 @@ export function toResident(input: CheckedInput, maker: object): Resident {
   return new Resident(type, block);
 }
 
+const withRoom = ({ dtype, shape }: TensorType, axis: number, room: number): TensorType => ({
+  dtype,
+  shape: shape.with(axis, room),
+});
+
 /** The block of an input, if nothing has been written after it there, and it has room on no other axis. */
 function openBlock(input: CheckedInput, axis: number): Block | undefined {
   const block = input instanceof Resident ? input.block() : undefined;
@@ -41,19 +47,32 @@ function openBlock(input: CheckedInput, axis: number): Block | undefined {
   return block;
 }
 
-/** The room that some inputs have already, if that is enough, and otherwise what they are all to get. */
-function chooseRoom(
+/**
+ * The value of each room, in the order of their symbols. It is the room that its inputs have already, if that is enough,
+ * and otherwise what they are all to get. A decoder has dozens of them for each token, so this is one plain loop.
+ */
+export function roomsFor(
   appends: readonly Append[],
   inputs: readonly CheckedInput[],
-  results: readonly TensorType[],
-): number {
-  const needed = results[appends[0].result].shape[appends[0].axis];
-  let [existing, most] = [0, Infinity];
-  for (const { parameter, result, axis } of appends) {
-    existing = Math.max(existing, openBlock(inputs[parameter], axis)?.type.shape[axis] ?? 0);
-    most = Math.min(most, Math.floor((MOST_BLOCK_BYTES * needed) / byteLengthOf(results[result])));
+  { types, bytes }: Results,
+): Map<Dim, number> {
+  const found = new Map<Dim, { needed: number; existing: number; mostBytes: number }>();
+  for (let i = 0, last, room; i < appends.length; i++) {
+    const { parameter, result, axis } = appends[i];
+    if (!last || room !== appends[i].room) {
+      room = appends[i].room;
+      last = found.get(room) ?? { needed: types[result].shape[axis], existing: 0, mostBytes: 0 };
+      found.set(room, last);
+    }
+    if (last.existing < last.needed) last.existing = openBlock(inputs[parameter], axis)?.type.shape[axis] ?? 0;
+    last.mostBytes = Math.max(last.mostBytes, bytes[result]);
   }
-  return Math.min(existing >= needed ? existing : Math.ceil(needed * GROWTH) + SPARE, most);
+  const rooms = new Map<Dim, number>();
+  for (const [room, { needed, existing, mostBytes }] of found) {
+    const wanted = existing >= needed ? existing : Math.ceil(needed * GROWTH) + SPARE;
+    rooms.set(room, Math.min(wanted, Math.floor((MOST_BLOCK_BYTES * needed) / mostBytes)));
+  }
+  return rooms;
 }
 
 export class Call implements Disposable {
@@ -70,17 +89,19 @@ export class Call implements Disposable {
   readonly #retained: Storage[] = [];
 
   constructor({ variant, symbols }: Match, inputs: readonly CheckedInput[], maker: object) {
-    const { types, bytes } = variant.executable.resultsFor(symbols);
+    const results = variant.executable.resultsFor(symbols);
+    const { types, bytes } = results;
+    const rooms = roomsFor(variant.appends, inputs, results);
     this.#types = types;
     this.#varyingAxes = variant.executable.varyingAxes;
     this.#maker = maker;
-    this.symbols = [...symbols, ...roomsFor(variant.appends, inputs, types)];
+    this.symbols = [...symbols, ...rooms.values()];
     noteRun();
     try {
       // First, so that no input is moved out to make room for the rest.
       for (const input of inputs) if (input instanceof Resident) this.#use(input.block());
       for (const { parameter, result, axis, room } of variant.appends) {
-        const block = this.#extend(inputs[parameter], axis, valueOf(room, this.symbols), types[result]);
+        const block = this.#extend(inputs[parameter], axis, rooms.get(room) as number, types[result]);
         this.externals[parameter] = this.#retain(block.storage as Storage);
         this.blocks[result] = block;
       }
@@ -127,27 +148,12 @@ export class Call implements Disposable {
 
   /** A block with this room that starts with `input`, and in which the rest of `result` is this run's to write. */
   #extend(input: CheckedInput, axis: number, room: number, result: TensorType): Block {
-    const type = (): TensorType => ({ dtype: input.dtype, shape: input.shape.with(axis, room) });
     let block = openBlock(input, axis);
-    if (!block) copyTo((block = this.#use(new Block(type(), this.#maker))).storage as Storage, input);
-    else if (block.type.shape[axis] !== room) block.replace(copyTo(new Storage(type(), 'result'), input));
+    if (!block)
+      copyTo((block = this.#use(new Block(withRoom(input, axis, room), this.#maker))).storage as Storage, input);
+    else if (block.type.shape[axis] !== room)
+      block.replace(copyTo(new Storage(withRoom(input, axis, room), 'result'), input));
     block.filled = result.shape;
     return block;
   }
-}
-
-/** The value of each room, in the order of their symbols. */
-export function roomsFor(
-  appends: readonly Append[],
-  inputs: readonly CheckedInput[],
-  results: readonly TensorType[],
-): number[] {
-  const rooms = [...new Set(appends.map(({ room }) => room))];
-  return rooms.map((room) =>
-    chooseRoom(
-      appends.filter((append) => append.room === room),
-      inputs,
-      results,
-    ),
-  );
 }

@@ -106,8 +106,8 @@ export class ResidentFunction implements Disposable {
   explain(inputs: readonly ResidentInput[]): Explanation {
     const checked = this.#check(inputs);
     const { variant, symbols } = this.#builds.now(checked);
-    const rooms = roomsFor(variant.appends, checked, variant.executable.resultsFor(symbols).types);
-    return variant.executable.explain([...symbols, ...rooms]);
+    const rooms = roomsFor(variant.appends, checked, variant.executable.resultsFor(symbols));
+    return variant.executable.explain([...symbols, ...rooms.values()]);
   }
 
   /** Frees its code and packed weights, once the runs under way have finished. Its results move to ordinary memory. */

@@ -7,6 +7,7 @@ import {
   type DataType,
   HeddleError,
   inTurns,
+  sameList,
   type Shape,
   sizeOf,
   type TensorType,
@@ -59,7 +60,7 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
 
   /** Whether it lies in a block with room after it, because a run has appended to a tensor there. */
   get hasRoom(): boolean {
-    return this.block().type.shape.some((size, axis) => size !== this.shape[axis]);
+    return !sameList(this.block().type.shape, this.shape);
   }
 
   /** A copy of the elements, with an exact, unshared buffer of its own. */

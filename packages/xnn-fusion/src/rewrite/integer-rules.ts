@@ -2,7 +2,8 @@
 // side that is narrower than its result, and constant weights of 8 bits, of which u8 ones count from 128:
 //
 //   with VNNI      u8, and perhaps its zero point as a third input; a convolution then has no padding of its own
-//   without        i16, which has had its zero point taken off
+//   small weights  the same on any x86, by i8 weights
+//   otherwise      i16, which has had its zero point taken off
 //   depthwise      i8 or u8 with its zero point, by i16 weights
 //   blocks         i8 in whole blocks, by a `dequantize`, with each block's scale and offset as two more inputs
 import { sameList } from '@heddle/types';
@@ -17,6 +18,7 @@ import type { Machine } from '../ir/instructions.js';
 import { overhang } from './lowering-rules.js';
 import { type Context, rule, type Rule } from './pass.js';
 import { asCentred, type Centred, depthOf } from './quantized-rules.js';
+import { areSmall, SMALL_REACH } from './small-weights.js';
 
 const isZero = (x: Node): boolean => x.isConstant && isEvery(x, (value) => value === 0);
 const withZero = (inputs: readonly Node[], zero: Node): Node[] => (isZero(zero) ? [...inputs] : [...inputs, zero]);
@@ -47,8 +49,8 @@ function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: No
 /** Work on a value of the reader's shape joins the reader's kernel. On a smaller one it would be a step of its own. */
 const spread = (x: Node, reader: Node): Node => (x.isConstant ? x : broadcast(x, reader.dims));
 
-function multiplyBytes(node: Node, x: Centred, weights: Node, { hasDots }: Machine): Node {
-  if (!hasDots) {
+function multiplyBytes(node: Node, x: Centred, weights: Node, takesBytes: boolean): Node {
+  if (!takesBytes) {
     const wide = convert(x.source, 'i16');
     const centred = isZero(x.zero) ? wide : map('sub', [wide, convert(spread(x.zero, wide), 'i16')]);
     return makeNode(node.op, [x.view(centred), weights], 'i32', node.dims);
@@ -110,8 +112,11 @@ export const integerRules = (machine: Machine): readonly Rule[] => [
     if (is(node, 'convolution') && node.op.groups > 1 && right.dims[2] === 1) {
       return makeNode(node.op, withZero([x.view(x.source), convert(right, 'i16')], x.zero), 'i32', node.dims);
     }
-    const product = multiplyBytes(node, x, w.view(w.source), machine);
-    const shift = map('sub', [scalar(w.source.dtype === 'u8' ? 128 : 0, 'i32'), convert(w.zero, 'i32')]);
+    const isSmall = machine.isX64 && !machine.hasDots && areSmall(w.source);
+    const origin = w.source.dtype === 'i8' ? 0 : isSmall ? SMALL_REACH : 128;
+    const codes = origin === SMALL_REACH ? convert(map('sub', [w.source, scalar(origin, 'u8')]), 'i8') : w.source;
+    const product = multiplyBytes(node, x, w.view(codes), machine.hasDots || isSmall);
+    const shift = map('sub', [scalar(origin, 'i32'), convert(w.zero, 'i32')]);
     // The sum comes first, so that it is there when the product's kernel ends.
     return isZero(shift) ? product : map('add', [map('mul', [sumInputs(node, context), shift]), product]);
   }),

@@ -11,6 +11,7 @@ import { narrowingRules } from './narrowing-rules.js';
 import { type Rule, runPass } from './pass.js';
 import { quantizedRules } from './quantized-rules.js';
 import { scaleRules } from './scale-rules.js';
+import { scanWeights } from './small-weights.js';
 import { verifyGraph } from './verify.js';
 import { winogradRules } from './winograd-rules.js';
 
@@ -42,6 +43,7 @@ export function* rewrite(results: readonly Node[], options: RewriteOptions): Gen
   const hasNarrowData = sortNodes(graph, () => false).some(({ dtype }) => bytesOf(dtype) < 4 && dtype !== 'bool');
   for (const [pass, rules] of Object.entries(passesFor(options))) {
     if (!hasNarrowData && (pass === 'quantized' || pass === 'integer')) continue;
+    if (pass === 'integer' && options.machine.isX64 && !options.machine.hasDots) yield* scanWeights(graph);
     yield;
     graph = verified(yield* runPass(rules, graph, options.exactResults), pass);
   }

@@ -13,7 +13,11 @@ const WASM_PAGE = 65536;
 /** One more page than this breaks cloning. */
 const MOST_PAGES = 65535;
 const FEWEST_PAGES = 128;
-const CHUNK_BYTES = 4 * 2 ** 20;
+/** Weights of a few MiB leave little of such a chunk over. What is never touched of the last one costs nothing. */
+const CHUNK_BYTES = 16 * 2 ** 20;
+const CODE_CHUNK_BYTES = 2 ** 20;
+/** A smaller array holds few whole huge pages. */
+const LEAST_HUGE_BYTES = 4 * 2 ** 20;
 /** Idle chunks past this are given back when the heap has had to grow in spite of them. */
 const IDLE_BYTES = 16 * 2 ** 20;
 
@@ -73,7 +77,7 @@ export class Heap {
       },
     };
     this.#data = new CachingAllocator({ source, alignment: 64, chunkSize: CHUNK_BYTES });
-    this.#code = new CachingAllocator({ source, alignment: PAGE_BYTES, chunkSize: CHUNK_BYTES / 4 });
+    this.#code = new CachingAllocator({ source, alignment: PAGE_BYTES, chunkSize: CODE_CHUNK_BYTES });
     process.once('exit', () => closeGate(this.buffer));
   }
 
@@ -111,7 +115,7 @@ export class Heap {
 
   /** Prepares a new array in ordinary memory to be filled. With small pages, their faults take longer than the copy. */
   prepareToFill(array: ArrayBufferView): void {
-    if (!this.#system || array.byteLength < CHUNK_BYTES) return;
+    if (!this.#system || array.byteLength < LEAST_HUGE_BYTES) return;
     const { buffer } = array;
     const skipped = PAGE_BYTES - (this.#system.addressOf(new Uint8Array(buffer, 0, 1)) % PAGE_BYTES);
     this.#system.preferHugePages(new Uint8Array(buffer, skipped, buffer.byteLength - 2 * PAGE_BYTES));

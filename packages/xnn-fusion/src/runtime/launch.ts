@@ -57,7 +57,7 @@ export function launchSync(loaded: SizedProgram, externals: readonly number[], o
   const { pool, signal } = options;
   const team = loaded.isParallel && !areStepsTraced() ? teamFor(program.engine, options) : undefined;
   if (team && signal?.aborted) throw abortError(program.name, signal);
-  const threads = team?.isBusy ? 1 : team ? threadCount(options) : chooseThreads(loaded, options);
+  const threads = team?.isBusy ? 1 : team ? (options.threads ?? team.size) : chooseThreads(loaded, options);
   const block = openFrame(loaded, externals);
   try {
     // No signal can abort while the caller is blocked in native code.
@@ -143,7 +143,7 @@ export async function launch(
   if (team && suitsTeam(loaded)) {
     using block = openFrame(loaded, externals);
     isDriving = true;
-    const run = { ...runAt(block), threads: loaded.isParallel ? threadCount(options) : 1 };
+    const run = { ...runAt(block), threads: loaded.isParallel ? (options.threads ?? team.size) : 1 };
     return await driveTeam(team, clientOf(getHeap().memory), loaded, run).finally(() => (isDriving = false));
   }
   warmUp(program.engine, isDriving ? Infinity : cycles, options);
@@ -153,7 +153,9 @@ export async function launch(
     if (isAlone) noteRunAlone(cycles);
     using block = openFrame(loaded, externals);
     isDriving = true;
-    const next = await driveInTurns(runAt(block), loaded.table, () => isAlone || waitsForBoot()).finally(() => (isDriving = false));
+    const next = await driveInTurns(runAt(block), loaded.table, () => isAlone || waitsForBoot()).finally(
+      () => (isDriving = false),
+    );
     if (next < program.steps.length) await driveOnWorker(runAt(block), next, options);
     return;
   }

@@ -1,5 +1,5 @@
 // A contraction reads its right side in panels of a few columns, each panel whole from its first row to its last.
-import { bytesOf, sameList, sizeOf } from '@heddle/types';
+import { type DataType, bytesOf, sameList, sizeOf } from '@heddle/types';
 import { asAffine, asBlocks, isLevelAlong, packedBlockOf } from '../graph/affine.js';
 import { areNumbers, ceilDiv, type Dim, type Dims, nominalOf, productOf, times } from '../graph/dim.js';
 import { axesOf, mergeAxes } from '../graph/layout.js';
@@ -35,10 +35,10 @@ export const asItLies = (view: View, panel: number, depthStride: Dim): Panels =>
 });
 
 /** How to pack constant weights, and the inputs of that. It keeps them as narrow as they were given. */
-function choosePacking(weights: Node, batchRank: number, machine: Machine): [Packing, Node[]] {
+function choosePacking(weights: Node, batchRank: number, input: DataType): [Packing, Node[]] {
   if (weights.dtype === 'i16') return [{ format: 'i16', headers: [] }, [weights]];
   if (bytesOf(weights.dtype) === 1)
-    return [machine.hasDots ? { format: 'quads', headers: ['sum'] } : { format: 'pairs', headers: [] }, [weights]];
+    return [input === 'u8' ? { format: 'quads', headers: ['sum'] } : { format: 'pairs', headers: [] }, [weights]];
   if (weights.dtype !== 'f32') return [WORDS, [weights]];
 
   const blocks = asBlocks(weights);
@@ -68,10 +68,21 @@ export function panelsFor(packing: Packing, dims: Dims, batchRank: number, machi
   return [layout, [...dims.slice(0, batchRank), Math.ceil(columns / layout.panel), layout.panelStride]];
 }
 
-/** Lays out `weights`, of shape [...batch, ...taps, depth, columns], for a left side of `rows` rows. */
-export function packMatrix(weights: Node, batchRank: number, rows: Dim, memory: Memory, machine: Machine): Panels {
+interface LeftSide {
+  readonly rows: Dim;
+  readonly input: DataType;
+}
+
+/** Lays out `weights`, of shape [...batch, ...taps, depth, columns]. */
+export function packMatrix(
+  weights: Node,
+  batchRank: number,
+  { rows, input }: LeftSide,
+  memory: Memory,
+  machine: Machine,
+): Panels {
   if (weights.isConstant) {
-    const [packing, inputs] = choosePacking(weights, batchRank, machine);
+    const [packing, inputs] = choosePacking(weights, batchRank, input);
     const [layout, dims] = panelsFor(packing, weights.dims, batchRank, machine);
     return {
       view: memory.read(makeNode({ kind: 'pack', batchRank, packing }, inputs, 'u8', dims)),

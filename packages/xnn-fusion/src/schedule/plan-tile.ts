@@ -64,7 +64,7 @@ function dotForm(node: Node, memory: Memory, machine: Machine): Form {
   const weights = packMatrix(
     b,
     b.dims.length - 2,
-    exactDiv(productOf(node.dims.slice(0, -1)), productOf(b.dims.slice(0, -2))) ?? 1,
+    { rows: exactDiv(productOf(node.dims.slice(0, -1)), productOf(b.dims.slice(0, -2))) ?? 1, input: a.dtype },
     memory,
     machine,
   );
@@ -130,9 +130,15 @@ function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine:
       groups === 1
         ? filter
         : transpose(reshape(filter, filter.dims.toSpliced(3, 1, groups, pin(shape[3]) / groups)), [3, 0, 1, 2, 4]);
-    weights = packMatrix(grouped, groups === 1 ? 0 : 1, productOf(shape.slice(0, 3)), memory, machine);
+    weights = packMatrix(
+      grouped,
+      groups === 1 ? 0 : 1,
+      { rows: productOf(shape.slice(0, 3)), input: x.dtype },
+      memory,
+      machine,
+    );
   } else if (filter?.isConstant) {
-    weights = packMatrix(filter, 0, 1, memory, machine);
+    weights = packMatrix(filter, 0, { rows: 1, input: x.dtype }, memory, machine);
   } else {
     const view = filter ? readIf(filter, memory, ({ dims, strides }) => isDense(dims, strides)) : input;
     weights = asItLies(view, machine.lanes, times(shape[3], 4));

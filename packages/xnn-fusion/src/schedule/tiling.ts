@@ -105,12 +105,12 @@ function costsOf({ weights: { packing }, staging, dtype, inputScales }: Untiled,
     };
   }
   const isFused = multiplyAdd ? machine.hasDots : dtype === 'f32';
-  const temporaries = Number(packing.format !== 'words') + Number(!isFused);
+  const temporaries = Number(packing.format !== 'words' && (isFused || packing.format !== 'quads')) + Number(!isFused);
   return {
     ...plain,
     bytes: stepBytes,
     decode: decodeCost(packing, machine),
-    product: multiplyAdd && !isFused ? 2 : 1,
+    product: multiplyAdd && !isFused ? 1 + stepDepth / 2 : 1,
     temporaries,
   };
 }
@@ -127,8 +127,9 @@ function toNominal(plan: Untiled, machine: Machine): Nominal {
     isSize(plan.input.rowStride) ? MOST_POINTED_ROWS : Infinity,
     rows.size,
   );
-  const multiplyAdds =
-    sizeOf([...outer, lines, rows, columns, ...plan.window].map(({ size }) => size)) * nominalOf(plan.depth);
+  const { multiplyAdd, stepDepth } = formats[plan.weights.packing.format];
+  const depth = nominalOf(plan.depth) * (multiplyAdd ? stepDepth : 1);
+  const multiplyAdds = sizeOf([...outer, lines, rows, columns, ...plan.window].map(({ size }) => size)) * depth;
   return {
     ...plan,
     depth: nominalOf(plan.depth),

@@ -4,11 +4,17 @@ import { seeded, sizeOf } from './random.js';
 import { g as reference, interpret } from './reference.js';
 
 const RANGES = { u8: [0, 255], i8: [-128, 127] };
+const HALF_RANGES = { u8: [0, 128], i8: [-64, 64] };
+const PAST_HALF = [
+  { u8: [0, 129], i8: [-64, 65] },
+  { u8: [129, 129], i8: [-65, 64] },
+];
 
 function makers(g, r) {
   const inputs = [];
   const integers = (dtype, shape) => {
-    const [low, high] = RANGES[dtype];
+    // Weights of half the range take other instructions, and those one past it must not.
+    const [low, high] = r.pick([RANGES, RANGES, HALF_RANGES, HALF_RANGES, r.pick(PAST_HALF)])[dtype];
     const next = r.pick([
       () => r.int(low, high),
       () => r.int(low, high),

@@ -60,10 +60,11 @@ export function conductCode(): Uint8Array {
   const a = new Routine();
   a.beginKernel();
   a.label('stretch');
+  a.goIfNumber(control('threads'), 'eq', 1, 'lead');
+  keepHelpersAway(a);
   a.mov(rax, control('helpers'));
   a.combineImmediate('add', rax, 1);
   a.goIf(rax, 'ge', control('threads'), 'lead');
-  keepHelpersAway(a);
   a.addAtomically(team('generation'), 1);
   syscall(a, 'futex', team('generation'), FUTEX_WAKE_PRIVATE, MOST_TEAM_THREADS);
 

@@ -25,7 +25,6 @@ const [CONTROL, THREAD, HEADER, COUNT, CURSOR] = [ARGUMENTS, ITEM, r13, r14, r15
 const control = (field: keyof typeof Control): Address => from(CONTROL, Control[field]);
 const header = (field: keyof typeof Header): Address => from(HEADER, Header[field]);
 
-
 class Runner extends Routine {
   constructor() {
     super();
