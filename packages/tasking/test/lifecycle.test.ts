@@ -148,11 +148,13 @@ describe('the default pool', () => {
 
   test('it goes pre-init, active, finalized, and can start again', async () => {
     await shutdown();
+    expect(tasking.defaultPoolSize()).toBeGreaterThan(0);
     expect(threadPoolState()).toBe('pre-init');
     setup({ size: 1 });
     const pool = getThreadPool();
     setup({ size: 3 });
     expect([threadPoolState(), getThreadPool() === pool, pool.size]).toEqual(['active', true, 1]);
+    expect(tasking.defaultPoolSize()).toBe(1);
     expect([initializeThreadPool(2), pool.size]).toEqual([2, 2]);
     await Promise.all([shutdown(), shutdown()]);
     expect(threadPoolState()).toBe('finalized');

@@ -139,7 +139,7 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
     if (!teamFor(engine, {})) warmUp(engine, Infinity, this.#fusion);
   }
 
-  /** Runs on the thread pool, and leaves the event loop free. An abort stops it before its next kernel. */
+  /** Runs on other threads, and leaves the event loop free. An abort stops it before its next kernel. */
   async run(inputs: Inputs<Parameters>, { signal }: { signal?: AbortSignal } = {}): Promise<Results<Values>> {
     const call = this.#prepare(inputs);
     try {

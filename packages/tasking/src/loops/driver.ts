@@ -1,4 +1,4 @@
-import { setTimeout as delay } from 'node:timers/promises';
+import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { context, type TaskContext } from '../context.js';
 import { type Describe, describerOf, taskingDomain, tracePart } from '../reporting/tracing.js';
@@ -54,7 +54,7 @@ export async function abandonRun(shares: Shares, pool: Pick<Station, 'hasDied'>)
   shares.cancel();
   for (let share = 1; share < shares.reach; share++) {
     for (let inside; (inside = shares.tryClose(share)) !== 0;) {
-      await delay(1);
+      await new Promise((resolve) => setTimeout(resolve, 1));
       if (pool.hasDied(shares.seat(share), inside)) shares.leave(share);
     }
   }

@@ -21,9 +21,11 @@
  * sleeps on that word, and the helper's exchange to CLOSED returns the bit. A helper that dies leaves its share
  * entered, so the driver sleeps in short spells, and asks between them whether that thread still lives.
  */
-import { deserialize, serialize } from 'node:v8';
 import { MAX_WORKERS } from '../size.js';
 import { packThrown, type Thrown, unpackThrown } from './thrown.js';
+
+/** It takes milliseconds to load, and only a loop that fails needs it. */
+const v8 = () => process.getBuiltinModule('node:v8');
 
 const FAILURE = 0;
 const REACH = 1;
@@ -180,23 +182,23 @@ export class Shares {
     Atomics.store(this.#words, FAILURE, 0);
     // A helper died while writing, and the driver reports the death.
     if (length < 0) return undefined;
-    return { error: unpackThrown(deserialize(new Uint8Array(this.memory, ERROR_AT, length).slice()) as Thrown) };
+    return { error: unpackThrown(v8().deserialize(new Uint8Array(this.memory, ERROR_AT, length).slice()) as Thrown) };
   }
 }
 
 /** Serialises an error into at most ERROR_BYTES, keeping the essentials of one that is too large. */
 function errorBytes(packed: Thrown): Uint8Array {
   try {
-    const bytes = serialize(packed);
+    const bytes = v8().serialize(packed);
     if (bytes.length <= ERROR_BYTES) return bytes;
   } catch {
     // It holds something that clones but has no bytes, such as a SharedArrayBuffer.
   }
-  if (!('name' in packed)) return serialize({ value: 'A loop body threw a value that is too large to pass on.' });
+  if (!('name' in packed)) return v8().serialize({ value: 'A loop body threw a value that is too large to pass on.' });
   const clip = (text: string) => text.slice(0, ERROR_BYTES / 16);
   const code = packed.fields.find(([key]) => key === 'code')?.[1];
   const text = code && 'value' in code && typeof code.value === 'string' ? clip(code.value) : undefined;
-  return serialize({
+  return v8().serialize({
     name: clip(packed.name),
     message: clip(packed.message),
     stack: clip(packed.stack ?? ''),

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { byteLengthOf } from '@heddle/types';
 import { keyOf } from '../graph/constant-keys.js';
 import { areNumbers, type Dim, sumOf, symbol, times, valueOf } from '../graph/dim.js';
-import type { Layers } from '../graph/layers.js';
+import { DiffersByLayer, type Layers } from '../graph/layers.js';
 import { type Node, sizesIn, sortGraph, sortNodes } from '../graph/node.js';
 import { pin, resolve, Scope, stepsInScope } from '../graph/scope.js';
 import { specialise } from '../graph/specialise.js';
@@ -122,8 +122,14 @@ function* attempt(results: readonly Node[], options: CompileOptions, scope: Scop
   const { useWinograd = options.useSlinky !== true, exactResults } = options;
   const { machine } = options.target;
   const rolled = options.overlaps || options.useSlinky ? undefined : yield* rollLayers(graph, settled);
-  const rewritten = yield* rewrite(rolled?.graph ?? graph, { machine, useWinograd, exactResults });
-  return yield* plan(rewritten, { ...settled, layers: rolled?.layers }, scope);
+  const rewriting = { machine, useWinograd, exactResults };
+  try {
+    if (rolled)
+      return yield* plan(yield* rewrite(rolled.graph, rewriting), { ...settled, layers: rolled.layers }, scope);
+  } catch (error) {
+    if (!(error instanceof DiffersByLayer)) throw error;
+  }
+  return yield* plan(yield* rewrite(graph, rewriting), settled, scope);
 }
 
 /**

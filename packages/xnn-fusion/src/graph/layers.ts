@@ -1,6 +1,5 @@
 // A transformer is one layer, many times over with other weights. Such a graph is *rolled*: the layers become one trip of
 // a loop, which is rewritten and planned once, and the planned steps are then written out for each layer.
-import { HeddleError } from '@heddle/types';
 import { type ConstantSource, type Node, withInputs } from './node.js';
 
 /** What differs between the layers that a loop stands for. Its body is the last of them. */
@@ -12,6 +11,9 @@ export interface Layers {
   /** For each name in the body, that in each layer. */
   readonly origins: ReadonlyMap<string, readonly (string | undefined)[]>;
 }
+
+/** Thrown when the elements of a `LayeredConstant` are read. The graph is then compiled without being rolled. */
+export class DiffersByLayer extends Error {}
 
 let lastId = 0;
 
@@ -27,7 +29,7 @@ export class LayeredConstant implements ConstantSource {
   }
 
   read(): never {
-    throw new HeddleError('INTERNAL', 'A constant that differs from layer to layer was read as if it did not.');
+    throw new DiffersByLayer();
   }
 }
 

@@ -79,7 +79,7 @@ export class ResidentFunction implements Disposable {
     );
   }
 
-  /** Runs on the thread pool, and leaves the event loop free. Inputs in ordinary memory are copied by this call. */
+  /** Runs on other threads, and leaves the event loop free. Inputs in ordinary memory are copied by this call. */
   async run(inputs: readonly ResidentInput[], { signal }: { signal?: AbortSignal } = {}): Promise<Resident[]> {
     const checked = this.#check(inputs);
     const match = this.#builds.ready(checked);

@@ -7,7 +7,7 @@ import type { Append } from '../schedule/schedule.js';
 import { findLayers, savingOf, type Stack } from './find-layers.js';
 
 /** With fewer nodes to take out, finding the layers takes as long as it saves. */
-const LEAST_SAVING = 1000;
+const LEAST_SAVING = 200;
 
 interface RollOptions {
   readonly parameters: number;
