@@ -19,7 +19,7 @@ export interface Options {
   readonly chart: string | undefined;
 }
 
-const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'xnnpack', 'piscina', 'tinypool'];
+const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'openvino', 'xnnpack', 'piscina', 'tinypool'];
 
 export const usage = (suites: readonly Suite[]): string => `Usage: npm run bench -- [suite...] [options]
 

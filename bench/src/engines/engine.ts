@@ -3,7 +3,7 @@ import type { InferenceSession, Tensor } from '@heddle/onnx';
 import type { DataType, TensorData } from '@heddle/types';
 import type { Prepared } from '../harness/isolated.js';
 
-export type Engine = 'heddle' | 'onnxruntime-node' | 'onnxruntime-web';
+export type Engine = 'heddle' | 'onnxruntime-node' | 'onnxruntime-web' | 'openvino';
 
 export const engineModule = (engine: Engine): URL => new URL(`./${engine}.js`, import.meta.url);
 
@@ -33,24 +33,33 @@ type Session = Pick<InferenceSession, 'inputNames' | 'outputNames'> & {
   run(feeds: InferenceSession.FeedsType): Promise<InferenceSession.ReturnType>;
 };
 
-const typeNames: Partial<Record<DataType, Tensor.Type>> = { f32: 'float32', i32: 'int32', i64: 'int64' };
+const typeNames: Partial<Record<DataType, Tensor.Type>> = {
+  f32: 'float32',
+  f64: 'float64',
+  i32: 'int32',
+  i64: 'int64',
+};
 
 export function toTensorData({ type, dims, data }: Tensor): TensorData {
   const dtype = (Object.keys(typeNames) as DataType[]).find((key) => typeNames[key] === type);
-  if (!dtype) throw new Error(`The benchmarks take float32, int32 and int64 tensors, not ${type}.`);
+  if (!dtype) throw new Error(`The benchmarks take float32, float64, int32 and int64 tensors, not ${type}.`);
   return { dtype, shape: [...dims], data } as TensorData;
+}
+
+export function feedsOf(session: Session, EngineTensor: typeof Tensor, { inputs }: Setup): InferenceSession.FeedsType {
+  const tensors = inputs.map(
+    ({ dtype, data, shape }) => new EngineTensor(typeNames[dtype] as 'float32', data as Float32Array, shape),
+  );
+  return Object.fromEntries(session.inputNames.map((name, i) => [name, tensors[i]]));
 }
 
 /** Runs a session once, for its outputs. */
 export async function prepareSession(
   session: Session,
   EngineTensor: typeof Tensor,
-  { inputs }: Setup,
+  setup: Setup,
 ): Promise<Prepared<Facts>> {
-  const tensors = inputs.map(
-    ({ dtype, data, shape }) => new EngineTensor(typeNames[dtype] as 'float32', data as Float32Array, shape),
-  );
-  const feeds = Object.fromEntries(session.inputNames.map((name, i) => [name, tensors[i]]));
+  const feeds = feedsOf(session, EngineTensor, setup);
   const results = await session.run(feeds);
   const outputs = session.outputNames.map((name) => toTensorData(results[name]));
   // An engine may put off copying a result until its data is read.

@@ -1,7 +1,7 @@
 import { InferenceSession, Tensor } from '@heddle/onnx';
-import { startProfile } from '@heddle/profiler';
+import { explainModel } from '@heddle/onnx/tools';
 import type { Prepared } from '../harness/isolated.js';
-import { type Facts, prepareSession, proveNativeLibrary, type Setup } from './engine.js';
+import { type Facts, feedsOf, prepareSession, proveNativeLibrary, type Setup } from './engine.js';
 
 export async function prepare(setup: Setup): Promise<Prepared<Facts>> {
   const { model, threads, target } = setup;
@@ -14,10 +14,9 @@ export async function prepare(setup: Setup): Promise<Prepared<Facts>> {
   const { facts, work } = await prepareSession(session, Tensor, setup);
   proveNativeLibrary('heddle');
 
-  using profile = startProfile();
-  await work();
-  const kernels = profile.stop().totals({ domain: 'xnn-fusion', op: 'kernel' });
-  if (kernels.length === 0) throw new Error('Heddle reported no kernel for a run.');
-  const flops = kernels.reduce((sum, { attributes }) => sum + (attributes.flops ?? 0), 0);
+  const stages = await explainModel(model, feedsOf(session, Tensor, setup), { target });
+  const flops = stages
+    .flatMap((stage) => ('kernels' in stage ? stage.kernels : []))
+    .reduce((sum, kernel) => sum + kernel.flops, 0);
   return { facts: { ...facts, flops }, work };
 }

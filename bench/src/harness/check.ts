@@ -18,6 +18,6 @@ export function checkResult(
     largest = Math.max(largest, Math.abs(Number(expected.data[i])));
     error = Math.max(error, Math.abs(Number(actual.data[i]) - Number(expected.data[i])));
   }
-  if (!(error <= (expected.dtype === 'f32' ? tolerance * largest : 0)))
+  if (!(error <= (expected.dtype.startsWith('f') ? tolerance * largest : 0)))
     throw new Error(`${what} is off by ${error}, where the largest value is ${largest}.`);
 }

@@ -34,8 +34,16 @@ function ask(child: ChildProcess, request: Request): Promise<unknown> {
  * Starts a process that calls the `prepare(setup)` of `module`, which gives a `Prepared`, or a `Contender` that takes
  * its own measurements. Disposing ends it.
  */
-export async function isolate<Facts>(module: URL, setup: unknown): Promise<Isolated<Facts>> {
-  const child = fork(new URL('./isolated-process.js', import.meta.url), { serialization: 'advanced', execArgv: [] });
+export async function isolate<Facts>(
+  module: URL,
+  setup: unknown,
+  env: Record<string, string> = {},
+): Promise<Isolated<Facts>> {
+  const child = fork(new URL('./isolated-process.js', import.meta.url), {
+    serialization: 'advanced',
+    execArgv: [],
+    env: { ...process.env, ...env },
+  });
   try {
     return {
       facts: (await ask(child, { module: module.href, setup })) as Facts,

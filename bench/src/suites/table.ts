@@ -5,7 +5,7 @@ import { jobs } from './jobs/suite.js';
 import { kernels } from './kernels/suite.js';
 import { layer } from './layer.js';
 import { memory } from './memory.js';
-import { models } from './models.js';
+import { models, variety } from './models.js';
 import { profiling } from './profiling.js';
 import { sessions } from './sessions/suite.js';
 import { narrow, sizes } from './sizes/suite.js';
@@ -25,6 +25,7 @@ export const suites: readonly Suite[] = [
   layer,
   kernels,
   models,
+  variety,
   sessions,
   profiling,
 ];

@@ -5,7 +5,7 @@ import type { PreTrainedModel } from '@huggingface/transformers';
 import { type Engine, proveNativeLibrary } from '../../engines/engine.js';
 import type { Transformers } from './job.js';
 
-export type JobEngine = Exclude<Engine, 'onnxruntime-web'>;
+export type JobEngine = Exclude<Engine, 'onnxruntime-web' | 'openvino'>;
 
 const PACKAGES: Record<JobEngine, string> = { heddle: '@heddle/onnx', 'onnxruntime-node': 'onnxruntime-node' };
 
