@@ -1,5 +1,6 @@
 export type { LayerNormOptions } from './builder/activations.js';
 export type { AttentionOptions } from './builder/attention.js';
+export type { AlignRegionsOptions, SuppressOptions } from './builder/detection.js';
 export { dim } from './builder/dim.js';
 export type { Dim, Dims, Size } from './graph/dim.js';
 export type { ScatterOptions } from './builder/indexing.js';
@@ -11,6 +12,7 @@ export type { AveragePoolOptions, PoolOptions } from './builder/pooling.js';
 export type { DequantizeOptions, UnpackOptions } from './builder/quantization.js';
 export type { Axes, ReduceOptions, TopKOptions } from './builder/reductions.js';
 export type { ResizeOptions } from './builder/resize.js';
+export type { Forest } from './builder/trees.js';
 export type { WindowOptions } from './builder/window.js';
 export { CacheFolder, type CacheOptions } from './cache/folder.js';
 export type { Explanation, KernelReport } from './compile/explain.js';

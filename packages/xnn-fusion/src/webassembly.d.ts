@@ -5,6 +5,7 @@ declare namespace WebAssembly {
     readonly buffer: SharedArrayBuffer;
   }
   class Module {
+    static imports(module: Module): { name: string }[];
     constructor(bytes: Uint8Array);
   }
   class Instance {

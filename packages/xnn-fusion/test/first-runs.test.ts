@@ -82,7 +82,7 @@ describe.skipIf(availableTargets().length === 1)('a team', () => {
       const mixed = (g, x, f, at) => {
         const layers = (y) => [f, f, f].reduce((y, f) => g.relu(g.convolution(y, f, { padding: 'same' })), y);
         const rows = g.topK(g.reduceSum(layers(x), [0, 2, 3]), 3).indices;
-        return g.gather(layers(g.tanh(x)), g.add(rows, at), 1);
+        return g.gather(layers(g.tanh(x)), g.add(g.pow(rows, 1), at), 1);
       };
       const inputs = (at) => [picture, filter, { data: Int32Array.of(at), shape: [] }];
       const onWasm = fuse(mixed, { target: 'wasm', threads: 1 }).runSync(inputs(0)).read();

@@ -87,6 +87,8 @@ const cases = {
   'widen pooling': [cycles, [1, 8, 8, 16], (x) => g.maxPool(g.convert(g.mul(x, 99), 'i8'), [2, 2])],
   'reduce in parts': [longestItem, [2 ** 17], (x) => g.reduceMax(x, [0])],
   'position of the maximum': [cycles, [8, 32], (x) => g.argMax(x, 1)],
+  'top of keys': [cycles, [8, 320], (x) => g.topK(x, 3).indices],
+  'product of scalars': [cycles, [8, 32], (x) => g.dot(g.convert(x, 'f64'), g.convert(w(32, 8), 'f64'))],
   'matrix by vector': [kernels, [64, 256], (x) => g.dot(w(1, 256), flip(x))],
   'convolution in blocks': [cycles, [1, 16, 16, 64], (x) => g.convolution(x, w(3, 3, 64, 64), { padding: 'same' })],
 };

@@ -1,8 +1,8 @@
 import { bytesOf, type Shape, sizeOf } from '@heddle/types';
-import { type Dim, productOf } from '../graph/dim.js';
+import { type Dim, plus, productOf } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
 import { denseStrides } from '../graph/layout.js';
-import type { Value } from '../graph/node.js';
+import { makeNode, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { equalLists, isAtLeast } from '../graph/scope.js';
 import { invalid, range, resolveAxis, showShape, showType } from '../graph/shape.js';
@@ -81,4 +81,18 @@ export function gatherElements(x: Value, indices: Value, axis = 0): Value {
     if (i !== at) flat = add(flat, primitive.reshape(mul(primitive.positionsUpTo(dims[i]), strides[i]), alongAxis(i)));
   }
   return primitive.gather(primitive.reshape(x, [productOf(x.dims)]), flat, 0);
+}
+
+/**
+ * Where the elements of `x` that are not 0 lie, if it is read as one list. `positions` is i32 and as long as that list:
+ * the first `count` entries are those positions, in order, and the rest are 0.
+ */
+export function nonZero(x: Value): { positions: Value; count: Value } {
+  const length = productOf(checkValue(x, 'nonZero').dims);
+  const flags = primitive.reshape(primitive.convert(primitive.convert(x, 'bool'), 'i32'), [length]);
+  const found = length === 0 ? positions([0]) : makeNode({ kind: 'nonZero' }, [flags], 'i32', [plus(length, 1)]);
+  return {
+    positions: primitive.sliceAxis(found, 0, 1, length),
+    count: primitive.reshape(primitive.sliceAxis(found, 0, 0, 1), []),
+  };
 }

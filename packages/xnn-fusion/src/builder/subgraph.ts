@@ -2,12 +2,14 @@
 export * from './activations.js';
 export * from './attention.js';
 export * from './contractions.js';
+export * from './detection.js';
 export * from './elementwise.js';
-export { gather, gatherElements, scatter } from './indexing.js';
+export { gather, gatherElements, nonZero, scatter } from './indexing.js';
 export { loop } from './loop.js';
 export * from './movement.js';
 export * from './pooling.js';
 export * from './quantization.js';
 export * from './reductions.js';
 export * from './resize.js';
+export * from './trees.js';
 export * from './values.js';

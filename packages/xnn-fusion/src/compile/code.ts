@@ -2,10 +2,10 @@
 import { HeddleError, Lru } from '@heddle/types';
 import type { Dims } from '../graph/dim.js';
 import { emitKernel } from '../kernels/emit.js';
-import type { Plan } from '../kernels/plans.js';
+import { isScalar, type Plan } from '../kernels/plans.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import { type Engine, HEADER_BYTES } from '../runtime/program.js';
-import type { Target } from '../targets/targets.js';
+import { scalarTarget, type Target } from '../targets/targets.js';
 import { liftLiterals } from './literals.js';
 
 /** A kernel's code. Its id is never given to other code. */
@@ -31,7 +31,8 @@ let lastId = 0;
 /** An id for something in the heap that threads cache. */
 export const newId = (): number => ++lastId;
 
-export function codeFor(given: Plan, target: Target): KernelCode {
+export function codeFor(given: Plan, programTarget: Target): KernelCode {
+  const target = isScalar(given) ? scalarTarget : programTarget;
   const { plan, literals } = liftLiterals(given);
   const key = target.machine.name + target.machine.hasDots + JSON.stringify(plan);
   let code = cache.get(key);
@@ -48,6 +49,9 @@ export function writeWithHeader(address: number, { id, bytes }: Code): void {
   heap.bytes(address + HEADER_BYTES, bytes.length).set(bytes);
 }
 
+/** A native program may have scalar kernels too. No native kernel starts with these bytes. */
+const isWasmModule = (bytes: Uint8Array): boolean => bytes[0] === 0 && bytes[1] === 0x61;
+
 /** Copies kernels into one block. */
 export function loadCode(codes: Iterable<Code>, engine: Engine): LoadedCode {
   const heap = getHeap();
@@ -61,7 +65,7 @@ export function loadCode(codes: Iterable<Code>, engine: Engine): LoadedCode {
   const block = engine === 'native' ? heap.allocateCode(size) : heap.allocate(size, 'code');
   for (const code of distinct.values()) {
     const offset = offsets.get(code.id) as number;
-    if (engine === 'native') heap.bytes(addressOf(block) + offset, code.bytes.length).set(code.bytes);
+    if (!isWasmModule(code.bytes)) heap.bytes(addressOf(block) + offset, code.bytes.length).set(code.bytes);
     else writeWithHeader(addressOf(block) + offset, code);
   }
   if (engine === 'native' && !heap.seal(addressOf(block), block.size)) {

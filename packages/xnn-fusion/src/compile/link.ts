@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { type Dim, type Dims, isSize, plus, type Size } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import { countItems } from '../kernels/emit.js';
-import type { Plan } from '../kernels/plans.js';
+import { isScalar, type Plan } from '../kernels/plans.js';
 import { ChainArgument } from '../runtime/chain-script.js';
 import { BELOW_HEAP, type Program, type ProgramStep, type Quantity, Slot } from '../runtime/program.js';
 import type { Arena } from '../schedule/arena.js';
@@ -140,7 +140,8 @@ export function* link(
           sizes: codeOf(work).sizes.map(quantity),
           code: codeOf(work).address,
           faultsAs: work.kind === 'gather' || work.kind === 'scatter' ? work.kind : '',
-          areas: work.kind === 'attention' ? work.threads : work.kind === 'tile' ? (work.staging?.threads ?? 0) : 0,
+          engine: isScalar(work) ? 'wasm' : target.engine,
+          areas: 'threads' in work ? work.threads : work.kind === 'tile' ? (work.staging?.threads ?? 0) : 0,
         };
     }
   };

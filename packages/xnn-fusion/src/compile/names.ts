@@ -39,7 +39,7 @@ export function nameStep(step: Step, machine: Machine, show: Show): string {
   const { work, nodes, operands } = step;
   const { dtype } = nodes[0];
   const shown =
-    work.kind === 'attention'
+    work.kind === 'attention' || work.kind === 'suppress'
       ? nodes[0]
       : (nodes.find((node) => is(node, 'reduce'))?.inputs[0] ?? operands[operands.length - 1]);
   const shape = shown.dims.map(show).join('x');
@@ -61,7 +61,7 @@ export function nameStep(step: Step, machine: Machine, show: Show): string {
     case 'repeat':
       return `${work.kind} up to ${show(work.limit)} times`;
     case 'map':
-      return `${listFunctions(work) || 'copy'} ${dtype}[${shape}] ${machine.name}`;
+      return `${listFunctions(work) || 'copy'} ${dtype}[${shape}] ${work.isScalar ? 'scalar' : machine.name}`;
     default:
       return `${work.kind} ${dtype}[${shape}] ${machine.name}`;
   }

@@ -33,6 +33,8 @@ const table = {
   max: numeric,
   /** The operand if it is finite, and otherwise 0. Unlike a comparison and a choice, it asks for no exactness. */
   finite: float,
+  /** An i32 that compares as the f32 operand does. NaN is the largest, and no key is the least i32. */
+  orderKey: rounding,
   sqrt: float,
   exp: float,
   log: float,

@@ -121,6 +121,26 @@ export type Op =
   | { readonly kind: 'outcome'; readonly index: number }
   /** The i32 positions of the largest elements on the last axis, largest first. NaN is largest; ties keep their order. */
   | { readonly kind: 'topIndices' }
+  /** For a list of i32 flags: how many are 1, then their positions, and then zeros. */
+  | { readonly kind: 'nonZero' }
+  /**
+   * Non-maximum suppression. The inputs are f32 boxes [images, boxes, 4], as two least and two greatest coordinates; i32
+   * ranks [images, classes, boxes], of which the least i32 rules a box out; and the most overlap. It gives the positions
+   * of the boxes that are kept, best first, and then -1.
+   */
+  | { readonly kind: 'suppress' }
+  /**
+   * Pools bilinear samples of [batch, height, width, channels] into [regions, rows, columns, channels]. For each region, the
+   * second input has its top, its left, and a bin's height and width. The third has its image, and a bin's samples down
+   * and across, as i32 that are in range.
+   */
+  | { readonly kind: 'alignRegions'; readonly fn: 'sum' | 'max' }
+  /**
+   * Combines the leaves that rows reach in sets of decision trees, into [rows, sets, width]. The inputs are the rows; each
+   * node's threshold; its i32 feature and the two nodes that follow it; the i32 roots [sets, trees]; and the leaves' values.
+   * The first nodes are the leaves, which have the feature -1 and follow themselves.
+   */
+  | { readonly kind: 'trees'; readonly fn: 'sum' | 'min' | 'max' }
   /** One of the three transforms of a convolution in blocks. The axes are height, then width. */
   | { readonly kind: 'winograd'; readonly stage: Stage; readonly axes: readonly [BlockAxis, BlockAxis] }
   /** Each u8 of a constant becomes its fields, along the last axis. */

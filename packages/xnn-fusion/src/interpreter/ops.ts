@@ -13,6 +13,7 @@ import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js'
 import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
 import { attend } from './attention.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
+import { alignRegions, findNonZero, suppress, walkTrees } from './searches.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
 import { transformBlocks } from './winograd.js';
 
@@ -22,7 +23,7 @@ export type ComputeOp = Exclude<
   ViewOp | OpOf<'parameter' | 'constant' | 'trip' | 'state' | 'loop' | 'outcome' | 'pack'>
 >;
 
-const reducers = { sum: 'add', product: 'mul', max: 'max', min: 'min' } as const;
+export const reducers = { sum: 'add', product: 'mul', max: 'max', min: 'min' } as const;
 
 /** The result of reducing no elements. */
 export function identityOf(fn: ReduceFn, dtype: DataType): Scalar {
@@ -225,6 +226,10 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
   },
 
   winograd: transformBlocks,
+  trees: walkTrees,
+  nonZero: findNonZero,
+  suppress,
+  alignRegions,
 
   topIndices(_, [input], { shape, data }) {
     const x = densify(input);

@@ -15,6 +15,14 @@ function erf(x: number): number {
   return (2 / Math.sqrt(Math.PI)) * Math.exp(-x * x) * sum;
 }
 
+const floatView = new Float32Array(1);
+const intView = new Int32Array(floatView.buffer);
+
+function orderKey(x: number): number {
+  floatView[0] = x + 0;
+  return Number.isNaN(x) ? 2 ** 31 - 1 : intView[0] ^ ((intView[0] >> 31) >>> 1);
+}
+
 const onNumbers: Record<Exclude<MapFn, 'convert' | 'quantize'>, Fn<number>> = {
   copy: (a) => a,
   select: (condition, a, b) => (condition ? a : b),
@@ -30,6 +38,7 @@ const onNumbers: Record<Exclude<MapFn, 'convert' | 'quantize'>, Fn<number>> = {
   min: (a, b) => Math.min(a, b),
   max: (a, b) => Math.max(a, b),
   finite: (a) => (Number.isFinite(a) ? a : 0),
+  orderKey,
   sqrt: Math.sqrt,
   exp: Math.exp,
   log: Math.log,

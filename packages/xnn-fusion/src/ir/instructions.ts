@@ -1,7 +1,10 @@
 // The kernel IR: structured loops over mutable registers. An `int` register holds a counter or an address, and a
 // `vector` register holds 32-bit lanes: floats, integers, or masks that are all ones or all zeros.
+// Scalar kernels, which only WebAssembly runs, hold any one float in a `double` and any one integer in a `long`.
+import type { DataType } from '@heddle/types';
+import type { MapFn } from '../graph/map-fns.js';
 
-export type Bank = 'int' | 'vector';
+export type Bank = 'int' | 'vector' | 'double' | 'long';
 
 export interface Register {
   readonly kind: 'register';
@@ -103,6 +106,10 @@ export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<S
   multiply: undefined;
   /** (int that is not negative, positive int), rounded down. It is slow. */
   quotient: undefined;
+  /** (the target itself, a value, int, int or literal): takes the value if the last two compare so. It does not branch. */
+  choose: Comparison;
+  /** (vector): its first lane, as a signed integer. */
+  firstLane: undefined;
   /** (memory): a signed 32-bit integer. */
   loadInt: undefined;
   /** (int, memory) */
@@ -141,6 +148,14 @@ export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<S
   select: undefined;
   /** (vector): lane i takes lane i xor this power of two. */
   swap: number;
+  /** The `double` or `long` that this spells. */
+  scalar: number | bigint;
+  /** (memory): one element of this type. */
+  loadScalar: DataType;
+  /** (scalar, memory) */
+  storeScalar: DataType;
+  /** (its operands) */
+  mapScalars: { readonly fn: MapFn; readonly from: DataType; readonly to: DataType };
 }
 
 export type Opcode = keyof Details;

@@ -1,4 +1,6 @@
+import type { DataType } from '@heddle/types';
 import { type Dim, isSize, type Size } from '../graph/dim.js';
+import { familyOf } from '../graph/dtype.js';
 import type {
   Bank,
   BinaryOp,
@@ -56,6 +58,8 @@ const commutative = new Set<BinaryOp>([
   'or',
   'xor',
 ]);
+const bankOf = (dtype: DataType): Bank => (familyOf(dtype) === 'float' ? 'double' : 'long');
+
 const isRegister = (x: Vector): x is Register => typeof x !== 'number' && x.kind === 'register';
 
 /** Whether each part is straight code that neither reads nor writes a register that another writes. */
@@ -137,6 +141,15 @@ export class KernelBuilder implements Kernel {
   splat(x: Int | Size): Operand {
     if (isSize(x)) return splatAt(this.#define('int', 'arguments', [], undefined), 8 * this.#positionOf(x));
     return typeof x === 'number' ? bits(x) : this.#define('vector', 'splat', [x], undefined);
+  }
+
+  /** Sets `into` to `value` if the comparison holds. Unlike `when`, it costs the same whether that can be foreseen or not. */
+  choose(a: Register, comparison: Comparison, b: Int, value: Register, into: Register): void {
+    this.#define('int', 'choose', [into, value, a, this.#int(b)], comparison, into);
+  }
+
+  firstLane(x: Register): Register {
+    return this.#define('int', 'firstLane', [x], undefined);
   }
 
   loadInt(from: Memory): Register {
@@ -251,6 +264,22 @@ export class KernelBuilder implements Kernel {
   /** A literal with `lane(i)` in lane i. */
   lanes(lane: (index: number) => number): Literal {
     return { kind: 'literal', lanes: Array.from({ length: this.machine.lanes }, (_, i) => lane(i) | 0) };
+  }
+
+  scalar(value: number | bigint, dtype: DataType): Register {
+    return this.#define(bankOf(dtype), 'scalar', [], bankOf(dtype) === 'long' ? BigInt(value) : Number(value));
+  }
+
+  loadScalar(from: Memory, dtype: DataType): Register {
+    return this.#define(bankOf(dtype), 'loadScalar', [from], dtype);
+  }
+
+  storeScalar(to: Memory, x: Operand, dtype: DataType): void {
+    this.#emit('storeScalar', undefined, [x, to], dtype);
+  }
+
+  mapScalars(detail: Details['mapScalars'], operands: readonly Operand[], into?: Register): Register {
+    return this.#define(bankOf(detail.to), 'mapScalars', [...operands], detail, into);
   }
 
   /** A size is loaded afresh for each use, which is cheaper than the register that would hold it. */

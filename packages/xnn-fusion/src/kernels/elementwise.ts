@@ -1,4 +1,5 @@
 import { bytesOf, type DataType } from '@heddle/types';
+import { familyOf } from '../graph/dtype.js';
 import type { MapFn } from '../graph/map-fns.js';
 import type { ReduceFn } from '../graph/node.js';
 import { identityOf } from '../interpreter/ops.js';
@@ -10,7 +11,7 @@ import { cos, sin } from './trigonometry.js';
 
 type Emit = (k: KernelBuilder, a: Operand, b: Operand) => Operand;
 
-/** A function that lacks an entry for a kind of type is interpreted for it. */
+/** A function that lacks an entry for a kind of type takes a scalar kernel for it. */
 interface Lowering {
   readonly f32?: Emit;
   /** Its result is then wrapped to the type. */
@@ -31,6 +32,13 @@ const unary =
 const invert: Emit = (k, a) => k.binary('xor', a, bits(-1));
 const logical = (op: BinaryOp): Lowering => ({ integer: binary(op), bool: binary(op) });
 
+function orderKey(k: KernelBuilder, value: Operand): Operand {
+  // Adding 0 turns -0 into 0. The bits of a negative float count the wrong way.
+  const x = k.binary('fadd', value, 0);
+  const key = k.binary('xor', x, k.shift('shr', k.shift('sar', x, 31), 1));
+  return k.select(k.binary('fne', x, x), math.MAGNITUDE, key);
+}
+
 const lowerings: Record<Exclude<MapFn, 'copy' | 'select' | 'convert'>, Lowering> = {
   neg: { f32: (k, a) => k.binary('xor', a, math.SIGN), integer: (k, a) => k.binary('isub', bits(0), a) },
   abs: {
@@ -46,6 +54,7 @@ const lowerings: Record<Exclude<MapFn, 'copy' | 'select' | 'convert'>, Lowering>
   min: { f32: (k, a, b) => math.extreme(k, 'fmin', a, b), integer: binary('imin') },
   max: { f32: (k, a, b) => math.extreme(k, 'fmax', a, b), integer: binary('imax') },
   finite: { f32: (k, a) => k.binary('and', k.binary('flt', k.binary('and', a, math.MAGNITUDE), Infinity), a), cost: 3 },
+  orderKey: { f32: orderKey, cost: 6 },
   sqrt: { f32: unary('sqrt'), cost: 10 },
   exp: { f32: math.exp, cost: 14 },
   log: { f32: math.log, cost: 32 },
@@ -86,6 +95,10 @@ export function canEmit(fn: MapFn, from: DataType, to: DataType): boolean {
   if (fn === 'convert' && from === 'i64') return fitsLane(to);
   return fitsLane(from) && fitsLane(to) && (fn === 'convert' || lowerings[fn][kindOf(from)] !== undefined);
 }
+
+/** The same for a scalar kernel. */
+export const canEmitScalar = (fn: MapFn, from: DataType, to: DataType): boolean =>
+  ![from, to].some((dtype) => familyOf(dtype) === 'half') && (fn !== 'pow' || familyOf(from) === 'float');
 
 export const costOf = (fn: MapFn): number => (lowerings as Partial<Record<MapFn, Lowering>>)[fn]?.cost ?? 1;
 

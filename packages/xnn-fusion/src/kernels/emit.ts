@@ -10,9 +10,13 @@ import { emitKeyPackKernel, keyPackGrid } from './key-pack-kernel.js';
 import { emitMapKernel, mapGrid } from './map-kernel.js';
 import { emitPackKernel, packGrid } from './pack-kernel.js';
 import type { Plan } from './plans.js';
+import { emitAlignRegionsKernel } from './regions-kernel.js';
+import { emitNonZeroKernel, emitTopIndicesKernel } from './selection-kernels.js';
 import { emitSlideKernel } from './slide-kernel.js';
+import { emitSuppressKernel } from './suppress-kernel.js';
 import { emitTileKernel, tileGrid } from './tile-kernel.js';
 import { emitTransposeKernel, transposeGrid } from './transpose-kernel.js';
+import { emitTreesKernel, treesGrid } from './trees-kernel.js';
 
 interface Family<P extends Plan> {
   grid(plan: P, lanes: number): Dims;
@@ -29,6 +33,11 @@ const families: { [Kind in Plan['kind']]: Family<Plan & { kind: Kind }> } = {
   attention: { grid: attentionGrid, emit: emitAttentionKernel },
   'pack-keys': { grid: keyPackGrid, emit: emitKeyPackKernel },
   pack: { grid: packGrid, emit: emitPackKernel },
+  trees: { grid: treesGrid, emit: emitTreesKernel },
+  topIndices: { grid: ({ rows }) => [rows], emit: emitTopIndicesKernel },
+  nonZero: { grid: () => [], emit: emitNonZeroKernel },
+  suppress: { grid: ({ images, classes }) => [images, classes], emit: emitSuppressKernel },
+  alignRegions: { grid: ({ result }) => result.slice(0, 2), emit: emitAlignRegionsKernel },
   checksum: { grid: () => [], emit: emitChecksumKernel },
   iota: { grid: () => [], emit: emitIotaKernel },
   slide: { grid: () => [], emit: emitSlideKernel },
@@ -39,14 +48,19 @@ const familyOf = (plan: Plan): Family<Plan> => families[plan.kind];
 /** How many work items a kernel has. They write apart from each other, so they may run in any order, on any thread. */
 export const countItems = (plan: Plan, { lanes }: Machine): Dim => productOf(familyOf(plan).grid(plan, lanes));
 
+/** For the kernels that have no list of operands. The others of those take two. */
+const addressCounts: Partial<Record<Plan['kind'], number>> = {
+  gather: 4,
+  scatter: 4,
+  pack: 4,
+  iota: 1,
+  trees: 5,
+  suppress: 5,
+  alignRegions: 4,
+};
+
 const countAddresses = (plan: Plan): number =>
-  'operands' in plan
-    ? plan.operands.length
-    : 'indexBytes' in plan || plan.kind === 'pack'
-      ? 4
-      : plan.kind === 'iota'
-        ? 1
-        : 2;
+  'operands' in plan ? plan.operands.length : (addressCounts[plan.kind] ?? 2);
 
 export function emitKernel(plan: Plan, machine: Machine): KernelBuilder {
   const k = new KernelBuilder(machine, countAddresses(plan));

@@ -1,8 +1,8 @@
 import type { Dims } from '../graph/dim.js';
 import type { Memory, Operand } from '../ir/instructions.js';
 import { bits, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
-import { emitMap } from './elementwise.js';
-import { convert, load, store } from './lanes.js';
+import { arithmeticOf } from './arithmetic.js';
+import { convert } from './lanes.js';
 import { argsOf, type Expression, type Store } from './plans.js';
 
 /** One vector's worth of the iteration space. */
@@ -35,7 +35,7 @@ export class ExpressionEmitter {
   }
 
   load(site: Site, operand: number): Operand {
-    return load(
+    return arithmeticOf(this.#k).load(
       this.#k,
       site.address(operand),
       this.#expression.operands[operand],
@@ -48,7 +48,7 @@ export class ExpressionEmitter {
   store(site: Site, stores: readonly Store[]): void {
     const values = stores.map(({ term }) => this.#k.hold(this.value(site, term)));
     stores.forEach(({ operand }, i) => {
-      store(
+      arithmeticOf(this.#k).store(
         this.#k,
         site.address(operand),
         values[i],
@@ -69,7 +69,7 @@ export class ExpressionEmitter {
     }
     const args = argsOf(term).map((arg) => this.value(site, arg));
     return term.kind === 'map'
-      ? emitMap(this.#k, term.fn, term.from, term.to, args)
+      ? arithmeticOf(this.#k).map(this.#k, term.fn, term.from, term.to, args)
       : this.#k.fma(args[0], args[1], args[2]);
   }
 }

@@ -2,16 +2,17 @@ import { ceilDiv, type Dims, isSize, nominalOf, times } from '../graph/dim.js';
 import type { Operand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 import { locateItem, scaleAll, seek, sweep, walk, walkBlock } from '../ir/loops.js';
-import { accumulate, identityLanes } from './elementwise.js';
+import { arithmeticOf } from './arithmetic.js';
+import { identityLanes } from './elementwise.js';
 import { ExpressionEmitter, type Site } from './expression.js';
-import { lanesFrom, vectorsAcross, wrap } from './lanes.js';
+import { lanesFrom, vectorsAcross } from './lanes.js';
 import type { MapPlan, Phase, Term } from './plans.js';
 
 type Reduction = Extract<Term, { kind: 'reduce' }>;
 
 /** The items along each axis that they divide. */
-export function mapGrid({ kept, vector, unroll, split, block }: MapPlan, lanes: number): Dims {
-  const steps = split < kept.length ? kept[split].size : ceilDiv(vector.size, lanes * unroll);
+export function mapGrid({ kept, vector, unroll, split, block, isScalar }: MapPlan, lanes: number): Dims {
+  const steps = split < kept.length ? kept[split].size : ceilDiv(vector.size, (isScalar ? 1 : lanes) * unroll);
   return [...kept.slice(0, split).map((axis) => axis.size), ceilDiv(steps, block)];
 }
 
@@ -27,6 +28,7 @@ export function staysInRegisters(
 export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
   const { kept, reduced, vector, reducesVector, split, block } = plan;
   const { lanes } = k.machine;
+  const { start, accumulate, finish } = arithmeticOf(k);
   const tripWidth = lanes * plan.unroll;
   const pointers = plan.operands.map((_, operand) => k.argument(operand));
   const expression = new ExpressionEmitter(k, plan, vector.strides);
@@ -64,7 +66,7 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
       for (const term of phase.hoisted) site.values[term] = k.hold(expression.value(site, term));
     const reductions = phase.reductions.map((index) => plan.terms[index] as Reduction);
     const vectors = vectorsAcross(width, lanes);
-    const totals = reductions.map(({ fn, dtype }) => vectors.map(() => k.move(identityLanes(fn, dtype))));
+    const totals = reductions.map(({ fn, dtype }) => vectors.map(() => start(k, fn, dtype)));
 
     const valuesOf = (i: number): Site['values'] => {
       const values = staysInRegisters(plan, lanes) ? (carried[i] ??= []) : [];
@@ -85,7 +87,7 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
 
     reductions.forEach((reduction, r) => {
       results.forEach((site, i) => {
-        site.values[phase.reductions[r]] = wrap(
+        site.values[phase.reductions[r]] = finish(
           k,
           reducesVector ? collapse(reduction, totals[r]) : totals[r][i],
           reduction.dtype,

@@ -2,7 +2,7 @@
 // buffer, so layers of one shape share their code. Strides are in bytes, and list the operands in argument order.
 // Sizes and strides may be symbolic. The kernel then reads them as arguments, and serves all their values.
 import type { DataType } from '@heddle/types';
-import type { Dim } from '../graph/dim.js';
+import type { Dim, Dims } from '../graph/dim.js';
 import type { Axis } from '../graph/layout.js';
 import type { MapFn } from '../graph/map-fns.js';
 import type { OpOf, ReduceFn, Window } from '../graph/node.js';
@@ -48,6 +48,8 @@ export interface Phase {
 /** Elementwise work with any reductions over one set of axes. `stores` are the reduced results. */
 export interface MapPlan<D extends Dim = Dim> extends Expression {
   readonly kind: 'map';
+  /** Set if it takes one element at a time, because no vector has its types or its functions. */
+  readonly isScalar?: boolean;
   readonly kept: readonly Axis<D>[];
   readonly reduced: readonly Axis<D>[];
   /** The axis along the lanes. It is in neither list, and lies inside the one that it belongs to. */
@@ -208,6 +210,49 @@ export interface PackPlan {
   readonly isScaled: boolean;
 }
 
+// These five kernels branch on their data. Their operands are those of their ops, dense, and then the result.
+
+export interface TreesPlan {
+  readonly kind: 'trees';
+  readonly fn: OpOf<'trees'>['fn'];
+  readonly rows: Dim;
+  readonly features: Dim;
+  readonly sets: number;
+  /** In each set. */
+  readonly trees: number;
+  /** The values of a leaf. */
+  readonly width: number;
+}
+
+export interface TopIndicesPlan {
+  readonly kind: 'topIndices';
+  readonly rows: Dim;
+  readonly length: Dim;
+  readonly count: number;
+}
+
+export interface NonZeroPlan {
+  readonly kind: 'nonZero';
+  readonly length: Dim;
+}
+
+/** The threads' areas follow the result. */
+export interface SuppressPlan {
+  readonly kind: 'suppress';
+  readonly images: Dim;
+  readonly classes: Dim;
+  readonly boxes: Dim;
+  readonly limit: Dim;
+  readonly threads: number;
+}
+
+export interface AlignRegionsPlan extends OpOf<'alignRegions'> {
+  readonly image: Dims;
+  readonly result: Dims;
+}
+
+export type SearchPlan = TreesPlan | TopIndicesPlan | NonZeroPlan | SuppressPlan | AlignRegionsPlan;
+
 export interface ChecksumPlan {
   readonly kind: 'checksum';
   readonly words: Dim;
@@ -228,6 +273,17 @@ interface SlidePlan {
 export type FusedPlan<D extends Dim = Dim> = MapPlan<D> | TilePlan<D> | BlockPlan;
 
 export type Plan =
-  FusedPlan | TransposePlan | GatherPlan | AttentionPlan | KeyPackPlan | PackPlan | ChecksumPlan | IotaPlan | SlidePlan;
+  | FusedPlan
+  | TransposePlan
+  | GatherPlan
+  | AttentionPlan
+  | KeyPackPlan
+  | PackPlan
+  | SearchPlan
+  | ChecksumPlan
+  | IotaPlan
+  | SlidePlan;
+
+export const isScalar = (plan: Plan): boolean => plan.kind === 'map' && plan.isScalar === true;
 
 export const argsOf = (term: Term): readonly number[] => ('args' in term ? term.args : []);

@@ -2,7 +2,7 @@
 import { bytesOf } from '@heddle/types';
 import { type Dim, minus, nominalOf, plus, productOf, sumOf, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
-import { is, isView, makeNode, type Node, type WindowAxis } from '../graph/node.js';
+import { is, isView, makeNode, type Node, type WindowAxis, withInputs } from '../graph/node.js';
 import {
   broadcast,
   convert,
@@ -16,6 +16,7 @@ import {
   sizes,
   slice,
   swapLast,
+  zeros,
 } from '../graph/primitives.js';
 import { decide, isAtLeast, pin } from '../graph/scope.js';
 import { range } from '../graph/shape.js';
@@ -124,6 +125,25 @@ export const loweringRules: readonly Rule[] = [
     const length = x.dims[axis];
     const isBest = map('or', [map('equal', [x, reduce('max', x, [axis])]), map('not', [map('equal', [x, x])])]);
     return reduce('min', map('select', [isBest, positionsUpTo(length), sizes([length], [], 'i32')]), [axis]);
+  }),
+
+  // topIndices(x) -> topIndices(i32 that are in the same order)
+  rule('top of keys', ['topIndices'], (node) => {
+    const [x] = node.inputs;
+    if (x.dtype === 'i32' || !fitsLane(x.dtype)) return undefined;
+    return withInputs(node, [map(x.dtype === 'f32' ? 'orderKey' : 'convert', [x], 'i32')]);
+  }),
+
+  // dot(a, b) -> sum(a * b), for the types that no vector has
+  rule('product of scalars', ['dot'], ({ inputs: [a, b], dtype, dims: shape }) => {
+    if (fitsLane(dtype)) return undefined;
+    if (a.dims.at(-1) === 0) return zeros({ dtype, dims: shape });
+    const columns = swapLast(b);
+    const products = map('mul', [
+      reshape(a, a.dims.toSpliced(-1, 0, 1)),
+      reshape(columns, columns.dims.toSpliced(-2, 0, 1)),
+    ]);
+    return reshape(reduce('sum', products, [products.dims.length - 1]), shape);
   }),
 
   // dot(rows, one column) -> sum(rows * column), which runs along the rows as they lie

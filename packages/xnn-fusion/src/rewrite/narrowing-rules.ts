@@ -1,4 +1,4 @@
-// Kernels have 32-bit lanes, so 64-bit integers are interpreted. Models use them for positions and masks all the same.
+// Kernels have 32-bit lanes, so 64-bit integers are taken one at a time. Models use them for positions and masks all the same.
 // Where such a value is known to be small, what leads to a comparison, a conversion or an index is done in i32.
 import { bytesOf, sizeOf } from '@heddle/types';
 import { type Dim, leastOf, maxOf, plus, times } from '../graph/dim.js';

@@ -78,7 +78,9 @@ function blowsUpNoise(node: Node): boolean {
 
 function jumps(node: Node): boolean {
   if (isMap(node, 'convert')) return familyOf(node.dtype) !== 'float' && familyOf(node.dtype) !== 'half';
-  return is(node, 'map') ? mapFns[node.op.fn].jumps === true : is(node, 'topIndices');
+  return is(node, 'map')
+    ? mapFns[node.op.fn].jumps === true
+    : ['topIndices', 'suppress', 'trees'].includes(node.op.kind);
 }
 
 const trained = new WeakMap<Node, boolean>();

@@ -60,12 +60,20 @@ const checks: { [Kind in Op['kind']]?: Check<OpOf<Kind>> } = {
   state: (_, shape, [, initial]) => sameList(shape, initial),
   loop: (_op, _shape, [, ...rest]) => rest.every((shape, i) => sameList(shape, rest[i % (rest.length / 2)])),
   topIndices: (_, shape, [x]) => sameList(shape.slice(0, -1), x.slice(0, -1)),
+  nonZero: (_, [length], [x]) => sameList(x, [length - 1]),
+  suppress: (_, shape, [boxes, ranks]) =>
+    sameList(boxes, [shape[0], ranks[2], 4]) && sameList(shape.slice(0, 2), ranks.slice(0, 2)) && shape[2] <= ranks[2],
+  alignRegions: (_, shape, [x, bins, counts]) =>
+    sameList([...bins, ...counts, x[3]], [shape[0], 4, shape[0], 3, shape[3]]),
+  trees: (_, shape, [x, , , roots, leaves]) => sameList(shape, [x[0], roots[0], leaves[1]]),
 };
 
 /** The inputs that must have the type of the result. */
 function alikeInputs({ op, inputs }: Node): readonly Node[] {
   if (op.kind === 'map')
-    return op.fn === 'convert' || op.fn === 'quantize' || mapFns[op.fn].compares ? [] : inputs.slice(-2);
+    return op.fn === 'convert' || op.fn === 'quantize' || op.fn === 'orderKey' || mapFns[op.fn].compares
+      ? []
+      : inputs.slice(-2);
   const isContraction = op.kind === 'dot' || op.kind === 'convolution' || op.kind === 'pool';
   if (isContraction && isInteger(inputs[0].dtype) && bytesOf(inputs[0].dtype) < 4) return [];
   if (op.kind === 'dequantize') return inputs.slice(1);
@@ -73,7 +81,9 @@ function alikeInputs({ op, inputs }: Node): readonly Node[] {
   if (op.kind === 'gather' || op.kind === 'scatter') return inputs.toSpliced(1, 1);
   if (op.kind === 'state') return inputs.slice(1);
   if (op.kind === 'parameter') return [];
-  return op.kind === 'topIndices' || op.kind === 'loop' || op.kind === 'outcome' ? [] : inputs;
+  if (op.kind === 'trees') return inputs.slice(-1);
+  if (op.kind === 'alignRegions') return inputs.slice(0, 2);
+  return ['topIndices', 'suppress', 'loop', 'outcome'].includes(op.kind) ? [] : inputs;
 }
 
 function refuse(what: string, after: string): never {

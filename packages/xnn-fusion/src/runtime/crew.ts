@@ -37,7 +37,7 @@ function runPart(
   begin: number,
   end: number,
 ): void {
-  const call = client.caller(program.engine);
+  const call = client.caller(step.kind === 'kernel' ? step.engine : program.engine);
   if (step.kind === 'chain') return runBands(client, (frame + slotOffset(0)) / 8, step, call, thread, begin, end);
   const { code, areas, items } = step as KernelStep;
   const first = areas > 0 ? thread * read(client, program, frame, items) : 0;

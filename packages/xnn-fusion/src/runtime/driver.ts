@@ -59,7 +59,8 @@ export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt,
           attributes: [flops, bytes].map((x) => read(client, program, run.frame, x)),
         });
       }
-      if (!isNative || isStop(program.steps[index], program)) index = runStep(client, run, index, pool);
+      if (!isNative || isStop(program.steps[index], program))
+        index = runStep(client, team ? { ...run, threads: 1 } : run, index, pool);
       else index = team ? team.runSync(run, index) : runStretch(client, run, index, pool);
       checkFault(client, run, index - 1);
       scope?.end();

@@ -1,4 +1,6 @@
 import { arrayOf, bytesOf, type DataArray, type DataType, Lru } from '@heddle/types';
+import type { MapFn } from '../graph/map-fns.js';
+import { scalarFn } from '../interpreter/scalar-fns.js';
 import { ENTRY_ADDRESS } from './fixed-addresses.js';
 import { ownsHeap } from './heap.js';
 import { loadSystem, type NativeFunction, type System } from './linux.js';
@@ -64,10 +66,12 @@ export class HeapClient {
     let run = this.#modules.get(id);
     if (!run) {
       const module = new WebAssembly.Module(this.#contents(code).slice());
-      run = this.#modules.add(
-        id,
-        new WebAssembly.Instance(module, { env: { memory: this.memory } }).exports.run as WasmKernel,
-      );
+      const functions = WebAssembly.Module.imports(module).map(({ name }) => [
+        name,
+        scalarFn(name as MapFn, 'f64', 'f64'),
+      ]);
+      const env = { ...Object.fromEntries(functions), memory: this.memory };
+      run = this.#modules.add(id, new WebAssembly.Instance(module, { env }).exports.run as WasmKernel);
     }
     run(args, begin, end);
   };

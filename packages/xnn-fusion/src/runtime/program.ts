@@ -36,6 +36,8 @@ export interface KernelStep extends SharedStep {
   readonly kind: 'kernel';
   /** The address of native code, or of a WebAssembly module's header. */
   readonly code: number;
+  /** Which of the two it is. A native program's scalar kernels are WebAssembly. */
+  readonly engine: Engine;
   /** Its last arguments. */
   readonly sizes: readonly Quantity[];
   /** Unless it is empty, the kernel takes the address of the fault record after its operands, and errors have this name. */

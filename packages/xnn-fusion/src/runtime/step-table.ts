@@ -19,7 +19,9 @@ export const StepKind = { kernel: 0, loop: 1, repeat: 2, stop: 3, chain: 4 } as 
 
 /** A chain of very few bands has areas for fewer threads than the runner may use. */
 export const isStop = (step: ProgramStep, { mostThreads }: Program): boolean =>
-  step.kind === 'interpreted' || (step.kind === 'chain' && step.threads < mostThreads);
+  step.kind === 'interpreted' ||
+  (step.kind === 'kernel' && step.engine === 'wasm') ||
+  (step.kind === 'chain' && step.threads < mostThreads);
 
 /**
  * A value is the sum of a double and two more, which lie at these offsets in the run's frame. A step's values are its

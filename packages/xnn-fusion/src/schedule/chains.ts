@@ -5,7 +5,7 @@ import type { Machine } from '../ir/instructions.js';
 import { countItems } from '../kernels/emit.js';
 import { streamOf } from '../kernels/footprint.js';
 import { formats } from '../kernels/formats.js';
-import type { FusedPlan } from '../kernels/plans.js';
+import { type FusedPlan, isScalar } from '../kernels/plans.js';
 import { chainHeaderBytes, SLIDE_BYTES } from '../runtime/program.js';
 import { inferBands, type Ranges, type Stream } from './bands.js';
 import {
@@ -45,7 +45,9 @@ const MOST_LINKS = 12;
 
 /** Footprints know nothing of staged weights, nor of an input's blocks. */
 const isLink = (step: Step): step is Link =>
-  'stores' in step.work && !(step.work.kind === 'tile' && (step.work.staging || step.work.weights.packing.blocks));
+  'stores' in step.work &&
+  !isScalar(step.work) &&
+  !(step.work.kind === 'tile' && (step.work.staging || step.work.weights.packing.blocks));
 const total = <T>(list: readonly T[], of: (item: T) => number): number => list.reduce((sum, item) => sum + of(item), 0);
 
 function writes({ work, operands }: Step, operand: number): boolean {

@@ -1,7 +1,7 @@
 import { bytesOf, type DataType } from '@heddle/types';
 import { type Dim, plus, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
-import { broadcastStrides } from '../graph/layout.js';
+import { broadcastStrides, isDense } from '../graph/layout.js';
 import type { MapFn } from '../graph/map-fns.js';
 import { is, isMap, type Node } from '../graph/node.js';
 import { isAtLeast } from '../graph/scope.js';
@@ -67,6 +67,9 @@ export function readIf(node: Node, memory: Memory, suits: (view: View) => boolea
   return copy;
 }
 
+export const readDense = (x: Node, memory: Memory): View =>
+  readIf(x, memory, ({ dims, strides }) => isDense(dims, strides));
+
 /** About how many vector instructions the terms take. */
 export function costOfTerms(terms: readonly Term[]): number {
   return terms.reduce(
@@ -74,6 +77,29 @@ export function costOfTerms(terms: readonly Term[]): number {
       sum + (term.kind === 'map' ? costOf(term.fn) : term.kind === 'literal' || term.kind === 'size' ? 0 : 1),
     0,
   );
+}
+
+/** The low or the high word of each 64-bit element. */
+function wordsOf(view: View, which: number): View {
+  const [offset, ...strides] = [view.offset, ...view.strides].map((size) => times(size, 2));
+  return { ...view, dtype: 'i32', offset: plus(offset, which), strides };
+}
+
+/** A conversion of whole numbers in lanes to 64 bits, as a store of each word. */
+export function bindWidening(node: Node, memory: Memory): BoundExpression {
+  const [[x], whole] = [node.inputs, memory.write(node)];
+  const terms: Term[] = [
+    { kind: 'load', operand: 0 },
+    { kind: 'map', fn: 'convert', from: x.dtype, to: 'i32', args: [0] },
+    { kind: 'literal', bits: 0 },
+    // A mask is all ones, as the high word of a negative number is.
+    { kind: 'map', fn: 'less', from: 'i32', to: 'bool', args: [1, 2] },
+  ];
+  const stores = [
+    { term: 1, operand: 1 },
+    { term: 3, operand: 2 },
+  ];
+  return { views: [memory.read(x), wordsOf(whole, 0), wordsOf(whole, 1)], terms, stores };
 }
 
 /**
@@ -84,13 +110,7 @@ function fromWords(view: View, to: DataType, views: View[], terms: Term[]): Term
   const add = (term: Term): number => terms.push(term) - 1;
   const apply = (fn: MapFn, from: DataType, result: DataType, ...args: number[]): number =>
     add({ kind: 'map', fn, from, to: result, args });
-  const word = (which: number): number => {
-    const [offset, ...strides] = [view.offset, ...view.strides].map((size) => times(size, 2));
-    return add({
-      kind: 'load',
-      operand: views.push({ ...view, dtype: 'i32', offset: plus(offset, which), strides }) - 1,
-    });
-  };
+  const word = (which: number): number => add({ kind: 'load', operand: views.push(wordsOf(view, which)) - 1 });
   const low = word(0);
   if (isInteger(to)) return { kind: 'map', fn: 'convert', from: 'i32', to, args: [low] };
   if (to === 'bool')
@@ -116,6 +136,7 @@ function fromWords(view: View, to: DataType, views: View[], terms: Term[]): Term
  */
 export function bindExpression(group: Group, memory: Memory, views: View[] = [], core?: Node): BoundExpression {
   const { members, outputs, exact } = group;
+  const isScalar = group.kind === 'scalar';
   const terms: Term[] = [];
   const known = new Map<Node, number>();
 
@@ -129,8 +150,10 @@ export function bindExpression(group: Group, memory: Memory, views: View[] = [],
   const makeTerm = (node: Node): Term => {
     const { op, inputs, dtype } = node;
     if (node === core) return { kind: 'core' };
-    if (!members.includes(node)) return loadTerm(node, memory, views);
-    if (isMap(node, 'convert') && inputs[0].dtype === 'i64')
+    // Literals and sizes are 32 bits, so a scalar kernel loads those too.
+    if (!members.includes(node))
+      return isScalar ? { kind: 'load', operand: views.push(memory.read(node)) - 1 } : loadTerm(node, memory, views);
+    if (!isScalar && isMap(node, 'convert') && inputs[0].dtype === 'i64')
       return fromWords(memory.read(inputs[0]), dtype, views, terms);
     if (is(node, 'reduce')) return { kind: 'reduce', fn: node.op.fn, dtype, args: inputs.map(termOf) };
     const product = isMap(node, 'add') && dtype === 'f32' ? inputs.findIndex(isPrivateProduct) : -1;

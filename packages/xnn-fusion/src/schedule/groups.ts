@@ -1,16 +1,29 @@
 // Fusion: decides which nodes are computed by one kernel.
-import { bytesOf, sameList } from '@heddle/types';
-import { type Dims, productOf } from '../graph/dim.js';
+import { bytesOf, type DataType, sameList } from '@heddle/types';
+import { type Dims, nominalOf, productOf } from '../graph/dim.js';
+import { isBig, isInteger } from '../graph/dtype.js';
 import type { Regions } from '../graph/loops.js';
 import { is, isGenerated, isMap, isView, type Node } from '../graph/node.js';
-import { canEmit } from '../kernels/elementwise.js';
+import { canEmit, canEmitScalar } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 
 /**
  * `map` is elementwise nodes, with any reductions over one set of axes. `tile` is a dot, convolution, pooling or
- * Winograd transform with elementwise nodes after it. The others hold one node.
+ * Winograd transform with elementwise nodes after it. `scalar` is like `map`, for the types and functions that vectors
+ * lack. The others hold one node: a `widening` converts to 64-bit integers, and a `search` branches on its data.
  */
-export type GroupKind = 'map' | 'tile' | 'concatenate' | 'gather' | 'scatter' | 'attention' | LoopPart | 'interpret';
+export type GroupKind =
+  | 'map'
+  | 'scalar'
+  | 'widening'
+  | 'search'
+  | 'tile'
+  | 'concatenate'
+  | 'gather'
+  | 'scatter'
+  | 'attention'
+  | LoopPart
+  | 'interpret';
 type LoopPart = 'state' | 'trip' | 'loop' | 'outcome';
 
 export interface Group {
@@ -33,12 +46,33 @@ export interface Group {
 /** Bounds a kernel's code, its arguments and the time to compile it. */
 const MOST_MEMBERS = 64;
 
-export function kindOf({ op, inputs, dtype }: Node): GroupKind {
+/** Fewer 64-bit integers than this are mostly sizes. The interpreter has done those long before a kernel would be compiled. */
+const FEWEST_SCALARS = 16;
+
+const isWhole = (dtype: DataType): boolean => dtype === 'bool' || isInteger(dtype);
+
+function kindOfMap({ op: { fn }, inputs, dtype, dims }: Node<'map'>): GroupKind {
+  const from = inputs[inputs.length - 1].dtype;
+  if (canEmit(fn, from, dtype)) return 'map';
+  if (fn === 'convert' && isBig(dtype) && isWhole(from) && fitsLane(from)) return 'widening';
+  const isFew = isBig(from) && productOf(dims.map(nominalOf)) < FEWEST_SCALARS;
+  return canEmitScalar(fn, from, dtype) && !isFew ? 'scalar' : 'interpret';
+}
+
+export function kindOf(node: Node): GroupKind {
+  const { op, inputs, dtype } = node;
   switch (op.kind) {
     case 'map':
-      return canEmit(op.fn, inputs[inputs.length - 1].dtype, dtype) ? 'map' : 'interpret';
+      return kindOfMap(node as Node<'map'>);
     case 'reduce':
-      return fitsLane(dtype) ? 'map' : 'interpret';
+      return fitsLane(dtype) ? 'map' : 'scalar';
+    case 'topIndices':
+    case 'nonZero':
+    case 'trees':
+      return inputs[0].dtype === 'i32' ? 'search' : 'interpret';
+    case 'suppress':
+    case 'alignRegions':
+      return inputs[0].dtype === 'f32' ? 'search' : 'interpret';
     case 'dot':
     case 'convolution':
     case 'pool':
@@ -70,12 +104,21 @@ const widensBytes = (node: Node): boolean =>
   bytesOf(node.dtype) === 4 &&
   productOf(node.dims) !== 1;
 
+/** Whether a kernel of this kind can compute a node as one of its terms. */
+function canCompute(kind: GroupKind, node: Node): boolean {
+  if (kind !== 'scalar') return (kind === 'map' || kind === 'tile') && kindOf(node) === 'map';
+  // It takes in logic and integer arithmetic that vectors could do too, which costs less than a pass of its own.
+  const isLogic =
+    is(node, 'map') && isWhole(node.dtype) && node.op.fn !== 'pow' && node.inputs.every((x) => isWhole(x.dtype));
+  return isLogic || kindOf(node) === 'scalar';
+}
+
 function accepts(group: Group, node: Node): boolean {
+  if (!canCompute(group.kind, node)) return false;
   // What is 8-bit stays so in memory: it is widened by its reader, with which this group may still be merged.
   if (group.members.length >= MOST_MEMBERS || widensBytes(node)) return false;
   if (is(node, 'reduce'))
-    return group.kind === 'map' && sameList(node.inputs[0].dims, group.dims) && sameAxes(group.reduction, node);
-  if (group.kind !== 'map' && group.kind !== 'tile') return false;
+    return group.kind !== 'tile' && sameList(node.inputs[0].dims, group.dims) && sameAxes(group.reduction, node);
   return (
     sameList(node.dims, group.dims) || (group.reduction !== undefined && sameList(node.dims, group.reduction.dims))
   );
@@ -85,7 +128,8 @@ function accepts(group: Group, node: Node): boolean {
 function canMerge(early: Group, late: Group): boolean {
   if (early.region !== late.region) return false;
   if (early.members.length + late.members.length > MOST_MEMBERS || !sameList(early.dims, late.dims)) return false;
-  if (early.kind === 'map' && late.kind === 'map') return sameAxes(early.reduction, late.reduction);
+  if (early.kind === late.kind && (late.kind === 'map' || late.kind === 'scalar'))
+    return sameAxes(early.reduction, late.reduction);
   if (early.reduction || late.reduction) return false;
   if (early.kind === 'tile') return late.kind === 'map';
   return early.kind === 'map' && late.kind === 'tile' && !late.members[0].inputs.some((x) => early.members.includes(x));
@@ -107,13 +151,12 @@ function* growGroups(nodes: readonly Node[], regions: Regions, producers: Map<No
       continue;
     }
     const [kind, region] = [kindOf(node), regions.get(node)];
-    const reduction = kind === 'map' && is(node, 'reduce') ? node : undefined;
+    const reduction = is(node, 'reduce') ? node : undefined;
     // Reductions of one value, such as its least and its largest, share a pass over it.
     const sibling = reduction && reducers.get(node.inputs[0]);
     if (sibling && accepts(sibling, node)) last = sibling;
     if (
       last &&
-      kind === 'map' &&
       last.region === region &&
       accepts(last, node) &&
       !node.inputs.some((x) => isView(x) && producers.get(x) === last)

@@ -29,7 +29,7 @@ export function partsOf({ op: { axis }, inputs }: Node<'concatenate'>, whole: Vi
 
 function canWrite(node: Node, { dims: shape, strides }: View): boolean {
   const kind = kindOf(node);
-  if (kind === 'gather' || kind === 'scatter') return isDense(shape, strides);
+  if (kind === 'gather' || kind === 'scatter' || kind === 'search') return isDense(shape, strides);
   if (kind === 'state' || kind === 'trip' || kind === 'loop' || kind === 'outcome') return false;
   // Kernels can store through any strides, but only whole vectors are fast.
   const innermost = shape.findLastIndex((size) => size !== 1);

@@ -1,14 +1,11 @@
 import { bytesOf } from '@heddle/types';
 import { type Dim, nominalOf, plus, productOf, times } from '../graph/dim.js';
-import { isDense } from '../graph/layout.js';
 import type { Node } from '../graph/node.js';
 import type { GatherPlan } from '../kernels/plans.js';
-import { type Memory, readIf } from './expression.js';
+import { type Memory, readDense } from './expression.js';
 import type { Step, View } from './steps.js';
 
 const ITEM_CYCLES = 1024;
-
-const readDense = (x: Node, memory: Memory): View => readIf(x, memory, ({ dims, strides }) => isDense(dims, strides));
 
 /** The operands are the table, the indices and the runs. */
 function planRuns(

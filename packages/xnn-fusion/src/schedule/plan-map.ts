@@ -1,5 +1,6 @@
 import { bytesOf, HeddleError } from '@heddle/types';
 import { ceilDiv, type Dim, type Dims, growingWith, isSize, nominalOf, productOf, times } from '../graph/dim.js';
+import { familyOf } from '../graph/dtype.js';
 import { axesOf, type Axis, mergeAxes } from '../graph/layout.js';
 import type { Node } from '../graph/node.js';
 import { isAtLeast } from '../graph/scope.js';
@@ -22,6 +23,7 @@ const MOST_REDUCED = 2 ** 31 - 1;
 function costAlong(axis: Axis, count: number, { views, terms, stores }: BoundExpression, lanes: number): number {
   let cost = costOfTerms(terms) + 2;
   axis.strides.forEach((stride, operand) => {
+    if (lanes === 1) return void (cost += Number(stride !== 0 && stride !== bytesOf(views[operand].dtype)) / 2);
     if (stride === 0 || stride === bytesOf(views[operand].dtype)) return;
     cost += stores.some((store) => store.operand === operand) ? 4 * count : 3 * lanes;
   });
@@ -86,7 +88,8 @@ export function planMap(
   const axes = kept.length + reduced.length > 0 ? [...kept, ...reduced] : [unitAxis];
   const costOf = (axis: Axis): number => costAlong(axis, lanesInUse(nominalOf(axis.size), lanes), expression, lanes);
   const isSum = expression.terms.some(
-    (term) => term.kind === 'reduce' && term.dtype === 'f32' && (term.fn === 'sum' || term.fn === 'product'),
+    (term) =>
+      term.kind === 'reduce' && familyOf(term.dtype) === 'float' && (term.fn === 'sum' || term.fn === 'product'),
   );
   const vector = isSum ? chooseForSums(axes, expression, lanes) : cheapest(axes, costOf);
   const reducesVector = reduced.includes(vector);
@@ -111,6 +114,7 @@ export function planMap(
   const work = productOf(sizes.map(nominalOf)) * costOf(vector);
   const plan: MapPlan = {
     kind: 'map',
+    ...(lanes === 1 && { isScalar: true }),
     operands,
     ...loops,
     ...chooseItems(

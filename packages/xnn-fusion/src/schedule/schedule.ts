@@ -6,7 +6,8 @@ import { is, isGenerated, isView, type Node, sortGraph } from '../graph/node.js'
 import type { ComputeOp } from '../interpreter/ops.js';
 import type { Machine } from '../ir/instructions.js';
 import { Demand, findDemands } from '../rewrite/precision.js';
-import { bindExpression, type Memory } from './expression.js';
+import { scalarTarget } from '../targets/targets.js';
+import { bindExpression, bindWidening, type Memory } from './expression.js';
 import { formGroups, type Group, type GroupKind } from './groups.js';
 import { inputPlace, partsOf, placeNodes } from './placement.js';
 import { planAttention } from './plan-attention.js';
@@ -15,6 +16,7 @@ import { planCopy } from './plan-copy.js';
 import { planGather, planScatter } from './plan-gather.js';
 import { planGenerated } from './plan-generated.js';
 import { planMap } from './plan-map.js';
+import { planSearch } from './plan-search.js';
 import { planTile } from './plan-tile.js';
 import { denseView, reviewed, scratchView, type Step, type View } from './steps.js';
 
@@ -90,14 +92,10 @@ class Scheduler implements Memory {
   }
 
   readonly #planners: Record<GroupKind, (group: Group, first: Node) => Step | Step[] | void> = {
-    map: (group) =>
-      planMap(
-        bindExpression(group, this),
-        group.dims,
-        group.reduction?.op.axes ?? [],
-        group.members,
-        this.#options.machine,
-      ),
+    map: (group) => this.#planMap(group, this.#options.machine),
+    scalar: (group) => this.#planMap(group, scalarTarget.machine),
+    widening: (_, node) => planMap(bindWidening(node, this), node.dims, [], [node], this.#options.machine),
+    search: (_, node) => planSearch(node, this, this.#options.threads),
     tile: (group, first) =>
       (is(first, 'winograd') ? planBlocks : planTile)(group, this, this.#options.machine, this.#options.threads),
     gather: (_, node) => planGather(node as Node<'gather'>, this),
@@ -115,6 +113,10 @@ class Scheduler implements Memory {
     },
     interpret: (_, node) => this.#interpret(node),
   };
+
+  #planMap(group: Group, machine: Machine): Step {
+    return planMap(bindExpression(group, this), group.dims, group.reduction?.op.axes ?? [], group.members, machine);
+  }
 
   #interpret(node: Node): Step {
     const operands = [...node.inputs.map((input) => this.read(input)), this.write(node)];

@@ -2,7 +2,7 @@
 // to the end of any loop that uses it and began after it did. When too many live at once, the least used moves to the
 // stack for its whole life, and the scan runs again; inner loops weigh most, so they keep their registers.
 import { HeddleError } from '@heddle/types';
-import type { Bank, Instruction, Kernel, Operand, Register } from '../ir/instructions.js';
+import type { Instruction, Kernel, Operand, Register } from '../ir/instructions.js';
 
 /** Moves a register to or from the stack slot with this number. */
 interface StackMove {
@@ -110,7 +110,7 @@ function scan(
   code: readonly AllocatedInstruction[],
   count: number,
   spillable: number,
-  available: Record<Bank, readonly number[]>,
+  available: Record<'int' | 'vector', readonly number[]>,
 ) {
   const lives = measureLives(code, count);
   const assigned = new Int32Array(count);
@@ -160,7 +160,7 @@ function addStackMoves(
     code.push({ op: 'spill', target: undefined, sources: [written as Register], detail: slots[target.id] });
 }
 
-export function allocateRegisters(kernel: Kernel, available: Record<Bank, readonly number[]>): Allocation {
+export function allocateRegisters(kernel: Kernel, available: Record<'int' | 'vector', readonly number[]>): Allocation {
   const spillable = kernel.registers.length;
   let code: readonly AllocatedInstruction[] = kernel.code;
   let count = spillable;

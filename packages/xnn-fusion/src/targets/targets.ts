@@ -102,6 +102,14 @@ export const targets: Record<TargetName, Target> = {
   },
 };
 
+/** Where kernels go whose types or functions no vector has, whatever the rest of their program is compiled to. */
+export const scalarTarget: Target = {
+  machine: { ...wasm, name: 'scalar', lanes: 1 },
+  engine: 'wasm',
+  obstacle: () => undefined,
+  lower: (kernel) => lowerToWasm(kernel, false),
+};
+
 const names = Object.keys(targets) as TargetName[];
 
 /** The targets that can run here, best first. */

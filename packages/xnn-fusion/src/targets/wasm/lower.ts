@@ -11,6 +11,7 @@ import type {
   UnaryOp,
 } from '../../ir/instructions.js';
 import { kernelModule, type SimdOpcode, types, type WasmWriter } from './module.js';
+import { isImported, writeScalar, writeScalarAccess, writeScalarMap } from './scalars.js';
 
 /** The ops that are one instruction on their sources, in order. */
 const direct: Record<Exclude<BinaryOp, 'fmin' | 'fmax' | 'ldexp' | 'maddBytes' | 'permute'> | UnaryOp, SimdOpcode> = {
@@ -54,6 +55,7 @@ const comparisons = { eq: 'i32.eq', ne: 'i32.ne', lt: 'i32.lt_s', ge: 'i32.ge_s'
 
 const [ARGUMENTS, ITEM, FIRST_LOCAL] = [0, 1, 2];
 const LANES = 4;
+const BANKS = ['int', 'vector', 'double', 'long'] as const;
 
 function lack(op: string): never {
   throw new HeddleError('INTERNAL', `WebAssembly has no ${op}.`);
@@ -64,14 +66,16 @@ class Lowering {
   readonly #w: WasmWriter;
   readonly #relaxed: boolean;
   readonly #locals: Int32Array;
+  readonly #imports: readonly string[];
 
-  constructor(w: WasmWriter, { registers }: Kernel, relaxed: boolean) {
+  constructor(w: WasmWriter, { registers }: Kernel, relaxed: boolean, imports: readonly string[]) {
     this.#w = w;
+    this.#imports = imports;
     this.#relaxed = relaxed;
     this.#locals = new Int32Array(registers.length);
     let next = FIRST_LOCAL;
-    w.byte(2);
-    for (const bank of ['int', 'vector'] as const) {
+    w.byte(BANKS.length);
+    for (const bank of BANKS) {
       const first = next;
       for (const register of registers) if (register.bank === bank) this.#locals[register.id] = next++;
       w.unsigned(next - first);
@@ -219,6 +223,24 @@ class Lowering {
       case 'quotient':
         for (const source of sources) this.#int(source);
         return w.op(op === 'multiply' ? 'i32.mul' : 'i32.div_u');
+      case 'choose':
+        for (const source of [sources[1], sources[0], ...sources.slice(2)]) this.#int(source);
+        w.op(comparisons[detail]);
+        return w.op('select');
+      case 'firstLane':
+        this.#apply('i32x4.extract_lane', sources);
+        return w.byte(0);
+      case 'scalar':
+        return writeScalar(w, detail);
+      case 'loadScalar':
+        return writeScalarAccess(w, 'load', detail, this.#address(sources[0] as Memory));
+      case 'storeScalar': {
+        const offset = this.#address(sources[1] as Memory);
+        this.#vector(sources[0]);
+        return writeScalarAccess(w, 'store', detail, offset);
+      }
+      case 'mapScalars':
+        return writeScalarMap(w, detail, this.#imports, (operand) => this.#vector(sources[operand] ?? sources[0]));
       case 'loadInt':
         return this.#access('i32.load', this.#address(sources[0] as Memory));
       case 'storeInt': {
@@ -249,9 +271,12 @@ class Lowering {
 
 /** A WebAssembly module for a kernel. With `relaxed`, it uses the fused multiply-add of relaxed SIMD. */
 export function lowerToWasm(kernel: Kernel, relaxed: boolean): Uint8Array {
+  const imports = [
+    ...new Set(kernel.code.flatMap(({ op, detail }) => (op === 'mapScalars' && isImported(detail) ? detail.fn : []))),
+  ];
   return kernelModule((w) => {
-    const lowering = new Lowering(w, kernel, relaxed);
+    const lowering = new Lowering(w, kernel, relaxed, imports);
     for (const instruction of kernel.code) lowering.lower(instruction);
     w.op('end');
-  });
+  }, imports);
 }

@@ -1,10 +1,10 @@
 import { ByteWriter } from '../byte-writer.js';
 
-export const types = { int: 0x7f, vector: 0x7b, none: 0x40 } as const;
+export const types = { int: 0x7f, vector: 0x7b, double: 0x7c, long: 0x7e, none: 0x40 } as const;
 
 // prettier-ignore
 export const opcodes = {
-  loop: 0x03, if: 0x04, else: 0x05, end: 0x0b, br_if: 0x0d, call: 0x10,
+  loop: 0x03, if: 0x04, else: 0x05, end: 0x0b, br_if: 0x0d, call: 0x10, select: 0x1b,
   'local.get': 0x20, 'local.set': 0x21, 'local.tee': 0x22,
   'i32.load': 0x28, 'i32.store': 0x36, 'i32.const': 0x41,
   'i32.eq': 0x46, 'i32.ne': 0x47, 'i32.lt_s': 0x48, 'i32.lt_u': 0x49, 'i32.ge_s': 0x4e,
@@ -69,8 +69,9 @@ export class WasmWriter extends ByteWriter {
  * A module that imports the shared `env.memory` and exports `run(arguments, begin, end)`. `writeItem` writes the locals
  * and code of `item(arguments, index)`. That is a function of its own because V8 optimises a function only for later
  * calls, never one that is running.
+ * @param imports The functions of two doubles that it takes from `env`. They are its first functions.
  */
-export function kernelModule(writeItem: (w: WasmWriter) => void): Uint8Array {
+export function kernelModule(writeItem: (w: WasmWriter) => void, imports: readonly string[]): Uint8Array {
   const module = new WasmWriter();
   const section = (id: number, fill: (w: WasmWriter) => void): void => {
     module.byte(id);
@@ -83,9 +84,16 @@ export function kernelModule(writeItem: (w: WasmWriter) => void): Uint8Array {
     0,
   ];
   module.bytes([0, 0x61, 0x73, 0x6d, 1, 0, 0, 0]);
-  section(1, (w) => w.bytes([2, ...signature(2), ...signature(3)]));
+  section(1, (w) =>
+    w.bytes([3, ...signature(2), ...signature(3), 0x60, 2, types.double, types.double, 1, types.double]),
+  );
   section(2, (w) => {
-    w.byte(1);
+    w.byte(1 + imports.length);
+    for (const name of imports) {
+      w.name('env');
+      w.name(name);
+      w.bytes([0, 2]); // a function of the third type
+    }
     w.name('env');
     w.name('memory');
     w.bytes([2, 3, 1]); // a memory; shared, with a maximum; at least one page
@@ -95,7 +103,7 @@ export function kernelModule(writeItem: (w: WasmWriter) => void): Uint8Array {
   section(7, (w) => {
     w.byte(1);
     w.name('run');
-    w.bytes([0, 1]);
+    w.bytes([0, imports.length + 1]);
   });
   section(10, (code) => {
     code.byte(2);
@@ -105,7 +113,7 @@ export function kernelModule(writeItem: (w: WasmWriter) => void): Uint8Array {
       w.op('loop', types.none);
       w.op('local.get', 0);
       w.op('local.get', 1);
-      w.op('call', 0);
+      w.op('call', imports.length);
       w.op('local.get', 1);
       w.constant(1);
       w.op('i32.add');

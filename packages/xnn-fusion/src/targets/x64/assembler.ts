@@ -140,6 +140,11 @@ export class Assembler {
     else this.#out.int32(value);
   }
 
+  /** Copies if the condition holds. */
+  cmov(condition: number, to: number, from: Place): void {
+    this.#general(true, 0x0f40 | condition, to, from);
+  }
+
   imul(to: number, from: Place): void {
     this.#general(true, 0x0faf, to, from);
   }

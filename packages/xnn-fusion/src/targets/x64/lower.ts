@@ -1,3 +1,4 @@
+import { HeddleError } from '@heddle/types';
 import type {
   BinaryOp,
   Comparison,
@@ -231,6 +232,16 @@ class Lowering {
         return a.mov(to, rax);
       case 'quotient':
         return this.#quotient(to, first, this.#place(sources[1]) as number);
+      case 'choose':
+        return a.cmov(this.#compare(sources.slice(2), detail), to, this.#place(sources[1]));
+      case 'firstLane':
+        unit.store({ base: rsp, offset: 0 }, first, { count: 1, bytes: 4, stride: 4 });
+        return a.movsxd(to, { base: rsp, offset: 0 });
+      case 'scalar':
+      case 'loadScalar':
+      case 'storeScalar':
+      case 'mapScalars':
+        throw new HeddleError('INTERNAL', 'Scalar kernels are compiled to WebAssembly alone.');
       case 'loadInt':
         return a.movsxd(to, this.#place(sources[0]));
       case 'storeInt':

@@ -1,0 +1,52 @@
+// Kernels that pick positions out of a list.
+import { times } from '../graph/dim.js';
+import { at, bits, type KernelBuilder } from '../ir/kernel-builder.js';
+import { advance, locateItem, repeat, seek, sweep } from '../ir/loops.js';
+import { buildHeap, forKeysAbove, type Heap, keyAt, popHeap, siftDown } from './heap.js';
+import { store } from './lanes.js';
+import type { NonZeroPlan, TopIndicesPlan } from './plans.js';
+
+/** The result's row is a heap of the best so far, with the worst of them on top. It is then sorted where it lies. */
+export function emitTopIndicesKernel(k: KernelBuilder, { rows, length, count }: TopIndicesPlan): void {
+  const heap: Heap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
+  const { entries } = heap;
+  seek(k, [heap.keys, entries], [times(length, 4), 4 * count], locateItem(k, [rows])[0]);
+  const size = k.set(0);
+  repeat(k, count, () => {
+    k.storeInt(at(k.add(entries, size)), size);
+    k.add(size, 4, size);
+  });
+  buildHeap(k, heap, size);
+  const bar = keyAt(k, heap, k.loadInt(at(entries)));
+  forKeysAbove(k, heap, [4 * count, times(length, 4)], bar, (position) => {
+    siftDown(k, heap, k.set(0), position, size);
+    k.set(keyAt(k, heap, k.loadInt(at(entries))), bar);
+  });
+  repeat(k, count, () => {
+    const worst = popHeap(k, heap, size);
+    k.storeInt(at(k.add(entries, size)), k.divide(worst, 4));
+  });
+}
+
+export function emitNonZeroKernel(k: KernelBuilder, { length }: NonZeroPlan): void {
+  const { lanes } = k.machine;
+  const [flags, result] = [k.argument(0), k.argument(1)];
+  const along = { total: length, width: lanes, unit: lanes };
+  const next = k.add(result, 4);
+  sweep(k, along, [next], [4], (width) => store(k, at(next), bits(0), 'i32', 4, width));
+  const [count, first] = [k.set(0), k.set(0)];
+  sweep(k, along, [flags, first], [4, 1], (width) =>
+    k.when(k.any(k.binary('igt', at(flags), bits(0))), 'ne', 0, () => {
+      const [from, position] = [k.set(flags), k.set(first)];
+      // Every position is written, as 0 unless it is set, and only one that is set moves the end on.
+      repeat(k, width, () => {
+        const [flag, written] = [k.loadInt(at(from)), k.set(0)];
+        k.choose(flag, 'ne', 0, position, written);
+        k.storeInt(at(k.add(next, k.scale(count, 4))), written);
+        k.add(count, flag, count);
+        advance(k, [from, position], [4, 1]);
+      });
+    }),
+  );
+  k.storeInt(at(result), count);
+}
