@@ -46,12 +46,27 @@ export function isEligible(folder) {
   });
 }
 
-function readTensors(folder, role) {
-  const tensors = [];
-  for (let file; existsSync((file = path.join(folder, 'test_data_set_0', `${role}_${tensors.length}.pb`)));) {
-    tensors.push(readTensor(readFileSync(file)).tensor);
+/** The field of a TypeProto that is set for each kind of value, and the fields of those values that hold the same kinds. */
+const [SEQUENCE, OPTIONAL] = [4, 9];
+const [HELD_TENSORS, HELD_SEQUENCES] = [3, 5];
+
+/** A tensor, an array for a sequence, or null for an optional that holds nothing. */
+function readValue(bytes, kind) {
+  if (kind !== SEQUENCE && kind !== OPTIONAL) return readTensor(bytes).tensor;
+  const tensors = fieldsOf(bytes, HELD_TENSORS).map((held) => readValue(held));
+  if (kind === SEQUENCE) return tensors;
+  return tensors[0] ?? fieldsOf(bytes, HELD_SEQUENCES).map((held) => readValue(held, SEQUENCE))[0] ?? null;
+}
+
+function readValues(folder, role) {
+  const [graph] = fieldsOf(readFileSync(path.join(folder, 'model.onnx')), 7);
+  const types = fieldsOf(graph, role === 'input' ? 11 : 12).map((port) => fieldsOf(port, 2)[0]);
+  const values = [];
+  for (let file; existsSync((file = path.join(folder, 'test_data_set_0', `${role}_${values.length}.pb`)));) {
+    const kind = [SEQUENCE, OPTIONAL].find((field) => fieldsOf(types[values.length], field).length > 0);
+    values.push(readValue(readFileSync(file), kind));
   }
-  return tensors;
+  return values;
 }
 
 const elementsOf = ({ type, data, size }) =>
@@ -59,6 +74,11 @@ const elementsOf = ({ type, data, size }) =>
 
 /** How one tensor differs from the expected one, if it does. Only finite floats have a tolerance. */
 function differenceOf(actual, expected, absolute = ABSOLUTE) {
+  if (actual === null || expected === null) return actual === expected ? undefined : 'is absent on one side';
+  if (Array.isArray(expected)) {
+    if (actual.length !== expected.length) return `has ${actual.length} items, not ${expected.length}`;
+    return expected.map((item, i) => differenceOf(actual[i], item, absolute)).find(Boolean);
+  }
   const [gotType, wantedType] = [actual, expected].map(({ type, dims }) => `${type}[${dims}]`);
   if (gotType !== wantedType) return `is ${gotType}, not ${wantedType}`;
   const [got, wanted] = [actual, expected].map(elementsOf);
@@ -75,7 +95,7 @@ export async function runCase(folder, target) {
   let session;
   try {
     session = await InferenceSession.create(path.join(folder, 'model.onnx'), { target });
-    const [inputs, outputs] = [readTensors(folder, 'input'), readTensors(folder, 'output')];
+    const [inputs, outputs] = [readValues(folder, 'input'), readValues(folder, 'output')];
     const results = session.runSync(Object.fromEntries(session.inputNames.map((name, i) => [name, inputs[i]])));
     const firstDifference = (absolute) =>
       outputs.flatMap((expected, i) => {

@@ -12,23 +12,16 @@ This page is generated from the code by \`npm run operators -w @heddle/onnx -- -
 
 A **compiled** operator is written with xnn-fusion's builder, and fuses with its neighbours. An **interpreted** one runs
 in JavaScript between compiled parts. A few of the builder's own steps are interpreted too, as
-[the compiler](compiler.md#kernels) lists, such as arithmetic in 64-bit types.
+[the compiler](compiler.md#kernels) lists, such as a convolution of doubles.
 
 An operator, opset, attribute or element type that is not supported is refused with \`UNIMPLEMENTED\`.
 \`npm run conformance\` runs ONNX's own operator cases, and says why each refused one is refused.`;
-
-/** Operators whose main work is one of the steps that the builder interprets. */
-const byBuilder = {
-  BitShift: 'interpreted',
-  Mod: 'interpreted',
-  TopK: 'interpreted, unless k is 1',
-};
 
 function rowsOf(name, operator, oldest, newest) {
   const kindOf = (form) => {
     if (form.compute) return 'interpreted';
     if (form.control) return form.control.choose ? 'compiled where it can be' : 'interpreted, with a compiled body';
-    return byBuilder[name] ?? 'compiled';
+    return 'compiled';
   };
   const spans = [operator].flat().filter((form, i, forms) => i === 0 || kindOf(form) !== kindOf(forms[i - 1]));
   return spans.map((form, i) => {

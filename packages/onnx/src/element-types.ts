@@ -59,16 +59,21 @@ export const isFloat = (dtype: DataType): boolean => dtype.startsWith('f') || dt
 export interface Elements {
   readonly dtype: DataType;
   readonly hasFourBits?: boolean;
+  /** Strings are computed on as i32, as `texts.ts` says. */
+  readonly isText?: boolean;
 }
+
+export const STRING_CODE = 8;
 
 const fourBitTypes: Partial<Record<number, DataType>> = { 21: 'u8', 22: 'i8' };
 
-/** Like `dtypeOf`, for the places that take int4 and uint4 too. */
+/** Like `dtypeOf`, for the places that take int4, uint4 and strings too. */
 export function elementsFor(code: number): Elements {
+  if (code === STRING_CODE) return { dtype: 'i32', isText: true };
   const dtype = fourBitTypes[code];
   return dtype ? { dtype, hasFourBits: true } : { dtype: dtypeOf(code) };
 }
 
 /** What a `Tensor` calls the type. */
-export const nameOfElements = ({ dtype, hasFourBits }: Elements): string =>
-  hasFourBits ? elementTypes[dtype].name.replace('8', '4') : elementTypes[dtype].name;
+export const nameOfElements = ({ dtype, hasFourBits, isText }: Elements): string =>
+  isText ? 'string' : hasFourBits ? elementTypes[dtype].name.replace('8', '4') : elementTypes[dtype].name;

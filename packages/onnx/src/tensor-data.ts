@@ -1,5 +1,6 @@
 // Makes the plain tensors that a run holds between its stages.
 import { arrayOf, byteLengthOf, copyOfArray, type DataType, type Shape, sizeOf, type TensorData } from '@heddle/types';
+import { isContainer } from './containers.js';
 import { exhausted, invalid, showList } from './errors.js';
 
 const MAX_TENSOR_BYTES = 2 ** 31 - 1;
@@ -18,4 +19,5 @@ export function zeros(dtype: DataType, shape: Shape): TensorData {
 }
 
 /** A copy that owns its buffer. */
-export const copyOf = ({ dtype, shape, data }: TensorData): TensorData => ({ dtype, shape, data: copyOfArray(data) });
+export const copyOf = (x: TensorData): TensorData =>
+  isContainer(x) ? x : { dtype: x.dtype, shape: x.shape, data: copyOfArray(x.data) };

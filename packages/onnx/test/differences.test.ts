@@ -109,7 +109,7 @@ difference('Weights files', async () => {
 
 difference('Coverage', async () => {
   const digits = new Tensor('string', ['7']);
-  expect(await nodeOnBoth('Identity', 13, [digits])).toEqual([refusal('UNIMPLEMENTED'), [7]]);
+  expect(await nodeOnBoth('Unique', 11, [digits])).toEqual([refusal('UNIMPLEMENTED'), [7]]);
   expect(await nodeOnBoth('Neg', 13, [f32(1, Array(17).fill(1))])).toEqual([refusal('INVALID_ARGUMENT'), [-1]]);
 
   const optimizedModelFilePath = path.join(newFolder(), 'model.ort');

@@ -66,7 +66,7 @@ describe('a file that is not a model is named for what it is', () => {
 
 describe('what is unsupported', () => {
   test('is listed in one error, each operator once, with its opset and a node, from nested graphs too', async () => {
-    const branch = graph({ nodes: [node('StringSplit', ['x'], ['inner'])] });
+    const branch = graph({ nodes: [node('Scrabble', ['x'], ['inner'])] });
     const nodes = [
       node('ImageDecoder', ['x'], ['a']),
       node('ImageDecoder', ['a'], ['b']),
@@ -81,7 +81,7 @@ describe('what is unsupported', () => {
     expect(message).toBe(
       'Cannot load the model: it uses unsupported operators: ImageDecoder (opset 20, node "make_a"), ' +
         'Relu (opset 20, node "make_y": the attribute "slope" is not supported), ' +
-        'StringSplit (opset 20, node "make_inner"), com.example.Relu (opset 3, node "make_c").',
+        'Scrabble (opset 20, node "make_inner"), com.example.Relu (opset 3, node "make_c").',
     );
   });
 
@@ -91,7 +91,7 @@ describe('what is unsupported', () => {
     ["an earlier form's attribute", node('Clip', ['x'], ['y'], { min: float(0) }), 11, /"min" is not supported/],
     ['an unknown choice', node('Gelu', ['x'], ['y'], { approximate: 'fast' }), 20, /"fast" is not one of none, tanh/],
     ['training', node('BatchNormalization', Array(5).fill('x'), ['y'], { training_mode: 1 }), 15, /training/],
-    ['a cast to strings', node('Cast', ['x'], ['y'], { to: 8 }), 17, /type string/],
+    ['a cast to complex numbers', node('Cast', ['x'], ['y'], { to: 14 }), 17, /type complex64/],
   ])('includes %s', ([, one, opset, message]) => expectRefusal(ofNodes([one], { opset }), 'UNIMPLEMENTED', message));
 });
 

@@ -75,3 +75,32 @@ test('minilm-l6 runs as the optimiser saves it', async ({ skip }) => {
   const [actual, expected] = [await run(optimizedModelFilePath, feeds), await oracle.run(feeds)];
   expectWithin(1e-4, actual.last_hidden_state, expected.last_hidden_state);
 });
+
+test.each([
+  [
+    'FusedConv',
+    [random([1, 3, 6, 6]), random([4, 3, 3, 3]), random([4])],
+    { activation: 'Clip', activation_params: [float(0), float(6)] },
+  ],
+  [
+    'FusedConv',
+    [random([1, 3, 6, 6]), random([4, 3, 3, 3]), random([4]), random([1, 4, 4, 4])],
+    { activation: 'Relu' },
+  ],
+  [
+    'FusedConv',
+    [random([1, 3, 6]), random([4, 3, 3])],
+    { activation: 'HardSigmoid', activation_params: [float(0.3), float(0.4)] },
+  ],
+  [
+    'FusedGemm',
+    [random([2, 5]), random([3, 5]), random([3])],
+    { transB: 1, activation: 'LeakyRelu', activation_alpha: float(0.2) },
+  ],
+  ['FusedGemm', [random([2, 5]), random([5, 3])], { activation: 'Tanh' }],
+  ['TransposeMatMul', [random([5, 2]), random([5, 3])], { transA: 1 }],
+])('%s %# applies what was fused into it', (op, inputs, attributes) =>
+  compare(oneNode([`com.microsoft:${op}`, 17, inputs, attributes]), (actual, expected) =>
+    expectClose(actual, expected),
+  ),
+);

@@ -48,17 +48,17 @@ describe('describeModel', () => {
         ...parts,
         domains: { acme: 2 },
         nodes: [...parts.nodes, node('acme:Spell', ['words', 'table'], ['z'])],
-        inputs: { ...parts.inputs, words: port([1], 'string') },
-        initializers: [stored('table', { type: 'string', dims: [1] }, [6, 'a'])],
+        inputs: { ...parts.inputs, words: port([1], 'complex64') },
+        initializers: [stored('table', { type: 'complex64', dims: [1] }, [9, new Uint8Array(8)])],
       }),
     );
-    expect(inputs.map(({ type }) => type)).toEqual(['float32', 'int64', 'string']);
+    expect(inputs.map(({ type }) => type)).toEqual(['float32', 'int64', 'complex64']);
     expect(operators.map(({ name }) => name)).toEqual(['Constant', 'Equal', 'If', 'Levitate', 'Tanh', 'acme.Spell']);
     expect(unsupported).toEqual([
       'Levitate (opset 17, node "make_Levitate")',
       'acme.Spell (opset 2, node "make_z")',
-      'the input "words": the element type string is not supported.',
-      'the tensor "table": the element type string is not supported.',
+      'the input "words": the element type complex64 is not supported.',
+      'the tensor "table": the element type complex64 is not supported.',
     ]);
   });
 

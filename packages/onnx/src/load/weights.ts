@@ -1,6 +1,7 @@
 import {
   arrayOf,
   byteLengthOf,
+  bytesOfArray,
   type DataArray,
   type DataType,
   inTurns,
@@ -17,10 +18,11 @@ import {
   type Subgraph,
   type Value,
 } from '@heddle/xnn-fusion';
-import { elementsFor, isFloat } from '../element-types.js';
+import { elementsFor, isFloat, STRING_CODE } from '../element-types.js';
 import { quote, within } from '../errors.js';
 import { unpackValue } from '../four-bits.js';
 import { decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
+import { Texts } from '../texts.js';
 import type { DataFile } from './data-file.js';
 import type { ExternalData } from './external-data.js';
 import type { ModelFile } from './model-file.js';
@@ -44,6 +46,7 @@ export class Weight implements TensorType {
   readonly dtype: DataType;
   readonly shape: Shape;
   readonly hasFourBits: boolean;
+  readonly isText: boolean;
   /** The same as its own type, unless it has 4-bit elements. */
   readonly stored: TensorType;
   #small: DataArray | undefined;
@@ -57,10 +60,11 @@ export class Weight implements TensorType {
 
   constructor(proto: TensorProto) {
     this.stored = typeOfTensor(proto);
-    const { dtype, hasFourBits = false } = elementsFor(proto.dataType);
+    const { dtype, hasFourBits = false, isText = false } = elementsFor(proto.dataType);
     this.dtype = dtype;
     this.shape = proto.dims;
     this.hasFourBits = hasFourBits;
+    this.isText = isText;
   }
 
   /** Keeps a copy of `data`. */
@@ -111,6 +115,8 @@ export class Weight implements TensorType {
 
 /** A model's stored tensors. All are declared before any is loaded, so a model that cannot run fails at once. */
 export class Weights {
+  /** The strings among them, and in attributes. */
+  readonly texts = new Texts();
   readonly #all: Weight[] = [];
   readonly #tiny = new Map<string, Weight>();
   #pending: [Weight, TensorProto][] = [];
@@ -125,7 +131,11 @@ export class Weights {
   }
 
   /** Exporters repeat the same few integers thousands of times. Equal ones give one weight. */
-  declare(proto: TensorProto): Weight {
+  declare(given: TensorProto): Weight {
+    const isText = given.dataType === STRING_CODE;
+    const proto = isText
+      ? { ...given, external: undefined, raw: [bytesOfArray(this.texts.encode(given.strings ?? []).data)] }
+      : given;
     const { dataType, dims, raw, external } = proto;
     const isTiny = raw.length === 1 && raw[0].length <= TINY_BYTES && !external;
     const key = isTiny ? `${dataType} ${dims.join()} ${raw[0].join()}` : undefined;

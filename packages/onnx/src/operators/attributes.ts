@@ -17,7 +17,7 @@ const ofKind = <Kind extends keyof AttributeValues>(kind: Kind): Attribute<Attri
   },
 });
 
-const mapped = <From, To>(
+export const mapped = <From, To>(
   attribute: Attribute<From>,
   convert: (value: From, weights: Weights) => To,
 ): Attribute<To> => ({
@@ -27,14 +27,19 @@ const mapped = <From, To>(
 export const float = ofKind('float');
 export const text = ofKind('string');
 export const floats = ofKind('floats');
+export const strings = ofKind('strings');
+export const typeProto = ofKind('type');
 export const exactInt = ofKind('int');
 export const exactInts = ofKind('ints');
 // Past 2^53 these two round, which leaves the "to the end" bounds of a slice far enough out.
 export const int = mapped(exactInt, (value) => Number(value));
 export const ints = mapped(exactInts, (values) => values.map(Number));
+/** Strings as the numbers that stand for them. */
+export const encodedString = mapped(text, (value, { texts }) => texts.numberOf(value));
+export const encodedStrings = mapped(strings, (values, { texts }) => values.map((value) => texts.numberOf(value)));
 export const tensor: Attribute<Weight> = mapped(ofKind('tensor'), (proto, weights) => weights.declare(proto));
 export const elementType: Attribute<DataType> = mapped(int, dtypeOf);
-/** Takes int4 and uint4 too. */
+/** Takes int4, uint4 and strings too. */
 export const anyElements: Attribute<Elements> = mapped(int, elementsFor);
 /** Not one of the file's: under this name, the planner says of each input whether it is int4 or uint4. */
 export const fourBitInputs: Attribute<readonly boolean[]> = { read: () => [] };
@@ -45,6 +50,10 @@ export function optional<T>(attribute: Attribute<T>, fallback: T): Attribute<T>;
 export function optional<T>(attribute: Attribute<T>, fallback?: T): Attribute<T | undefined> {
   return { read: (given, weights) => (given ? attribute.read(given, weights) : fallback) };
 }
+
+/** A string as its number, with a default. */
+export const encodedStringOr = (fallback: string): Attribute<number> =>
+  mapped(optional(text, fallback), (value, { texts }) => texts.numberOf(value));
 
 /** Takes away an attribute's default. */
 export const required = <T>(attribute: Attribute<T>): Attribute<T> => ({

@@ -1,7 +1,9 @@
 import { HeddleError, type TensorData } from '@heddle/types';
-import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import type { Dim, Subgraph, Value } from '@heddle/xnn-fusion';
 import type { Step } from '../plan/steps.js';
+import { Texts } from '../texts.js';
 import type { Attribute } from './attributes.js';
+import { sizeIn } from './support/shape-inputs.js';
 
 type Attributes = Readonly<Record<string, Attribute<unknown>>>;
 
@@ -68,6 +70,15 @@ export interface Form<Declared extends Attributes = Attributes> {
   readonly picksElements?: boolean;
   /** Whether its result is int4 or uint4. By default it is if its first input is. */
   givesFourBits?(attributes: Parsed<Declared>): boolean;
+  /**
+   * Set if it takes or gives strings, sequences or optionals. From each input's `Kind` flags it gives each output's, or
+   * one for all. The operators that only move elements are listed in `plan/kinds.ts` instead.
+   */
+  kinds?(inputs: readonly number[], attributes: Parsed<Declared>): number | readonly number[];
+  /** Set if it runs in JavaScript even where its inputs are constants. */
+  readonly neverFolds?: boolean;
+  /** Declare a form that has this with `sizedForm`. */
+  readonly parts?: { readonly search: Form; readonly collect: Form; readonly keepsInput: boolean };
   /** Declare a form that has this with `controlForm`. */
   readonly control?: Control;
   /** Set if it lowers to a loop, whose results are never known while the graph is built. */
@@ -81,12 +92,13 @@ export interface Form<Declared extends Attributes = Attributes> {
   lower(g: Subgraph, inputs: readonly Value[], attributes: Parsed<Declared>, outputs: number): Value | readonly Value[];
   /**
    * Runs it in JavaScript, between compiled segments. It must not change its inputs, nor return their arrays.
-   * Declare such a form with `hostForm`.
+   * Declare such a form with `hostForm` or `runTimeForm`.
    */
   compute?(
     inputs: readonly (TensorData | undefined)[],
     attributes: Parsed<Declared>,
     outputs: number,
+    texts: Texts,
   ): TensorData | readonly TensorData[];
 }
 
@@ -104,10 +116,34 @@ export const hostForm = <Declared extends Attributes>(
     ...definition,
     lower(g, inputs, attributes, outputs) {
       const known = inputs.map((x) => x && g.evaluate(x));
-      const results = [definition.compute(known, attributes, outputs)].flat();
+      const results = [definition.compute(known, attributes, outputs, new Texts())].flat();
       return results.map(({ data, shape, dtype }) => g.constant(data, shape, dtype));
     },
   });
+
+/** Declares a form that runs in JavaScript in every run: one that draws random numbers, or works on strings or sequences. */
+export const runTimeForm: typeof hostForm = (definition) => ({ ...hostForm(definition), neverFolds: true });
+
+interface Sized<Declared extends Attributes> extends Omit<Form<Declared>, 'lower'> {
+  /** Gives an i32 count, and `finds` more values. */
+  search(g: Subgraph, inputs: readonly Value[], attributes: Parsed<Declared>): readonly Value[];
+  readonly finds: number;
+  /** Makes the result from those values, which the first input follows if the form `keepsInput`. */
+  collect(g: Subgraph, count: Dim, found: readonly Value[], attributes: Parsed<Declared>): Value;
+  readonly keepsInput?: boolean;
+}
+
+/** Declares a form whose result has a size that depends on the data. It becomes two compiled steps, in two segments. */
+export function sizedForm<Declared extends Attributes>(sized: Sized<Declared>): Form {
+  const { search, finds, collect, keepsInput = false, ...definition } = sized;
+  const first = form<Declared>({ ...definition, outputs: 1 + finds, lower: search });
+  const second = form<Declared>({
+    ...definition,
+    shapeInputs: [0],
+    lower: (g, [count, ...found], attributes) => collect(g, sizeIn(g, count, 'the count'), found, attributes),
+  });
+  return { ...first, outputs: 1, parts: { search: first, collect: second, keepsInput } };
+}
 
 /** Declares a form that runs graphs of its own. */
 export const controlForm = (definition: Omit<Form, 'lower'>, control: Control): Form => ({

@@ -7,6 +7,12 @@ import * as microsoftGroupedAttention from './microsoft/grouped-attention.js';
 import * as microsoftNormalization from './microsoft/normalization.js';
 import * as microsoftQLinear from './microsoft/qlinear.js';
 import * as microsoftQuantization from './microsoft/quantization.js';
+import * as microsoftTokenizer from './microsoft/tokenizer.js';
+import * as mlEncoders from './ml/encoders.js';
+import * as mlFeatures from './ml/features.js';
+import * as mlLinear from './ml/linear.js';
+import * as mlSvm from './ml/svm.js';
+import * as mlTrees from './ml/trees.js';
 import type { Form, Operator } from './operator.js';
 import * as activations from './standard/activations.js';
 import * as arithmetic from './standard/arithmetic.js';
@@ -33,7 +39,9 @@ import * as sampling from './standard/sampling.js';
 import * as scans from './standard/scans.js';
 import * as scatters from './standard/scatters.js';
 import * as selections from './standard/selections.js';
+import * as sequences from './standard/sequences.js';
 import * as signal from './standard/signal.js';
+import * as strings from './standard/strings.js';
 import * as trigonometry from './standard/trigonometry.js';
 import * as values from './standard/values.js';
 
@@ -81,7 +89,9 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       scans,
       scatters,
       selections,
+      sequences,
       signal,
+      strings,
       trigonometry,
       values,
     ]),
@@ -97,8 +107,10 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       microsoftNormalization,
       microsoftQLinear,
       microsoftQuantization,
+      microsoftTokenizer,
     ]),
   ],
+  ['ai.onnx.ml', domain(5, [mlEncoders, mlFeatures, mlLinear, mlSvm, mlTrees])],
 ]);
 
 /** The form that an operator has in an opset, if it is supported. */

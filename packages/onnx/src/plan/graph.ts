@@ -1,11 +1,14 @@
 import type { DataType } from '@heddle/types';
+import { Kind } from '../containers.js';
 import { type Elements, elementsFor } from '../element-types.js';
 import { invalid, quote, unimplemented, within } from '../errors.js';
 import type { Model } from '../load/parse.js';
 import type { Weight, Weights } from '../load/weights.js';
 import type { ValueInfoProto } from '../proto/model.js';
 import { markFourBits } from './four-bit-values.js';
+import { Kinds } from './kinds.js';
 import { resolveModel } from './resolve.js';
+import { shortenSequences } from './sequence-shortcuts.js';
 import type { Step } from './steps.js';
 
 /** An input or output of a model, as the file declares it. */
@@ -13,6 +16,10 @@ export interface Port extends Elements {
   readonly name: string;
   /** A size, a symbolic name, or the empty string for each axis. Undefined if no rank is declared. */
   readonly shape: readonly (number | string)[] | undefined;
+  /** The `Kind` flags of a sequence or an optional. The type and the shape are then those of its tensors. */
+  readonly container?: number;
+  /** Set for rows that are returned as maps with these keys. */
+  readonly keys?: readonly string[];
 }
 
 /** An output need not declare its type. It then has the one that is computed. */
@@ -44,24 +51,45 @@ export function* resolveGraph(model: Model, weights: Weights): Generator<void, G
     }
   }
   const inputs = graph.inputs.filter(({ name }) => !stored.has(name)).map((info) => toPort(info, 'input'));
-  const outputs = graph.outputs.map(toOutputPort);
   const typed = [...inputs.map((input) => [input.name, input] as const), ...initializers];
   const fourBits = new Set(typed.flatMap(([name, { hasFourBits }]) => (hasFourBits ? name : [])));
-  return { inputs, outputs, initializers, steps: markFourBits(steps, fourBits) };
+  const kinds = new Kinds();
+  for (const { name, container = 0 } of inputs) kinds.set(name, container);
+  for (const [name, { isText }] of typed) kinds.set(name, kinds.of(name) | (isText ? Kind.text : 0));
+  const marked = kinds.mark(markFourBits(steps, fourBits));
+  const outputs = graph.outputs.map(toOutputPort).map((port) => withKind(port, kinds));
+  return { inputs, outputs, initializers, steps: kinds.hasSequences ? shortenSequences(marked) : marked };
+}
+
+/** What is computed decides how an output is returned. */
+function withKind(port: OutputPort, kinds: Kinds): OutputPort {
+  const [kind, keys] = [kinds.of(port.name), kinds.keys.get(port.name)];
+  const isText = (kind & Kind.text) !== 0;
+  if (port.dtype && isText !== Boolean(port.isText))
+    invalid(`the output ${quote(port.name)} is declared and computed with different types.`);
+  return kind === 0 ? port : { ...port, isText, keys, container: port.container ?? (kind & ~Kind.text || undefined) };
 }
 
 export const toOutputPort = (info: ValueInfoProto): OutputPort =>
-  info.name !== '' && info.kind === undefined
+  info.name !== '' && (info.kind === undefined || info.holds?.includes('map'))
     ? { name: info.name, dtype: undefined, shape: undefined }
     : toPort(info, 'output');
 
-export function toPort({ name, kind, elementType, shape }: ValueInfoProto, role: string): Port {
+const containers = new Map([
+  ['sequence of tensor', Kind.sequence],
+  ['optional of tensor', Kind.optional],
+  ['optional of sequence of tensor', Kind.optional | Kind.sequence],
+]);
+
+export function toPort({ name, kind, holds = [], elementType, shape }: ValueInfoProto, role: string): Port {
   try {
     if (name === '' || kind === undefined) invalid('it needs a name and a type.');
-    if (kind !== 'tensor') unimplemented(`it is of the kind ${kind}, and only tensors are supported.`);
+    const whole = [kind, ...holds].join(' of ');
+    const container = containers.get(whole);
+    if (!container && kind !== 'tensor') unimplemented(`it is of the kind ${whole}, which is not supported.`);
     const elements = elementsFor(elementType);
     if (elements.dtype === 'bf16') unimplemented('a Tensor cannot hold bfloat16. Add a Cast to the model.');
-    return { name, ...elements, shape };
+    return { name, ...elements, shape, ...(container && { container }) };
   } catch (error) {
     throw within(`the ${role} ${quote(name)}`, error);
   }

@@ -3,7 +3,7 @@
 import { unary } from '../operators/operator.js';
 import { makeStep, type Step } from './steps.js';
 
-const aliasForm = unary(1, (_, x) => x);
+export const aliasForm = unary(1, (_, x) => x);
 
 /** A step that gives a value a second name. */
 export const aliasStep = ({ name, opType }: Pick<Step, 'name' | 'opType'>, from: string, to: string): Step =>

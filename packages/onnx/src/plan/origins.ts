@@ -86,7 +86,7 @@ export class Origins {
     const compiled = form.control
       ? (repeats || form.control.choose !== undefined) &&
         step.bodies.every(({ steps }) => steps.every((inner) => this.#trace(inner)))
-      : !(form.compute && !known);
+      : !form.compute || (known && !form.neverFolds);
     if (compiled) stage = Math.max(stage, pinnedStage);
     if (stage % 2 === (compiled ? 1 : 0)) stage++;
 

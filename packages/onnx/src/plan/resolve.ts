@@ -21,6 +21,7 @@ import {
   checkStep,
   describeStep,
   makeStep,
+  partsOf,
   readAttributes,
   showOperator,
   sortSteps,
@@ -193,7 +194,7 @@ class Resolver {
       );
       const step = checkStep(makeStep({ name, opType, form, attributes, inputs, outputs, bodies }));
       if (form.control) steps.push(...hoistInvariants(step));
-      else steps.push(step);
+      else steps.push(...partsOf(step));
     } catch (error) {
       this.#fail(node, scope, error);
     }

@@ -48,6 +48,17 @@ export function makeStep(parts: Omit<Step, 'reads'>): Step {
   return { name, opType, form, attributes, inputs, outputs, bodies, reads };
 }
 
+/** The two steps that stand for one of a `sizedForm`, or else the step itself. */
+export function partsOf(step: Step): Step[] {
+  const { parts } = step.form;
+  if (!parts) return [step];
+  const found = Array.from({ length: parts.search.outputs ?? 1 }, (_, i) => `\0found ${i} for ${step.outputs[0]}`);
+  return [
+    makeStep({ ...step, form: parts.search, outputs: found }),
+    makeStep({ ...step, form: parts.collect, inputs: parts.keepsInput ? [...found, step.inputs[0]] : found }),
+  ];
+}
+
 export function readAttributes(
   form: Form,
   given: ReadonlyMap<string, AttributeProto>,
@@ -68,6 +79,13 @@ export function readAttributes(
     }
   }
   return attributes;
+}
+
+export function checkBody({ inputs, outputs }: Body, takes: number, gives: number): void {
+  if (inputs.length === takes && outputs.length >= gives) return;
+  invalid(
+    `its graph must take ${takes} input(s) and give ${gives} output(s), and has ${inputs.length} and ${outputs.length}.`,
+  );
 }
 
 export function checkStep(step: Step): Step {

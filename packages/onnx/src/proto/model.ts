@@ -53,6 +53,8 @@ export interface AttributeValues {
   floats: number[];
   ints: bigint[];
   strings: string[];
+  /** A type, whose details no operator here needs. */
+  type: true;
 }
 
 export interface AttributeProto {
@@ -66,6 +68,8 @@ export interface AttributeProto {
 export interface ValueInfoProto {
   name: string;
   kind: 'tensor' | 'sequence' | 'map' | 'sparse tensor' | 'optional' | undefined;
+  /** The kinds of what a sequence or an optional holds, outermost first. The type and the shape are the innermost's. */
+  holds?: ValueInfoProto['kind'][];
   elementType: number;
   /** A size, a symbolic name, or the empty string for each axis. Undefined if no rank is declared. */
   shape: (number | string)[] | undefined;
@@ -74,6 +78,8 @@ export interface ValueInfoProto {
 export const MAX_NESTING = 32;
 
 const attributeKinds = [undefined, 'float', 'int', 'string', 'tensor', 'graph', 'floats', 'ints', 'strings'] as const;
+const TYPE_PROTO = 13;
+
 /** A writer may leave out a value that is zero or empty. */
 const emptyValues: Partial<AttributeValues> = { float: 0, int: 0n, string: '', floats: [], ints: [], strings: [] };
 const valueKinds: Partial<Record<number, ValueInfoProto['kind']>> = {
@@ -196,11 +202,17 @@ function decodeAttribute(message: Field, depth: number, unread: Unread): [string
     else if (number === 7) field.floats((values.floats ??= []));
     else if (number === 8) field.int64s((values.ints ??= []));
     else if (number === 9) (values.strings ??= []).push(field.string());
+    else if (number === 14) values.type = true;
     else if (number === 20) type = field.integer();
     else if (number === 21) reference = field.string();
   });
   // Early exporters wrote no type.
-  const kind = type === 0 ? (Object.keys(values)[0] as AttributeProto['kind']) : attributeKinds[type];
+  const kind =
+    type === 0
+      ? (Object.keys(values)[0] as AttributeProto['kind'])
+      : type === TYPE_PROTO
+        ? 'type'
+        : attributeKinds[type];
   if (kind && values[kind] === undefined) Object.assign(values, { [kind]: emptyValues[kind] });
   return [name, { kind, reference, values }];
 }
@@ -212,8 +224,13 @@ function decodeValueInfo(message: Field): ValueInfoProto {
     else if (number === 2) info.shape = decodeShape(field);
   };
   const readType = (number: number, field: Field): void => {
-    info.kind = valueKinds[number] ?? info.kind;
-    if (number === 1) field.each(readTensorType);
+    const kind = valueKinds[number];
+    if (kind && info.holds) info.holds.push(kind);
+    else info.kind = kind ?? info.kind;
+    if (kind === 'tensor') field.each(readTensorType);
+    if (kind !== 'sequence' && kind !== 'optional') return;
+    info.holds ??= [];
+    field.each((inner, held) => inner === 1 && held.each(readType));
   };
   message.each((number, field) => {
     if (number === 1) info.name = field.string();

@@ -15,6 +15,8 @@ export interface TensorProto {
   raw: Uint8Array[];
   /** The elements as variable-length integers, in one or more pieces. */
   varints: Uint8Array[];
+  /** The elements, if they are strings. */
+  strings?: string[];
   /** The `location`, `offset` and `length` of elements that are kept in another file. */
   external: Map<string, string> | undefined;
 }
@@ -29,6 +31,7 @@ export function decodeTensor(source: Field | Uint8Array): TensorProto {
     else if (number === 2) tensor.dataType = field.integer();
     else if (number === 4) tensor.raw.push(field.packed(WireType.Bit32));
     else if (number === 5 || number === 7 || number === 11) tensor.varints.push(field.packed(WireType.Varint));
+    else if (number === 6) (tensor.strings ??= []).push(field.string());
     else if (number === 8) tensor.name = field.string();
     else if (number === 9) tensor.raw = [field.bytes()];
     else if (number === 10) tensor.raw.push(field.packed(WireType.Bit64));

@@ -39,7 +39,10 @@ export class Field {
   }
 
   int64(): bigint {
-    return BigInt(this.#as(WireType.Varint).int64());
+    const reader = this.#as(WireType.Varint);
+    const [bytes, at] = [this.#bytes, reader.pos];
+    // A forest has millions of integers, and nearly all end within three bytes.
+    return BigInt((bytes[at] & bytes[at + 1] & bytes[at + 2]) < 0x80 ? reader.uint32() : reader.int64());
   }
 
   /** An integer that is expected to be small: a size, a version or an enum. */
@@ -71,7 +74,8 @@ export class Field {
 
   /** Appends the floats of a repeated field, packed or not, to `list`. */
   floats(list: number[]): void {
-    const reader = new BinaryReader(this.packed(WireType.Bit32));
+    if (this.#wireType !== WireType.LengthDelimited) return void list.push(this.float());
+    const reader = new BinaryReader(this.bytes());
     while (reader.pos < reader.len) list.push(reader.float());
   }
 

@@ -6,7 +6,8 @@ import type { Flow } from '../plan/origins.js';
 import type { HostStep } from '../plan/segments.js';
 import { describeStep } from '../plan/steps.js';
 import { copyOf } from '../tensor-data.js';
-import type { Runner, Values } from './stage.js';
+import { HeapValue } from './heap-value.js';
+import { type Runner, Values } from './stage.js';
 
 const domain = defineDomain('onnx-operators', ['interpreted']);
 
@@ -72,16 +73,16 @@ export class HostRunner implements Runner {
     const { control } = step.form;
     const results = control
       ? yield* this.#follow(control.drive(inputs, step, this.#bodies.length), values)
-      : this.#compute(inputs);
+      : this.#compute(inputs, values);
     step.outputs.forEach((name, i) => name && values.set(name, results[i]));
   }
 
-  #compute(inputs: readonly (TensorData | undefined)[]): TensorData[] {
+  #compute(inputs: readonly (TensorData | undefined)[], { texts }: Values): TensorData[] {
     const { form, attributes, outputs } = this.#plan.step;
     using _ = domain.scope('interpreted', { label: this.label });
     // A value in the heap has its elements behind a getter, which a copy of its fields would lose.
-    const plain = inputs.map((x) => x && { dtype: x.dtype, shape: x.shape, data: x.data });
-    return [form.compute?.(plain, attributes, outputs.length) ?? []].flat();
+    const plain = inputs.map((x) => (x instanceof HeapValue ? { dtype: x.dtype, shape: x.shape, data: x.data } : x));
+    return [form.compute?.(plain, attributes, outputs.length, texts) ?? []].flat();
   }
 
   *#follow(drive: Drive, values: Values): Generator<[Runner, Values], TensorData[]> {
@@ -89,7 +90,7 @@ export class HostRunner implements Runner {
     while (!next.done) {
       const [index, given, isTrial]: Call = next.value;
       const { inputs, outputs } = this.#plan.bodies[index];
-      const scope: Values = new Map();
+      const scope = new Values(values);
       inputs.forEach(({ name }, i) => scope.set(name, given[i] ?? values.get(name)));
       yield [isTrial ? ignoringErrors(this.#bodies[index]) : this.#bodies[index], scope];
       next = drive.next(outputs.map(({ name }) => scope.get(name) as TensorData));

@@ -15,11 +15,12 @@ import {
   readRunArguments,
 } from './arguments.js';
 import { disposeAll } from './heap-value.js';
-import { prepare, type Prepared } from './prepare.js';
 import { prepareCached } from './prepare-cached.js';
+import { prepare, type Prepared } from './prepare.js';
 import { Program } from './program.js';
 import type { Values } from './stage.js';
-import { isSlowToRead, readFeeds, toMetadata, toOutput } from './tensors.js';
+import { Tensor } from './tensor.js';
+import { isSlowToRead, readFeeds, toMetadata, toResult } from './tensors.js';
 
 /** A smaller model may never need a worker. If it does, that shows when it is compiled. */
 const THREADED_BYTES = 2 ** 27;
@@ -177,15 +178,12 @@ export class InferenceSession implements Ort {
   #begin(feeds: unknown): Values {
     if (this.#released) throw new HeddleError('FAILED_PRECONDITION', 'The session was released. Create a new one.');
     this.#weights.check();
-    return readFeeds(feeds, this.#inputs);
+    return readFeeds(feeds, this.#inputs, this.#weights.texts);
   }
 
   #collect(values: Values, fetches: readonly Fetch[]): InferenceSession.ReturnType {
     return Object.fromEntries(
-      fetches.map(([port, holder]) => [
-        port.name,
-        toOutput(values.get(port.name) as TensorData, port, holder, this.#inputs),
-      ]),
+      fetches.map(([port, holder]) => [port.name, toResult(values, port, holder, this.#inputs) as Tensor]),
     );
   }
 }

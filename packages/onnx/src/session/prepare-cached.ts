@@ -126,7 +126,8 @@ export async function prepareCached(
   // What was read must be what the digest is of.
   file?.check();
   const prepared = await inTurns(planGraph(graph, options));
-  const made = outlineOf(prepared, locations);
+  // An outline has no table of strings.
+  const made = weights.texts.size === 0 && outlineOf(prepared, locations);
   if (made && file && !outline) ofGraph?.write(OUTLINE, made, { isOptional: true });
   return { ...prepared, folder };
 }

@@ -2,13 +2,16 @@
 // class, because a client may have its own copy of onnxruntime-common.
 import { arrayOf, byteLengthOf, bytesOfArray, type DataArray, sameList, sizeOf, type TensorData } from '@heddle/types';
 import type { InferenceSession } from 'onnxruntime-common';
+import { ABSENT, isSequence, Kind, sequenceOf } from '../containers.js';
 import { elementTypes, nameOfElements } from '../element-types.js';
 import { invalid, quote, showList, unimplemented } from '../errors.js';
 import { packData, unpackData } from '../four-bits.js';
 import type { OutputPort, Port } from '../plan/graph.js';
+import { copyOf } from '../tensor-data.js';
+import { Texts } from '../texts.js';
 import { disposeAll, HeapValue } from './heap-value.js';
 import { lazyTensor, residentOf } from './lazy-tensor.js';
-import type { Values } from './stage.js';
+import { Values } from './stage.js';
 import { Tensor } from './tensor.js';
 
 /** A smaller output is copied out at once, unless a run has appended to it. */
@@ -68,15 +71,15 @@ function elementsOf(tensor: Tensor, { name, dtype, hasFourBits }: Port): DataArr
  * Checks the feeds that the model has inputs for, and ignores the rest. The results are views of the caller's data,
  * or hold on to what lies in the heap until `disposeAll`.
  */
-export function readFeeds(feeds: unknown, inputs: readonly Port[]): Values {
+export function readFeeds(feeds: unknown, inputs: readonly Port[], texts: Texts): Values {
   if (!isRecord(feeds) || isTensor(feeds)) {
     invalid(
       `The feeds must be an object with a Tensor for each input (${listNames(inputs)}), not ${showValue(feeds)}.`,
     );
   }
-  const values: Values = new Map();
+  const values = new Values(texts);
   try {
-    for (const input of inputs) values.set(input.name, readFeed(feeds, input));
+    for (const input of inputs) values.set(input.name, readFeed(feeds, input, values));
     return values;
   } catch (error) {
     disposeAll(values);
@@ -84,16 +87,41 @@ export function readFeeds(feeds: unknown, inputs: readonly Port[]): Values {
   }
 }
 
-function readFeed(feeds: Record<string, unknown>, input: Port): TensorData {
-  const { name, dtype } = input;
+function readFeed(feeds: Record<string, unknown>, input: Port, values: Values): TensorData {
+  const { name, container = 0 } = input;
   const feed = feeds[name];
+  if (container & Kind.optional && (feed === undefined || feed === null)) return ABSENT;
+  if (container & Kind.sequence) {
+    if (!Array.isArray(feed))
+      invalid(`The input ${quote(name)} must be an array of Tensors, and it is ${showValue(feed)}.`);
+    return sequenceOf(feed.map((item) => readItem(item, input, values)));
+  }
   if (feed === undefined) {
     const given = Object.keys(feeds).map(quote).join(', ') || 'none';
     invalid(`The input ${quote(name)} is missing. Pass a Tensor of ${showPort(input)}. The feeds are ${given}.`);
   }
+  return readTensor(feed, input, values);
+}
+
+/** A sequence is never copied or freed, so its items must own their elements. */
+function readItem(feed: unknown, input: Port, values: Values): TensorData {
+  const item = readTensor(feed, input, values);
+  using _ = item instanceof HeapValue ? item.resident : undefined;
+  return copyOf(item);
+}
+
+function readStrings({ data, dims }: Tensor, name: string, { texts }: Values): TensorData {
+  if (Array.isArray(data) && data.length === sizeOf(dims) && data.every((text) => typeof text === 'string'))
+    return texts.encode(data, [...dims]);
+  return invalid(`The data of the tensor for ${quote(name)} must be an array of ${sizeOf(dims)} strings.`);
+}
+
+function readTensor(feed: unknown, input: Port, values: Values): TensorData {
+  const { name, dtype } = input;
   if (!isTensor(feed) || !(fits(input, feed) || standsForScalar(input, feed))) {
     invalid(`The input ${quote(name)} must be a Tensor of ${showPort(input)}, and it is ${showValue(feed)}.`);
   }
+  if (input.isText) return readStrings(feed, name, values);
   if (input.hasFourBits)
     return { dtype, shape: [...feed.dims], data: unpackData(elementsOf(feed, input), dtype, sizeOf(feed.dims)) };
   const resident = residentOf(feed);
@@ -117,12 +145,7 @@ export const isSlowToRead = (value: TensorData, inputs: readonly Port[]): value 
   value instanceof HeapValue && byteLengthOf(value) >= LEAST_SLOW_BYTES && !staysInHeap(value, inputs);
 
 /** Wraps a result, whose data it takes over. If the caller gave a tensor to hold it, that is filled too. */
-export function toOutput(
-  value: TensorData,
-  output: OutputPort,
-  holder: Tensor | null,
-  inputs: readonly Port[],
-): Tensor {
+function toOutput(value: TensorData, output: OutputPort, holder: Tensor | null, inputs: readonly Port[]): Tensor {
   const { dtype, shape } = value;
   const { hasFourBits } = output;
   const name = nameOfElements({ dtype, hasFourBits });
@@ -147,15 +170,32 @@ export function toOutput(
   return new Tensor(name as 'float32', data() as Float32Array, [...shape]);
 }
 
+/** Gives an output of any kind. A sequence is an array, and an absent optional is null. */
+export function toResult(values: Values, output: OutputPort, holder: Tensor | null, inputs: readonly Port[]): unknown {
+  const value = values.get(output.name) as TensorData;
+  if (!output.isText && !output.container) return toOutput(value, output, holder, inputs);
+  if (holder) invalid(`The output ${quote(output.name)} cannot be written into a given tensor. Pass null for it.`);
+  const toTensor = (x: TensorData): Tensor =>
+    output.isText
+      ? new Tensor('string', values.texts.decode(x), [...x.shape])
+      : toOutput(copyOf(x), output, null, inputs);
+  if (output.keys) return toMaps(value, output.keys);
+  return value === ABSENT ? null : isSequence(value) ? value.items.map(toTensor) : toTensor(value);
+}
+
+const toMaps = ({ data }: TensorData, keys: readonly string[]): Record<string, unknown>[] =>
+  Array.from({ length: data.length / keys.length }, (_, row) =>
+    Object.fromEntries(keys.map((key, i) => [key, data[row * keys.length + i]])),
+  );
+
 /** Metadata must name a type, so an output that declares none is listed as float32. */
-export const toMetadata = ({
+export function toMetadata({
   name,
   dtype = 'f32',
-  hasFourBits,
   shape = [],
-}: OutputPort): InferenceSession.TensorValueMetadata => ({
-  name,
-  isTensor: true,
-  type: nameOfElements({ dtype, hasFourBits }) as Tensor['type'],
-  shape: [...shape],
-});
+  container,
+  ...elements
+}: OutputPort): InferenceSession.ValueMetadata {
+  if (container) return { name, isTensor: false };
+  return { name, isTensor: true, type: nameOfElements({ ...elements, dtype }) as Tensor['type'], shape: [...shape] };
+}

@@ -68,7 +68,7 @@ export async function explainModel(
     const inputs = graph.inputs.map((port) => overrideDimensions(port, checked));
     const flow = { ...graph, inputs };
     program = new Program(flow, drain(planSegments(flow)), fuseOptionsOf('model', checked), recordInto(stages));
-    program.runSync((values = readFeeds(feeds, inputs)));
+    program.runSync((values = readFeeds(feeds, inputs, weights.texts)));
     return stages;
   } finally {
     if (values) disposeAll(values);

@@ -1,6 +1,6 @@
 import { arrayOf, HeddleError, sizeOf } from '@heddle/types';
 import type { Tensor } from 'onnxruntime-common';
-import { typeNameOf } from '../element-types.js';
+import { STRING_CODE, typeNameOf } from '../element-types.js';
 import { invalid, showList, unimplemented, within } from '../errors.js';
 import { decodeElements, decodeTensor, type TensorProto, typeOfTensor } from '../proto/tensor.js';
 import { Tensor as CopyableTensor } from '../session/tensor.js';
@@ -18,6 +18,12 @@ function parseTensor(bytes: Uint8Array): TensorProto {
 function toTensor(proto: TensorProto): Tensor {
   if (proto.external) unimplemented('its elements are in another file. Save it with them inside.');
   try {
+    if (proto.dataType === STRING_CODE) {
+      const { strings = [], dims } = proto;
+      return strings.length === sizeOf(dims)
+        ? new CopyableTensor('string', strings, dims)
+        : invalid('it has too few or too many strings.');
+    }
     const { dtype, shape } = typeOfTensor(proto);
     if (dtype === 'bf16') unimplemented('a Tensor cannot hold bfloat16. Save it as float32.');
     const [name, array] = [typeNameOf(proto.dataType), arrayOf(dtype)];

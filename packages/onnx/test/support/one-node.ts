@@ -8,14 +8,18 @@ import { model, node, stored } from './writer.js';
  * The model and its feeds. An input or an output type that is `undefined` is left out of the node.
  * @param firstStored Inputs from this one on are weights.
  */
-export function oneNode([op, opset, inputs, attributes = {}, types = [inputs[0].type]], firstStored = Infinity) {
+export function oneNode(
+  [op, opset, inputs, attributes = {}, types = [inputs[0].type]],
+  firstStored = Infinity,
+  domains = {},
+) {
   const names = inputs.map((tensor, i) => (tensor ? `x${i}` : ''));
   const results = types.map((type, i) => (type ? `y${i}` : ''));
   const given = (wanted) => inputs.flatMap((tensor, i) => (tensor && wanted(i) ? [[names[i], tensor]] : []));
   const feeds = Object.fromEntries(given((i) => i < firstStored));
   const bytes = model({
     opset,
-    domains: { 'com.microsoft': 1 },
+    domains: { 'com.microsoft': 1, ...domains },
     nodes: [node(op, names, results, attributes)],
     inputs: feeds,
     initializers: given((i) => i >= firstStored).map(([name, tensor]) => stored(name, tensor)),

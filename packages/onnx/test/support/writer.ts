@@ -16,6 +16,7 @@ const codes = {
   float64: 11,
   uint32: 12,
   uint64: 13,
+  complex64: 14,
   uint4: 21,
   int4: 22,
 };
@@ -42,7 +43,7 @@ export function stored(name, { type, dims, data }, ...fields) {
     ...repeated(1, dims),
     [2, codes[type]],
     [8, name],
-    ...(fields.length > 0 ? fields : [[9, bytesOf(data)]]),
+    ...(fields.length > 0 ? fields : type === 'string' ? repeated(6, data) : [[9, bytesOf(data)]]),
   );
 }
 
@@ -77,13 +78,14 @@ export function node(op, inputs, outputs, attributes = {}) {
   ]);
 }
 
-function port([name, { type, dims }]) {
+function port([name, { type, dims, within = [] }]) {
   if (!type) return message([1, name]);
   const shape = dims && message(...dims.map((size) => [1, message([typeof size === 'string' ? 2 : 1, size])]));
-  return message([1, name], [2, message([1, message([1, codes[type]], [2, shape])])]);
+  const wrap = (held, kind) => message([{ sequence: 4, optional: 9 }[kind], message([1, held])]);
+  return message([1, name], [2, within.reduceRight(wrap, message([1, message([1, codes[type]], [2, shape])]))]);
 }
 
-/** Inputs and outputs are `{ type, dims? }` by name. */
+/** Inputs and outputs are `{ type, dims?, within? }` by name. `within` lists the containers around a tensor. */
 export function graph({ nodes = [], inputs = {}, outputs = {}, initializers = [], sparse = [] }) {
   return message(
     ...repeated(1, nodes),

@@ -2,12 +2,12 @@
 import type { TensorData } from '@heddle/types';
 import { dim, type Trip, type Value } from '@heddle/xnn-fusion';
 import { invalid, showList } from '../../errors.js';
-import type { Body, Step } from '../../plan/steps.js';
+import { type Body, checkBody, type Step } from '../../plan/steps.js';
 import { zeros } from '../../tensor-data.js';
 import { int, ints, optional } from '../attributes.js';
 import { type Call, controlForm, type Drive, type Repeat } from '../operator.js';
-import { itemAt, Stack } from '../support/sequences.js';
 import { axisOf, range, reverse } from '../support/shapes.js';
+import { itemAt, Stack } from '../support/stacks.js';
 
 function soleElement({ dtype, shape, data }: TensorData, expected: 'bool' | 'i64', what: string): number {
   if (dtype !== expected || data.length !== 1)
@@ -16,13 +16,6 @@ function soleElement({ dtype, shape, data }: TensorData, expected: 'bool' | 'i64
 }
 
 const isTrue = (condition: TensorData): boolean => soleElement(condition, 'bool', 'the condition') !== 0;
-
-function checkBody({ inputs, outputs }: Body, takes: number, gives: number): void {
-  if (inputs.length === takes && outputs.length >= gives) return;
-  invalid(
-    `its graph must take ${takes} input(s) and give ${gives} output(s), and has ${inputs.length} and ${outputs.length}.`,
-  );
-}
 
 function checkGiven(names: readonly string[]): void {
   if (names.includes('')) invalid('it leaves out an input that its graph needs.');

@@ -1,24 +1,12 @@
 // Operators that draw random numbers, afresh in every run.
-import { arrayOf, type DataType, type Shape, sizeOf, type TensorData } from '@heddle/types';
+import { arrayOf, type DataType, halves, type Shape, sizeOf, type TensorData } from '@heddle/types';
 import { elementTypes } from '../../element-types.js';
 import { invalid, showList, unimplemented } from '../../errors.js';
+import { zeros } from '../../tensor-data.js';
 import { type Attribute, elementType, float, int, ints, optional } from '../attributes.js';
-import { type Form, hostForm } from '../operator.js';
-import { given } from '../support/host-tensors.js';
+import { runTimeForm } from '../operator.js';
+import { floatsIn, given } from '../support/host-tensors.js';
 import { checkCount } from '../support/tables.js';
-
-/** A plain host form is folded where its inputs are constants. One that has `control` never is. */
-const randomForm: typeof hostForm = (definition) => {
-  const plain = hostForm(definition);
-  const control: Form['control'] = {
-    bodies: [],
-    // eslint-disable-next-line require-yield -- It has no body to call.
-    *drive(inputs, { attributes }) {
-      return [plain.compute?.(inputs, attributes, 1) ?? []].flat();
-    },
-  };
-  return { ...plain, control };
-};
 
 /** Gives numbers from 0 up to 1. */
 type Source = () => number;
@@ -57,14 +45,14 @@ const normal = (next: Source, mean: number, scale: number) => (): number =>
 const normalAttributes = { mean: optional(float, 0), scale: optional(float, 1), seed };
 const resultAttributes = { dtype: optional<DataType>(elementType, 'f32'), shape: ints };
 
-export const RandomNormal = randomForm({
+export const RandomNormal = runTimeForm({
   since: 1,
   inputs: 0,
   attributes: { ...normalAttributes, ...resultAttributes },
   compute: (_, { dtype, shape, seed, mean, scale }) => draw(dtype, shape, normal(seed, mean, scale)),
 });
 
-export const RandomNormalLike = randomForm({
+export const RandomNormalLike = runTimeForm({
   since: 1,
   inputs: 1,
   attributes: { ...normalAttributes, dtype: optional(elementType) },
@@ -77,14 +65,14 @@ export const RandomNormalLike = randomForm({
 const uniform = (next: Source, low: number, high: number) => (): number => low + (high - low) * next();
 const uniformAttributes = { low: optional(float, 0), high: optional(float, 1), seed };
 
-export const RandomUniform = randomForm({
+export const RandomUniform = runTimeForm({
   since: 1,
   inputs: 0,
   attributes: { ...uniformAttributes, ...resultAttributes },
   compute: (_, { dtype, shape, seed, low, high }) => draw(dtype, shape, uniform(seed, low, high)),
 });
 
-export const RandomUniformLike = randomForm({
+export const RandomUniformLike = runTimeForm({
   since: 1,
   inputs: 1,
   attributes: { ...uniformAttributes, dtype: optional(elementType) },
@@ -94,7 +82,7 @@ export const RandomUniformLike = randomForm({
   },
 });
 
-export const Multinomial = randomForm({
+export const Multinomial = runTimeForm({
   since: 7,
   inputs: 1,
   attributes: { dtype: optional<DataType>(elementType, 'i32'), sample_size: optional(int, 1), seed },
@@ -119,5 +107,19 @@ export const Multinomial = randomForm({
       }
     }
     return { dtype, shape: [batch, samples], data: dtype === 'i32' ? drawn : BigInt64Array.from(drawn, BigInt) };
+  },
+});
+
+export const Bernoulli = runTimeForm({
+  since: 15,
+  inputs: 1,
+  attributes: { dtype: optional(elementType), seed },
+  compute(inputs, { dtype, seed }) {
+    const [chances] = given(inputs);
+    const type = dtype ?? chances.dtype;
+    const drawn = zeros(type, chances.shape);
+    const one = type === 'f16' || type === 'bf16' ? halves[type].encode(1) : type === 'i64' || type === 'u64' ? 1n : 1;
+    floatsIn(chances, 'the input').forEach((chance, i) => seed() < chance && (drawn.data[i] = one));
+    return drawn;
   },
 });

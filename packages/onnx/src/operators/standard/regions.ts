@@ -1,65 +1,54 @@
-// The operators of object detection. How much work a box takes depends on its data, so they run in JavaScript.
+// The operators of object detection.
 import type { TensorData } from '@heddle/types';
+import { dim, type Subgraph, type Value } from '@heddle/xnn-fusion';
 import { invalid, outOfRange, showList } from '../../errors.js';
 import { zeros } from '../../tensor-data.js';
 import { choice, flag, float, int, ints, optional } from '../attributes.js';
-import { hostForm } from '../operator.js';
-import { elementsIn, floatsIn, given, int64s, integersIn, narrow, widen } from '../support/host-tensors.js';
-import { clamp, range } from '../support/shapes.js';
+import { form, hostForm, sizedForm } from '../operator.js';
+import { floatsIn, given, narrow } from '../support/host-tensors.js';
+import { coordinatesOf, layoutOf } from '../support/positions.js';
+import { sizeIn } from '../support/shape-inputs.js';
+import { clamp, range, reverse, sliceAxis } from '../support/shapes.js';
 import { checkTableLength } from '../support/tables.js';
+import { channelsLast } from '../support/window.js';
 
 // Coordinates are worked out in f32, as other runtimes do: it decides the cases that lie on a threshold.
 const f32 = Math.fround;
 
 type Span = readonly [low: number, high: number];
-type Box = readonly [Span, Span];
 
-function boxAt(boxes: ArrayLike<number>, at: number, centred: boolean): Box {
-  const span = (a: number, b: number): Span =>
-    centred ? [f32(a - b / 2), f32(a + b / 2)] : [Math.min(a, b), Math.max(a, b)];
-  return [span(boxes[at], boxes[at + 2]), span(boxes[at + 1], boxes[at + 3])];
+/** An optional input without elements counts as left out. */
+const scalarIn = (g: Subgraph, x: Value | undefined): Value | undefined =>
+  x && !x.dims.includes(0) ? g.slice(g.reshape(x, [dim.product(x.dims)]), [0], [1]) : undefined;
+
+function cornersOf(g: Subgraph, boxes: Value): Value {
+  const [centres, sizes] = g.split(boxes, 2, -1);
+  return g.concatenate([g.sub(centres, g.mul(sizes, 0.5)), g.add(centres, g.mul(sizes, 0.5))], -1);
 }
 
-const areaOf = ([y, x]: Box): number => f32(f32(y[1] - y[0]) * f32(x[1] - x[0]));
-const overlapOf = (a: Span, b: Span): number => f32(Math.max(Math.min(a[1], b[1]) - Math.max(a[0], b[0]), 0));
-
-function intersectionOverUnion(a: Box, b: Box): number {
-  const shared = f32(overlapOf(a[0], b[0]) * overlapOf(a[1], b[1]));
-  return shared > 0 ? f32(shared / f32(f32(areaOf(a) + areaOf(b)) - shared)) : 0;
-}
-
-const firstOf = (x: TensorData | undefined): number | undefined =>
-  x?.data.length ? Number(elementsIn(widen(x))[0]) : undefined;
-
-export const NonMaxSuppression = hostForm({
+export const NonMaxSuppression = sizedForm({
   since: 10,
   inputs: [2, 5],
+  shapeInputs: [2],
   attributes: { center_point_box: flag(false) },
-  compute(inputs, { center_point_box: centred }) {
-    const [boxesInput, scoresInput] = given(inputs);
-    const [batch, classes, count] = scoresInput.shape;
-    if (scoresInput.shape.length !== 3 || String(boxesInput.shape) !== String([batch, count, 4])) {
-      invalid(`boxes of ${showList(boxesInput.shape)} do not suit scores of ${showList(scoresInput.shape)}.`);
-    }
-    const [boxes, scores] = [floatsIn(boxesInput, 'boxes'), floatsIn(scoresInput, 'scores')];
-    const [most = 0, overlap = 0, least] = inputs.slice(2).map(firstOf);
-    if (!(overlap >= 0 && overlap <= 1)) invalid(`iou_threshold must be from 0 to 1, not ${overlap}.`);
-    const selected: number[] = [];
-    for (let row = 0; row < batch * classes && count > 0; row++) {
-      const image = Math.floor(row / classes);
-      const own = scores.subarray(row * count, (row + 1) * count);
-      const candidates: number[] = [];
-      for (let i = 0; i < count; i++) if (least === undefined || own[i] > least) candidates.push(i);
-      const kept: Box[] = [];
-      for (const i of candidates.sort((a, b) => own[b] - own[a])) {
-        if (kept.length >= most) break;
-        const box = boxAt(boxes, (image * count + i) * 4, centred);
-        if (kept.some((better) => intersectionOverUnion(better, box) > overlap)) continue;
-        kept.push(box);
-        selected.push(image, row % classes, i);
-      }
-    }
-    return int64s(selected, [selected.length / 3, 3]);
+  finds: 3,
+  search(g, [boxes, scores, ...settings], { center_point_box: centred }) {
+    const [most, overlap = g.scalar(0), leastScore] = [0, 1, 2].map((i) => scalarIn(g, settings[i]));
+    const limit = most ? dim.max(sizeIn(g, most, 'max_output_boxes_per_class'), 0) : 0;
+    const kept = g.suppress(centred ? cornersOf(g, boxes) : boxes, scores, { limit, overlap, leastScore });
+    const { count, positions } = g.nonZero(g.greaterEqual(kept, 0));
+    // The threshold may be data, so a bad one is reported through the count.
+    const isSound = g.and(g.greaterEqual(overlap, 0), g.lessEqual(overlap, 1));
+    return [g.select(isSound, count, -1), positions, layoutOf(g, kept.dims), g.reshape(kept, positions.dims)];
+  },
+  collect(g, count, [all, layout, kept]) {
+    if (!dim.isAtLeast(count, 0)) invalid('iou_threshold must be from 0 to 1.');
+    const positions = g.slice(all, [0], [count]);
+    const rows = [
+      sliceAxis(g, coordinatesOf(g, positions, layout), 0, 0, 2),
+      g.reshape(g.gather(kept, positions), [1, count]),
+    ];
+    return g.convert(g.transpose(g.concatenate(rows)), 'i64');
   },
 });
 
@@ -93,32 +82,8 @@ function poolRegions(
   return narrow(y, x.dtype);
 }
 
-/** The positions along one axis that a bin reads, with their weights, and how many samples they stand for. */
-interface Taps {
-  readonly positions: number[];
-  readonly weights: number[];
-  readonly samples: number;
-}
-
-function binTaps(start: number, extent: number, bins: number, ratio: number, length: number): Taps[] {
-  const size = f32(extent / bins);
-  const samples = Math.max(ratio > 0 ? ratio : Math.ceil(size), 0);
-  checkTableLength(samples * bins);
-  return range(bins).map((bin) => {
-    const taps: Taps = { positions: [], weights: [], samples };
-    for (let i = 0; i < samples; i++) {
-      const wanted = f32(f32(start + f32(bin * size)) + f32(f32((i + 0.5) * size) / samples));
-      const share = wanted < -1 || wanted > length ? 0 : 1;
-      const at = clamp(wanted, 0, length - 1);
-      taps.positions.push(Math.floor(at), Math.ceil(at));
-      taps.weights.push(share * (1 - (at % 1)), share * (at % 1));
-    }
-    return taps;
-  });
-}
-
 const roiAlign = (since: number, transformation: ReturnType<typeof choice<'half_pixel' | 'output_half_pixel'>>) =>
-  hostForm({
+  form({
     since,
     inputs: 3,
     attributes: {
@@ -129,48 +94,27 @@ const roiAlign = (since: number, transformation: ReturnType<typeof choice<'half_
       sampling_ratio: optional(int, 0),
       spatial_scale: optional(float, 1),
     },
-    compute(inputs, attributes) {
-      const [x, rois, batchIndices] = given(inputs);
-      const [corners, images] = [floatsIn(rois, 'rois'), integersIn(batchIndices, 'batch_indices')];
-      if (String(rois.shape) !== String([images.length, 4])) {
-        invalid(`rois must be [${images.length}, 4], not ${showList(rois.shape)}.`);
-      }
-      const aligned = attributes.coordinate_transformation_mode === 'half_pixel';
-      const isMax = attributes.mode === 'max';
-      const [, , height, width] = x.shape;
-      const tapsFrom = (at: number, bins: number, length: number): Taps[] => {
-        const [start, end] = [at, at + 2].map((i) =>
-          f32(f32(corners[i] * attributes.spatial_scale) - (aligned ? 0.5 : 0)),
-        );
-        if (!Number.isFinite(end - start)) invalid(`a region runs from ${start} to ${end}.`);
-        return binTaps(
-          start,
-          Math.max(f32(end - start), aligned ? -Infinity : 1),
-          bins,
-          attributes.sampling_ratio,
-          length,
-        );
-      };
-      return poolRegions(x, [images.length, attributes.output_height, attributes.output_width], (region) => {
-        const rows = tapsFrom(4 * region + 1, attributes.output_height, height);
-        const columns = tapsFrom(4 * region, attributes.output_width, width);
-        const pool: BinPool = (pixels, plane, row, column) => {
-          const down = rows[row];
-          const { positions, weights, samples } = columns[column];
-          if (samples * down.samples === 0) return 0;
-          // The maximum is over the weighted corners of each sample, not over the samples.
-          let result = isMax ? -Infinity : 0;
-          for (let i = 0; i < down.positions.length; i++) {
-            const line = plane + down.positions[i] * width;
-            for (let j = 0; j < positions.length; j++) {
-              const term = down.weights[i] * weights[j] * pixels[line + positions[j]];
-              result = isMax ? Math.max(result, term) : result + term;
-            }
-          }
-          return isMax ? result : result / (samples * down.samples);
-        };
-        return [images[region], pool];
-      });
+    lower(g, [x, rois, images], attributes) {
+      if (!dim.equalLists(rois.dims, [...images.dims, 4]))
+        invalid(`rois must be ${showList([...images.dims, 4])}, not ${showList(rois.dims)}.`);
+      const isAligned = attributes.coordinate_transformation_mode === 'half_pixel';
+      const corners = g.sub(g.mul(g.convert(rois, 'f32'), attributes.spatial_scale), isAligned ? 0.5 : 0);
+      // A corner is given as x and then y.
+      const [starts, ends] = g.split(corners, 2, 1).map((corner) => reverse(g, corner, 1));
+      const extents = g.max(g.sub(ends, starts), isAligned ? -Infinity : 1);
+      const options = {
+        samples: Math.max(attributes.sampling_ratio, 0),
+        mode: attributes.mode === 'max' ? 'max' : 'mean',
+      } as const;
+      return channelsLast(g, x, (x) =>
+        g.alignRegions(
+          x,
+          g.concatenate([starts, extents], 1),
+          images,
+          [attributes.output_height, attributes.output_width],
+          options,
+        ),
+      );
     },
   });
 

@@ -1,56 +1,44 @@
-// Operators whose results have a size that depends on the data, and which therefore run in JavaScript.
+// Operators whose results have a size that depends on the data.
 import { sizeOf, type TensorData } from '@heddle/types';
-import { invalid, outOfRange, showList } from '../../errors.js';
-import { zeros } from '../../tensor-data.js';
+import { dim } from '@heddle/xnn-fusion';
+import { invalid, showList } from '../../errors.js';
 import { flag, int, optional } from '../attributes.js';
-import { hostForm } from '../operator.js';
+import { hostForm, sizedForm } from '../operator.js';
 import { around, elementsIn, given, int64s, take, widen } from '../support/host-tensors.js';
+import { coordinatesOf, layoutOf } from '../support/positions.js';
 import { axisOf, range } from '../support/shapes.js';
-
-function nonZeroPositions(x: TensorData): number[] {
-  const elements = elementsIn(widen(x));
-  const positions: number[] = [];
-  for (let i = 0; i < elements.length; i++) if (Number(elements[i]) !== 0) positions.push(i);
-  return positions;
-}
 
 /** Without an axis, an operator works on the flattened tensor. */
 const alongAxis = (x: TensorData, axis: number | undefined): [TensorData, number] =>
   axis === undefined ? [{ ...x, shape: [sizeOf(x.shape)] }, 0] : [x, axisOf(axis, x.shape.length)];
 
-export const NonZero = hostForm({
+export const NonZero = sizedForm({
   since: 9,
   inputs: 1,
-  compute(inputs) {
-    const [x] = given(inputs);
-    const positions = nonZeroPositions(x);
-    const y = zeros('i64', [x.shape.length, positions.length]);
-    const coordinates = elementsIn(y);
-    x.shape.forEach((_, axis) => {
-      const [, length, inner] = around(x.shape, axis);
-      positions.forEach(
-        (at, n) => (coordinates[axis * positions.length + n] = BigInt(Math.floor(at / inner) % length)),
-      );
-    });
-    return y;
+  finds: 2,
+  search(g, [x]) {
+    const { count, positions } = g.nonZero(x);
+    return [count, positions, layoutOf(g, x.dims)];
   },
+  collect: (g, count, [positions, layout]) =>
+    g.convert(coordinatesOf(g, g.slice(positions, [0], [count]), layout), 'i64'),
 });
 
-export const Compress = hostForm({
+export const Compress = sizedForm({
   since: 9,
   inputs: 2,
   attributes: { axis: optional(int) },
-  compute(inputs, attributes) {
-    const [input, condition] = given(inputs);
+  finds: 1,
+  keepsInput: true,
+  search(g, [, condition]) {
     if (condition.dtype !== 'bool' || condition.shape.length !== 1) {
       invalid(`the condition must be a list of bool, not ${condition.dtype} ${showList(condition.shape)}.`);
     }
-    const [x, axis] = alongAxis(input, attributes.axis);
-    const positions = nonZeroPositions(condition);
-    const last = positions.at(-1) ?? -1;
-    if (last >= x.shape[axis]) outOfRange(`the condition picks position ${last} of an axis of ${x.shape[axis]}.`);
-    return take(x, positions, axis);
+    const { count, positions } = g.nonZero(condition);
+    return [count, positions];
   },
+  collect: (g, count, [positions, x], { axis }) =>
+    g.gather(axis === undefined ? g.reshape(x, [dim.product(x.dims)]) : x, g.slice(positions, [0], [count]), axis),
 });
 
 export const Unique = hostForm({

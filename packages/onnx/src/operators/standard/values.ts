@@ -1,6 +1,7 @@
 // Operators that make values, describe them, or change their type.
 import { arrayOf, bytesOfArray } from '@heddle/types';
 import { dim, type Dims, type Subgraph, type Value } from '@heddle/xnn-fusion';
+import { Kind } from '../../containers.js';
 import { type Elements, elementTypes, isFloat } from '../../element-types.js';
 import { invalid, showList } from '../../errors.js';
 import { wrapFourBits } from '../../four-bits.js';
@@ -8,6 +9,8 @@ import {
   anyElements,
   choice,
   elementType,
+  encodedString,
+  encodedStrings,
   exactInt,
   exactInts,
   flag,
@@ -34,12 +37,18 @@ export const Constant = form({
     value_floats: optional(floats),
     value_int: optional(exactInt),
     value_ints: optional(exactInts),
+    value_string: optional(encodedString),
+    value_strings: optional(encodedStrings),
   },
+  kinds: (_, { value, value_string, value_strings }) =>
+    value?.isText || value_string !== undefined || value_strings ? Kind.text : 0,
   givesFourBits: ({ value }) => value?.hasFourBits === true,
-  lower(g, _, { value, value_float, value_floats, value_int, value_ints }) {
+  lower(g, _, { value, value_float, value_floats, value_int, value_ints, value_string, value_strings }) {
     if (value) return value.value(g);
     if (value_floats) return g.constant(value_floats);
     if (value_ints) return g.constant(value_ints, undefined, 'i64');
+    if (value_strings) return g.constant(value_strings, undefined, 'i32');
+    if (value_string !== undefined) return g.scalar(value_string, 'i32');
     if (value_float !== undefined) return g.scalar(value_float);
     return g.scalar(value_int ?? invalid('it has no value.'), 'i64');
   },

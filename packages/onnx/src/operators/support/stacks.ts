@@ -17,7 +17,14 @@ import { axisOf } from './shapes.js';
 const MAX_STACKED_BYTES = 2 ** 31;
 
 /** Copies `count` positions along an axis, between tensors that are alike on the other axes. */
-function copyAlong(axis: number, count: number, from: TensorData, start: number, to: TensorData, at: number): void {
+export function copyAlong(
+  axis: number,
+  count: number,
+  from: TensorData,
+  start: number,
+  to: TensorData,
+  at: number,
+): void {
   const [source, target] = [bytesOfArray(from.data), bytesOfArray(to.data)];
   const inner = sizeOf(from.shape.slice(axis + 1)) * from.data.BYTES_PER_ELEMENT;
   for (let outer = sizeOf(from.shape.slice(0, axis)) - 1; outer >= 0; outer--) {
@@ -26,7 +33,7 @@ function copyAlong(axis: number, count: number, from: TensorData, start: number,
   }
 }
 
-function sliceAlong(x: TensorData, axis: number, start: number, count: number): TensorData {
+export function sliceAlong(x: TensorData, axis: number, start: number, count: number): TensorData {
   const part = zeros(x.dtype, x.shape.with(axis, count));
   copyAlong(axis, count, x, start, part, 0);
   return part;
