@@ -16,4 +16,4 @@ export { type HalfCodec, halves, roundHalfEven } from './half.js';
 export { Line } from './line.js';
 export { Lru } from './lru.js';
 export type { DataArray, DataArrays, DataType, Shape, TensorData, TensorType } from './tensor.js';
-export { drain, inTurns, isTurnOver, takeTurn } from './turns.js';
+export { drain, hasTurn, inTurns, isTurnOver, takeTurn } from './turns.js';

@@ -25,11 +25,14 @@ function startTurn(): void {
   setImmediate(() => void serve());
 }
 
-/** A promise to await if the turn is over, or if earlier callers are waiting. One piece of work may then follow. */
-export function takeTurn(): Promise<void> | undefined {
+/** Whether one piece of work may follow right now: the turn is not over, and no earlier caller is waiting. */
+export function hasTurn(): boolean {
   if (turnStart === undefined) startTurn();
-  return isTurnOver() || !waiting.isEmpty ? waiting.join() : undefined;
+  return !isTurnOver() && waiting.isEmpty;
 }
+
+/** A promise to await unless this caller has the turn. One piece of work may then follow. */
+export const takeTurn = (): Promise<void> | undefined => (hasTurn() ? undefined : waiting.join());
 
 /** Does long work, written as a generator that yields often, and lets the event loop turn between its pieces. */
 export async function inTurns<T>(pieces: Generator<void, T>): Promise<T> {

@@ -57,6 +57,8 @@ export class CompiledSegment implements Runner {
   readonly #staysInHeap: boolean;
   /** The latest run's pinned values. They seldom change. */
   #pinned: (ReturnType<typeof splitPinned> & { readonly values: readonly TensorData[] }) | undefined;
+  /** The variant for those. */
+  #latest: Variant | undefined;
   /** By what is compiled in of the pinned values. */
   readonly #variants = new Lru<string, Variant>(MAX_VARIANTS, (variant) => {
     variant.isEvicted = true;
@@ -85,6 +87,26 @@ export class CompiledSegment implements Runner {
   runSync(values: Values): void {
     const [variant, inputs] = this.#prepare(values);
     this.#store(variant.fused.runSync(inputs), values);
+  }
+
+  runIfShort(values: Values): boolean {
+    const { pinned, outputs } = this.#segment;
+    const variant = this.#latest;
+    if (!variant || variant.isEvicted || !holds(values, pinned, this.#pinned?.values ?? [])) return false;
+    const { inputs } = variant;
+    const given: TensorData[] = [];
+    for (let i = 0; i < inputs.length; i++) {
+      const value = values.get(inputs[i]) as TensorData;
+      if (value instanceof HeapValue) return false;
+      given.push(value);
+    }
+    const results = variant.fused.runIfShort(pinned.length > 0 ? given.concat(this.#pinned?.carriers ?? []) : given);
+    for (let i = 0, next = 0; results && i < outputs.length; i++) {
+      values.set(outputs[i], results[next++]);
+      if (hasWideForm(this.#segment, outputs[i], results[next - 1].dtype))
+        values.set(wideName(outputs[i]), results[next++]);
+    }
+    return results !== undefined;
   }
 
   /** Compiles without running. */
@@ -117,8 +139,8 @@ export class CompiledSegment implements Runner {
       this.#pinned = { values: copies, ...splitPinned(copies) };
     }
     const { values: pinned, key, carriers } = this.#pinned;
-    const variant =
-      this.#variants.get(key) ?? this.#variants.add(key, this.#fuse(key, pinned, carriers.length, values));
+    const variant = (this.#latest =
+      this.#variants.get(key) ?? this.#variants.add(key, this.#fuse(key, pinned, carriers.length, values)));
     const inputs = pick(values, variant.inputs).map((value) => (value instanceof HeapValue ? value.resident : value));
     return [variant, [...inputs, ...carriers]];
   }

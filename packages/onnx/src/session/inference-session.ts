@@ -130,7 +130,9 @@ export class InferenceSession implements Ort {
     let running: Promise<void> | undefined;
     try {
       const [fetches, { signal }] = readRunArguments(this.#outputs, first, second);
-      this.#running.add((running = this.#program.run(values, signal)));
+      running = this.#program.start(values, signal);
+      if (!running) return this.#collect(values, fetches);
+      this.#running.add(running);
       await running;
       for (const [{ name }] of fetches) {
         const value = values.get(name) as TensorData;
@@ -182,8 +184,13 @@ export class InferenceSession implements Ort {
   }
 
   #collect(values: Values, fetches: readonly Fetch[]): InferenceSession.ReturnType {
-    return Object.fromEntries(
-      fetches.map(([port, holder]) => [port.name, toResult(values, port, holder, this.#inputs) as Tensor]),
-    );
+    const results: Record<string, Tensor> = {};
+    for (const [port, holder] of fetches) {
+      const value = toResult(values, port, holder, this.#inputs) as Tensor;
+      // Assigning to that one name would set the prototype.
+      if (port.name !== '__proto__') results[port.name] = value;
+      else Object.defineProperty(results, port.name, { value, enumerable: true, writable: true, configurable: true });
+    }
+    return results;
   }
 }

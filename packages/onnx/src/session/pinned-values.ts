@@ -2,7 +2,7 @@
 // empty inputs. The compiler then treats them like any other size, so that one program serves all their values. Any
 // other value is compiled in.
 import type { TensorData } from '@heddle/types';
-import type { HostInput, Subgraph, Value } from '@heddle/xnn-fusion';
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
 
 /** A length for each sequence of a large batch. */
 const MOST_SIZES = 64;
@@ -23,8 +23,8 @@ function sizesAmong(value: TensorData): boolean[] {
 }
 
 /** The inputs that carry the sizes among these values, and a key for all else about them. */
-export function splitPinned(values: readonly TensorData[]): { key: string; carriers: HostInput[] } {
-  const carriers: HostInput[] = [];
+export function splitPinned(values: readonly TensorData[]): { key: string; carriers: TensorData[] } {
+  const carriers: TensorData[] = [];
   let key = '';
   for (const value of values) {
     const travels = sizesAmong(value);

@@ -1,4 +1,4 @@
-import { drain, type TensorData } from '@heddle/types';
+import { drain, hasTurn, type TensorData } from '@heddle/types';
 import type { Flow } from '../plan/origins.js';
 import { type Plan, planSegments, type Segment } from '../plan/segments.js';
 import { copyOf } from '../tensor-data.js';
@@ -56,17 +56,31 @@ export class Program implements Runner {
     this.#outlasting = feeds.filter((name) => outputs.has(name) || later.has(name));
   }
 
-  /** Adds the graph's outputs to `values`. The feeds are not read again once this has returned its promise. */
-  async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
+  /**
+   * Adds the graph's outputs to `values`. It gives a promise unless every stage was short enough to run at once. The
+   * feeds are not read again once this has returned.
+   */
+  start(values: Values, signal: AbortSignal | undefined): Promise<void> | undefined {
     detach(values, this.#outlasting);
     for (const prelude of this.#preludes) prelude.runSync(values);
-    for (const stage of this.#stages) await stage.run(values, signal);
+    const stages = this.#stages;
+    let next = 0;
+    while (next < stages.length && !signal && hasTurn() && stages[next].runIfShort?.(values)) next++;
+    return next < stages.length ? this.#runFrom(next, values, signal) : undefined;
+  }
+
+  async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
+    await this.start(values, signal);
+  }
+
+  async #runFrom(first: number, values: Values, signal: AbortSignal | undefined): Promise<void> {
+    for (const stage of this.#stages.slice(first)) await stage.run(values, signal);
   }
 
   runSync(values: Values): void {
     detach(values, this.#returned);
     for (const prelude of this.#preludes) prelude.runSync(values);
-    for (const stage of this.#stages) stage.runSync(values);
+    for (const stage of this.#stages) if (!stage.runIfShort?.(values)) stage.runSync(values);
   }
 
   dispose(): void {

@@ -22,6 +22,8 @@ export class Values extends Map<string, TensorData> {
 export interface Runner {
   run(values: Values, signal: AbortSignal | undefined): Promise<void>;
   runSync(values: Values): void;
+  /** Runs on this thread if that is over in a moment, and returns whether it did. */
+  runIfShort?(values: Values): boolean;
   dispose(): void;
 }
 

@@ -8,7 +8,7 @@ import type { LoadedProgram, SizedProgram } from '../runtime/loaded-program.js';
 import { Piecework } from '../runtime/piecework.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
 import { teamFor } from '../runtime/team.js';
-import { warmUp } from '../runtime/workers.js';
+import { SHORT_CYCLES, warmUp } from '../runtime/workers.js';
 import type { Signature } from '../signature.js';
 import { compile, type Compiled, compileExactly, type CompileOptions, cyclesOf, sourcesOf } from './compile.js';
 import { explain, type Explanation } from './explain.js';
@@ -135,6 +135,12 @@ export class Executable {
     const entry =
       symbols.length === 0 && this.#entries.length > 0 ? this.#entries[0] : this.#work.now(this.#request(symbols));
     launchSync(this.#size(entry, symbols), externals, options);
+  }
+
+  /** The program for these sizes, if it is loaded and over in a moment. The caller must then run it at once. */
+  takeIfShort(symbols: readonly number[]): SizedProgram | undefined {
+    const entry = this.#work.ready(this.#request(symbols));
+    return entry && entry.loaded.sized(symbols).cycles < SHORT_CYCLES ? this.#size(entry, symbols) : undefined;
   }
 
   async run(accesses: readonly Access[], symbols: readonly number[], options: LaunchOptions): Promise<void> {

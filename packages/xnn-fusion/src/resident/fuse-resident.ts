@@ -1,3 +1,4 @@
+import type { TensorData } from '@heddle/types';
 import { CacheFolder, type CacheOptions } from '../cache/folder.js';
 import type { Explanation } from '../compile/explain.js';
 import { type FuseOptions, fusionFor, type HostInput } from '../fuse.js';
@@ -9,6 +10,7 @@ import { Piecework } from '../runtime/piecework.js';
 import { type Block, moveOutMadeBy } from './block.js';
 import { Call, type CheckedInput, roomsFor, toResident } from './call.js';
 import { Resident } from './resident.js';
+import { ShortCall } from './short-call.js';
 
 /** An input of a `ResidentFunction`. */
 export type ResidentInput = Resident | HostInput;
@@ -41,6 +43,7 @@ export class ResidentFunction implements Disposable {
   readonly #maker = {};
   /** The blocks of the latest results. Those that are still held when the next run starts are left to the collector. */
   #latest: readonly Block[] = [];
+  #short: ShortCall | undefined;
 
   /** @internal */
   constructor(builder: ResidentBuilder, options: ResidentOptions) {
@@ -100,6 +103,19 @@ export class ResidentFunction implements Disposable {
     using call = this.#prepare(match, checked);
     match.variant.executable.runSyncAt(call.externals, call.symbols, this.#fusion);
     return call.results();
+  }
+
+  /**
+   * The quickest way for a small run. If the function has been compiled for these shapes, and the run takes under a
+   * millisecond on small tensors, this does it on the calling thread and gives ordinary arrays. Otherwise it does nothing.
+   */
+  runIfShort(inputs: readonly TensorData[]): TensorData[] | undefined {
+    if (!this.#short?.fits(inputs)) {
+      const match = this.#builds.ready(inputs);
+      if (!match) return undefined;
+      this.#short = new ShortCall(match, inputs);
+    }
+    return this.#short.run(inputs, this.#fusion);
   }
 
   /** Compiles for these inputs without running, and tells the kernels and the memory plan. */
