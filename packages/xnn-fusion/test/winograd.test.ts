@@ -75,11 +75,13 @@ test('without blocks, sums of whole numbers are exact, and a NaN reaches only th
   expect([new Set(y), y.filter(Number.isNaN).length]).toEqual([new Set([3 * 9 * 64, NaN]), 9 * 64]);
 });
 
-test('blocks are left out where their spectra would outgrow the caches for little gain, or scratch is to be saved', () => {
-  const inBlocks = (side, options) => {
-    const filter = seeded(3).floats(9 * 32 * 32);
-    using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, 32, 32])), options);
-    return usesBlocks(fused.explain([{ shape: [1, side, side, 32] }]));
+test('blocks are left out for few channels or to save scratch, and those of a large picture never exist whole', () => {
+  const explain = (side, channels, options) => {
+    const filter = seeded(3).floats(9 * channels * channels);
+    using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, channels, channels])), { threads: 2, ...options });
+    return fused.explain([{ shape: [1, side, side, channels] }]);
   };
-  expect([inBlocks(128), inBlocks(512), inBlocks(128, { useSlinky: true })]).toEqual([true, false, false]);
+  const plans = [explain(128, 32), explain(512, 16), explain(128, 32, { useSlinky: true }), explain(720, 64)];
+  expect(plans.map(usesBlocks)).toEqual([true, false, false, true]);
+  expect(plans[3].scratchBytes).toBeLessThan(2 ** 25);
 });

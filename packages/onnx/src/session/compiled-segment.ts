@@ -93,13 +93,7 @@ export class CompiledSegment implements Runner {
     const { pinned, outputs } = this.#segment;
     const variant = this.#latest;
     if (!variant || variant.isEvicted || !holds(values, pinned, this.#pinned?.values ?? [])) return false;
-    const { inputs } = variant;
-    const given: TensorData[] = [];
-    for (let i = 0; i < inputs.length; i++) {
-      const value = values.get(inputs[i]) as TensorData;
-      if (value instanceof HeapValue) return false;
-      given.push(value);
-    }
+    const given = pick(values, variant.inputs);
     const results = variant.fused.runIfShort(pinned.length > 0 ? given.concat(this.#pinned?.carriers ?? []) : given);
     for (let i = 0, next = 0; results && i < outputs.length; i++) {
       values.set(outputs[i], results[next++]);

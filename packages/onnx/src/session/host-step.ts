@@ -62,6 +62,12 @@ export class HostRunner implements Runner {
     }
   }
 
+  /** A step without bodies runs on this thread either way. */
+  runIfShort(values: Values): boolean {
+    if (this.#bodies.length === 0) this.runSync(values);
+    return this.#bodies.length === 0;
+  }
+
   dispose(): void {
     for (const body of this.#bodies) body.dispose();
   }

@@ -63,18 +63,18 @@ export class Program implements Runner {
   start(values: Values, signal: AbortSignal | undefined): Promise<void> | undefined {
     detach(values, this.#outlasting);
     for (const prelude of this.#preludes) prelude.runSync(values);
-    const stages = this.#stages;
-    let next = 0;
-    while (next < stages.length && !signal && hasTurn() && stages[next].runIfShort?.(values)) next++;
-    return next < stages.length ? this.#runFrom(next, values, signal) : undefined;
+    return this.#runFrom(0, values, signal);
   }
 
   async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
     await this.start(values, signal);
   }
 
-  async #runFrom(first: number, values: Values, signal: AbortSignal | undefined): Promise<void> {
-    for (const stage of this.#stages.slice(first)) await stage.run(values, signal);
+  #runFrom(first: number, values: Values, signal: AbortSignal | undefined): Promise<void> | undefined {
+    const stages = this.#stages;
+    let next = first;
+    while (next < stages.length && !signal && hasTurn() && stages[next].runIfShort?.(values)) next++;
+    return stages[next]?.run(values, signal).then(() => this.#runFrom(next + 1, values, signal));
   }
 
   runSync(values: Values): void {

@@ -13,7 +13,7 @@ type Show = (size: Dim) => Dim;
 function listFunctions({ terms }: Pick<Expression, 'terms'>): string {
   const names = new Set<string>();
   for (const term of terms) {
-    if (term.kind === 'fma') names.add('fma');
+    if (term.kind === 'fma' || term.kind === 'lookUp') names.add(term.kind);
     else if (term.kind === 'map' || term.kind === 'reduce')
       names.add(term.kind === 'reduce' ? `reduce-${term.fn}` : term.fn);
   }

@@ -1,9 +1,9 @@
 import type { Dims } from '../graph/dim.js';
 import type { Memory, Operand } from '../ir/instructions.js';
-import { bits, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
+import { at, bits, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
 import { arithmeticOf } from './arithmetic.js';
-import { convert } from './lanes.js';
-import { argsOf, type Expression, type Store } from './plans.js';
+import { convert, laneOffsets, lanesFrom, load } from './lanes.js';
+import { argsOf, type Expression, type Store, type Term } from './plans.js';
 
 /** One vector's worth of the iteration space. */
 export interface Site {
@@ -59,10 +59,22 @@ export class ExpressionEmitter {
     });
   }
 
+  #lookUp(site: Site, { operand, indices, stride }: Extract<Term, { kind: 'lookUp' }>): Operand {
+    const [k, from, laneStride] = [this.#k, site.address(operand), this.#laneStrides[operand]];
+    if (this.#laneStrides[indices] === 0) {
+      const moved = k.add(from.base, k.scale(k.loadInt(site.address(indices)), stride));
+      return load(k, at(moved, from.offset), 'i32', laneStride, site.count);
+    }
+    const offsets = k.binary('imul', this.load(site, indices), k.splat(stride));
+    const inUse = site.count === k.machine.lanes ? offsets : k.select(lanesFrom(k, site.count), bits(0), offsets);
+    return k.gather(from, laneStride === 0 ? inUse : k.binary('iadd', inUse, laneOffsets(k, laneStride, site.count)));
+  }
+
   #compute(site: Site, index: number): Operand {
     const term = this.#expression.terms[index];
     if (term.kind === 'literal') return bits(term.bits);
     if (term.kind === 'size') return convert(this.#k, this.#k.splat(term.value), 'i32', term.dtype);
+    if (term.kind === 'lookUp') return this.#k.hold(this.#lookUp(site, term));
     if (term.kind === 'load') {
       const loaded = this.load(site, term.operand);
       return this.#uses[index] > 1 ? this.#k.hold(loaded) : loaded;

@@ -12,6 +12,8 @@ import type { FormatName, Packing, PanelLayout } from './formats.js';
 /** One value of a fused expression. `args` are the positions of earlier terms. */
 export type Term =
   | { readonly kind: 'load'; readonly operand: number }
+  /** A load that is moved by `stride` times the i32 element of another operand. */
+  | { readonly kind: 'lookUp'; readonly operand: number; readonly indices: number; readonly stride: Dim }
   | { readonly kind: 'literal'; readonly bits: number }
   | { readonly kind: 'size'; readonly value: Dim; readonly dtype: DataType }
   /** The result of a tile kernel's core. */

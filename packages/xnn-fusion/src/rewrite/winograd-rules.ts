@@ -11,9 +11,9 @@ import { Demand } from './precision.js';
 
 type Axes = readonly [BlockAxis, BlockAxis];
 
-// Costs are in multiply-adds, and are estimates, checked on ResNet-50, PaddleOCR's detector and 512x512x32 images.
+// Costs are in multiply-adds, and are estimates, checked on ResNet-50, PaddleOCR's detector and pictures of 32 and 64 channels.
 /** Of transforming one point of one channel, with its trip through the caches, or through memory if they are too small. */
-const TRANSFORM_COST = { cached: 14, distant: 40 };
+const TRANSFORM_COST = { cached: 14, distant: 20 };
 const CACHED_BYTES = 32 * 2 ** 20;
 /** Weights that fewer blocks share come from memory more slowly than they are used. */
 const FEWEST_BLOCKS = 12;

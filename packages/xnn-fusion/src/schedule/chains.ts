@@ -37,16 +37,20 @@ const BUSY_BAND_BYTES = 2 ** 20;
 const LARGE_BYTES = 3 * 2 ** 20;
 /** Windows and weights past this would push each other out of the second-level cache. */
 const CACHED_BYTES = 512 * 1024;
+/** Intermediates past this would go through main memory. Any windows that are this share of them are then worth having. */
+const DISTANT_BYTES = 32 * 2 ** 20;
+const DISTANT_SHARE = 1 / 16;
 /** Each thread that starts in the middle computes the halo of its first band again. */
 const MOST_REPEATED_WORK = 0.03;
 /** The fewest bands for each thread: for an even finish, and for windows that are a small part of their buffers. */
 const BANDS_PER_THREAD = { faster: 4, smaller: 16 };
 const MOST_LINKS = 12;
 
-/** Footprints know nothing of staged weights, nor of an input's blocks. */
+/** Footprints know nothing of staged weights, of an input's blocks, nor of where a look-up leads. */
 const isLink = (step: Step): step is Link =>
   'stores' in step.work &&
   !isScalar(step.work) &&
+  !step.work.terms.some(({ kind }) => kind === 'lookUp') &&
   !(step.work.kind === 'tile' && (step.work.staging || step.work.weights.packing.blocks));
 const total = <T>(list: readonly T[], of: (item: T) => number): number => list.reduce((sum, item) => sum + of(item), 0);
 
@@ -133,8 +137,10 @@ function planChain(
   const hiddenBytes = total(hidden, (buffer) => buffer.bytes as number);
   const isBusy = always && total(links, (link) => link.cycles) > BUSY_CYCLES_PER_BYTE * hiddenBytes;
   const fewest = BANDS_PER_THREAD[always ? 'smaller' : 'faster'] * options.threads;
+  // A line of Winograd blocks is needed whole. A band that is less would only slide it again and again.
   const bands = Math.min(
     Math.max(Math.ceil(hiddenBytes / (isBusy ? BUSY_BAND_BYTES : BAND_BYTES)), fewest),
+    ...links.map(({ work }) => (work.kind === 'blocks' && hiddenBytes > DISTANT_BYTES ? work.batch.size * work.loops[0].size : Infinity)),
     itemsOf(links[links.length - 1]),
   );
   const threads = Math.min(options.threads, bands);
@@ -154,7 +160,8 @@ function planChain(
   );
   const isFaster =
     bands >= fewest &&
-    threadBytes + total(links, weightBytesOf) <= CACHED_BYTES &&
+    threadBytes + total(links, weightBytesOf) <=
+      (hiddenBytes > DISTANT_BYTES ? DISTANT_SHARE * hiddenBytes : CACHED_BYTES) &&
     repeated * 2 * (threads - 1) <= MOST_REPEATED_WORK * total(links, (link) => link.cycles);
   return isFaster ? chain : undefined;
 }

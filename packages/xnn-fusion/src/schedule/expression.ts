@@ -11,7 +11,7 @@ import { costOf } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 import type { Store, Term } from '../kernels/plans.js';
 import type { Group } from './groups.js';
-import { type Laid, scratchView, type Step, type View } from './steps.js';
+import { type Laid, reviewed, scratchView, type Step, type View } from './steps.js';
 
 /** What a planner needs from the scheduler. */
 export interface Memory {
@@ -77,6 +77,25 @@ export function costOfTerms(terms: readonly Term[]): number {
       sum + (term.kind === 'map' ? costOf(term.fn) : term.kind === 'literal' || term.kind === 'size' ? 0 : 1),
     0,
   );
+}
+
+/** A gather, as a load from a table that stands still along the indices' axes. */
+function lookUpTerm({ op: { axis }, inputs, dims }: Node<'gather'>, memory: Memory, views: View[]): Term {
+  const [table, indices] = inputs.map((x) => memory.read(x));
+  const after = table.dims.slice(axis + 1).map(() => 1);
+  const strides = table.strides.toSpliced(axis, 1, ...indices.dims.map(() => 0));
+  return {
+    kind: 'lookUp',
+    operand: views.push(reviewed(table, dims, { offset: table.offset, strides })) - 1,
+    indices:
+      views.push(
+        reviewed(indices, [...indices.dims, ...after], {
+          offset: indices.offset,
+          strides: [...indices.strides, ...after],
+        }),
+      ) - 1,
+    stride: times(table.strides[axis], bytesOf(table.dtype)),
+  };
 }
 
 /** The low or the high word of each 64-bit element. */
@@ -155,6 +174,7 @@ export function bindExpression(group: Group, memory: Memory, views: View[] = [],
       return isScalar ? { kind: 'load', operand: views.push(memory.read(node)) - 1 } : loadTerm(node, memory, views);
     if (!isScalar && isMap(node, 'convert') && inputs[0].dtype === 'i64')
       return fromWords(memory.read(inputs[0]), dtype, views, terms);
+    if (is(node, 'gather')) return lookUpTerm(node, memory, views);
     if (is(node, 'reduce')) return { kind: 'reduce', fn: node.op.fn, dtype, args: inputs.map(termOf) };
     const product = isMap(node, 'add') && dtype === 'f32' ? inputs.findIndex(isPrivateProduct) : -1;
     if (product >= 0) return { kind: 'fma', args: [...inputs[product].inputs, inputs[1 - product]].map(termOf) };

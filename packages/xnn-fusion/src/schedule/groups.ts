@@ -4,6 +4,8 @@ import { type Dims, nominalOf, productOf } from '../graph/dim.js';
 import { isBig, isInteger } from '../graph/dtype.js';
 import type { Regions } from '../graph/loops.js';
 import { is, isGenerated, isMap, isView, type Node } from '../graph/node.js';
+import { isAtLeast } from '../graph/scope.js';
+import { foldConstant } from '../interpreter/evaluate.js';
 import { canEmit, canEmitScalar } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 
@@ -59,6 +61,25 @@ function kindOfMap({ op: { fn }, inputs, dtype, dims }: Node<'map'>): GroupKind 
   return canEmitScalar(fn, from, dtype) && !isFew ? 'scalar' : 'interpret';
 }
 
+const lookUps = new WeakMap<Node, boolean>();
+
+/** Whether a gather cannot fail, as those of a resize cannot. It is then fused like elementwise work. */
+function isLookUp(node: Node<'gather'>): boolean {
+  const [table, indices] = node.inputs;
+  if (!indices.isConstant || indices.layerTrip || indices.dtype !== 'i32' || bytesOf(node.dtype) !== 4) return false;
+  if (!lookUps.has(node)) {
+    const reach = (foldConstant(indices) as Int32Array).reduce(
+      (most, index) => Math.max(most, index < 0 ? Infinity : index + 1),
+      0,
+    );
+    lookUps.set(node, reach < Infinity && isAtLeast(table.dims[node.op.axis], reach));
+  }
+  return lookUps.get(node) as boolean;
+}
+
+/** Whether it reads other positions of its input than its own, so that the input must be in memory. */
+const readsMemory = (node: Node): boolean => isView(node) || is(node, 'gather');
+
 export function kindOf(node: Node): GroupKind {
   const { op, inputs, dtype } = node;
   switch (op.kind) {
@@ -78,8 +99,9 @@ export function kindOf(node: Node): GroupKind {
     case 'pool':
     case 'winograd':
       return dtype === 'f32' || dtype === 'i32' ? 'tile' : 'interpret';
-    case 'concatenate':
     case 'gather':
+      return isLookUp(node as Node<'gather'>) ? 'map' : 'gather';
+    case 'concatenate':
     case 'attention':
     case 'state':
     case 'trip':
@@ -114,7 +136,7 @@ function canCompute(kind: GroupKind, node: Node): boolean {
 }
 
 function accepts(group: Group, node: Node): boolean {
-  if (!canCompute(group.kind, node)) return false;
+  if (readsMemory(node) || !canCompute(group.kind, node)) return false;
   // What is 8-bit stays so in memory: it is widened by its reader, with which this group may still be merged.
   if (group.members.length >= MOST_MEMBERS || widensBytes(node)) return false;
   if (is(node, 'reduce'))
@@ -184,11 +206,12 @@ export function* formGroups(
   const producers = new Map<Node, Group>();
   const groups = yield* growGroups(nodes, regions, producers);
 
-  // Who reads each node. `undefined` stands for a view, which needs the node in memory.
+  // Who reads each node. `undefined` stands for a view or a gather, which needs the node in memory.
   const readers = new Map<Node, (Node | undefined)[]>();
   for (const node of nodes) {
     readers.set(node, []);
-    if (!node.isConstant) for (const input of node.inputs) readers.get(input)?.push(isView(node) ? undefined : node);
+    if (!node.isConstant)
+      for (const input of node.inputs) readers.get(input)?.push(readsMemory(node) ? undefined : node);
   }
   const outsideReaders = (node: Node, group: Group): (Group | undefined)[] =>
     (readers.get(node) ?? []).map((reader) => reader && producers.get(reader)).filter((reader) => reader !== group);

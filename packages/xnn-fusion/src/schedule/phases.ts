@@ -32,7 +32,8 @@ export function planPhases(
   for (const term of terms) {
     const args = argsOf(term);
     levels.push(Math.max(0, ...args.map((arg) => levels[arg])) + (term.kind === 'reduce' ? 1 : 0));
-    varies.push(term.kind === 'load' ? moves(term.operand) : term.kind !== 'reduce' && args.some((arg) => varies[arg]));
+    const reads = term.kind === 'load' ? [term.operand] : term.kind === 'lookUp' ? [term.operand, term.indices] : [];
+    varies.push(reads.length > 0 ? reads.some(moves) : term.kind !== 'reduce' && args.some((arg) => varies[arg]));
   }
   const swept = outputs.filter(({ operand }) => moves(operand));
   const phaseOf = (index: number): number => levels[index] - (terms[index].kind === 'reduce' ? 1 : 0);

@@ -27,6 +27,7 @@ function costAlong(axis: Axis, count: number, { views, terms, stores }: BoundExp
     if (stride === 0 || stride === bytesOf(views[operand].dtype)) return;
     cost += stores.some((store) => store.operand === operand) ? 4 * count : 3 * lanes;
   });
+  for (const term of terms) if (term.kind === 'lookUp' && axis.strides[term.indices] !== 0) cost += 3 * lanes;
   return cost / count;
 }
 

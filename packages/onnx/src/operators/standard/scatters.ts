@@ -1,15 +1,15 @@
 // Operators that write where indices say.
-import { type Shape, sizeOf } from '@heddle/types';
-import { dim, type Subgraph, type Value } from '@heddle/xnn-fusion';
-import { invalid, outOfRange, showList } from '../../errors.js';
-import { copyOf, zeros } from '../../tensor-data.js';
+import type { Shape } from '@heddle/types';
+import { dim, type Dims, type Subgraph, type Value } from '@heddle/xnn-fusion';
+import { invalid, showList } from '../../errors.js';
 import { choice, int, ints, optional } from '../attributes.js';
-import { form, hostForm } from '../operator.js';
-import { elementsIn, given, integersIn } from '../support/host-tensors.js';
+import { form } from '../operator.js';
+import { coordinatesOf, layoutOf } from '../support/positions.js';
 import { asRows, checkedIndices, rowsOf, writeRows } from '../support/rows.js';
-import { axisOf, haveOneShape, padRank, spatialAxes } from '../support/shapes.js';
+import { sizesOf } from '../support/shape-inputs.js';
+import { axisOf, haveOneShape, padRank, sliceAxis } from '../support/shapes.js';
 import { iota } from '../support/tables.js';
-import { resolveWindow } from '../support/window.js';
+import { resolveWindow, type Window } from '../support/window.js';
 
 const reduction = choice('none', 'add', 'mul', 'max', 'min');
 type Reduction = ReturnType<typeof reduction.read>;
@@ -104,76 +104,87 @@ export const TensorScatter = form({
   },
 });
 
-const coordinatesOf = (index: number, shape: Shape): number[] =>
-  shape.map((size, i) => Math.floor(index / sizeOf(shape.slice(i + 1))) % size);
+/** Whether each of some positions in a tensor of this shape lies under the window of its own element of `x`. */
+function areUnderWindows(
+  g: Subgraph,
+  positions: Value,
+  shape: Dims,
+  x: Value,
+  sizes: Shape,
+  { strides, padding }: Window,
+): Value {
+  const spatial = (of: Value, dims: Dims): Value =>
+    sliceAxis(g, coordinatesOf(g, of, layoutOf(g, dims)), 0, 2, sizes.length);
+  const column = (list: readonly number[]): Value => g.constant(list, [list.length, 1], 'i32');
+  const starts = g.sub(
+    g.mul(spatial(iota(g, positions.dims[0]), x.dims), column(strides)),
+    column(padding.map(([before]) => before)),
+  );
+  const taps = g.sub(spatial(positions, shape), starts);
+  const isInside = g.and(
+    g.and(g.greaterEqual(taps, 0), g.less(taps, column(sizes))),
+    g.less(positions, g.sizes([dim.product(shape)], [])),
+  );
+  return g.convert(g.reduceMin(g.convert(isInside, 'i32')), 'bool');
+}
 
-export const MaxUnpool = hostForm({
+export const MaxUnpool = form({
   since: 9,
   inputs: [2, 3],
+  shapeInputs: [2],
   attributes: { kernel_shape: ints, pads: optional(ints), strides: optional(ints) },
-  compute(inputs, attributes) {
-    const [x, indices] = given(inputs);
+  lower(g, [x, indices, outputShape], attributes) {
     const sizes = attributes.kernel_shape;
-    const { strides, padding } = resolveWindow(x.shape, sizes, { ...attributes, auto_pad: 'NOTSET', dilations: [] });
-    const lengths = spatialAxes(x.shape).map(
-      (axis, i) => (x.shape[axis] - 1) * strides[i] + sizes[i] - padding[i][0] - padding[i][1],
+    const window = resolveWindow(x.dims, sizes, { ...attributes, auto_pad: 'NOTSET', dilations: [] });
+    const lengths = window.padding.map(([before, after], i) =>
+      dim.add(dim.mul(dim.sub(x.dims[2 + i], 1), window.strides[i]), sizes[i] - before - after),
     );
-    const inferred = [...x.shape.slice(0, 2), ...lengths];
-    const shape = inputs[2] ? [...integersIn(inputs[2], 'output_shape')] : inferred;
-    if (shape.length !== inferred.length || shape.some((size, i) => size < inferred[i])) {
+    const inferred = [...x.dims.slice(0, 2), ...lengths];
+    const shape = outputShape ? sizesOf(g, outputShape) : inferred;
+    if (shape.length !== inferred.length || shape.some((size, i) => !dim.isAtLeast(size, inferred[i]))) {
       invalid(`output_shape is ${showList(shape)}, which cannot hold ${showList(inferred)}.`);
     }
-    if (String(indices.shape) !== String(x.shape)) {
-      invalid(`the input is ${showList(x.shape)}, and the indices are ${showList(indices.shape)}.`);
-    }
+    if (!haveOneShape(indices, x))
+      invalid(`the input is ${showList(x.dims)}, and the indices are ${showList(indices.dims)}.`);
+    const [values, given] = [x, indices].map((each) => g.reshape(each, [dim.product(x.dims)]));
+    let places = given;
     // MaxPool counts its indices within its input, whose shape is output_shape. ONNX's own example counts them within
     // the inferred shape. That reading is taken only where it alone puts every element under its window.
-    const flat = integersIn(indices, 'indices');
-    const isUnderWindow =
-      (within: Shape) =>
-      (index: number, at: number): boolean => {
-        const [position, window] = [coordinatesOf(index, within), coordinatesOf(at, x.shape)];
-        return (
-          index < sizeOf(within) &&
-          sizes.every((size, i) => {
-            const tap = position[2 + i] - window[2 + i] * strides[i] + padding[i][0];
-            return tap >= 0 && tap < size;
-          })
-        );
-      };
-    const isInferred = inputs[2] && !flat.every(isUnderWindow(shape)) && flat.every(isUnderWindow(inferred));
-    const [y, size] = [zeros(x.dtype, shape), sizeOf(shape)];
-    const [from, to] = [elementsIn(x), elementsIn(y)];
-    flat.forEach((index, i) => {
-      if (index < -size || index >= size) outOfRange(`the index ${index} is outside an axis of ${size}.`);
-      const inShape = (target: number, at: number, axis: number): number => target * shape[axis] + at;
-      to[isInferred ? coordinatesOf(index, inferred).reduce(inShape, 0) : index < 0 ? index + size : index] = from[i];
-    });
-    return y;
+    if (!dim.equalLists(shape, inferred)) {
+      const positions = g.convert(given, 'i32');
+      const [fitsShape, fitsInferred] = [shape, inferred].map((dims) =>
+        areUnderWindows(g, positions, dims, x, sizes, window),
+      );
+      const strides = g.transpose(sliceAxis(g, layoutOf(g, shape), 0, 0, 1));
+      const moved = g.reduceSum(g.mul(coordinatesOf(g, positions, layoutOf(g, inferred)), strides), 0);
+      places = g.select(g.and(g.not(fitsShape), fitsInferred), g.convert(moved, given.dtype), given);
+    }
+    return g.reshape(g.scatter(g.broadcast(g.scalar(0, x.dtype), [dim.product(shape)]), places, values), shape);
   },
 });
 
-export const ReverseSequence = hostForm({
+export const ReverseSequence = form({
   since: 10,
   inputs: 2,
   attributes: { batch_axis: optional(int, 1), time_axis: optional(int, 0) },
-  compute(inputs, { batch_axis: batchAxis, time_axis: timeAxis }) {
-    const [x, lengths] = given(inputs);
-    if (x.shape.length < 2 || String([batchAxis, timeAxis].sort()) !== '0,1') {
-      invalid(`batch_axis and time_axis must be the first two axes of ${showList(x.shape)}.`);
+  lower(g, [x, lengths], { batch_axis: batchAxis, time_axis: timeAxis }) {
+    if (x.dims.length < 2 || String([batchAxis, timeAxis].sort()) !== '0,1') {
+      invalid(`batch_axis and time_axis must be the first two axes of ${showList(x.dims)}.`);
     }
-    const [batch, steps] = [x.shape[batchAxis], x.shape[timeAxis]];
-    if (String(lengths.shape) !== String(batch))
-      invalid(`sequence_lens must be [${batch}], not ${showList(lengths.shape)}.`);
-    const inner = sizeOf(x.shape.slice(2));
-    const offset = (b: number, t: number): number => (batchAxis === 0 ? b * steps + t : t * batch + b) * inner;
-    const y = copyOf(x);
-    integersIn(lengths, 'sequence_lens').forEach((length, b) => {
-      if (length < 0 || length > steps) outOfRange(`a sequence of ${length} does not fit in ${steps} steps.`);
-      for (let t = 0; t < length && inner > 0; t++) {
-        elementsIn(y).set(elementsIn(x).subarray(offset(b, t), offset(b, t) + inner), offset(b, length - 1 - t));
-      }
-    });
-    return y;
+    const [batch, steps] = [x.dims[batchAxis], x.dims[timeAxis]];
+    if (!dim.equalLists(lengths.dims, [batch]))
+      invalid(`sequence_lens must be ${showList([batch])}, not ${showList(lengths.dims)}.`);
+    const along = (axis: number, list: Value): Value => padRank(g, list, 2 - axis);
+    // A negative length is made too long, so that it is refused too.
+    const past = dim.add(steps, 1);
+    const ends = checkedIndices(g, g.select(g.less(lengths, 0), g.sizes([past], [], lengths.dtype), lengths), past);
+    const [end, time, item] = [
+      along(batchAxis, ends),
+      along(timeAxis, iota(g, steps)),
+      along(batchAxis, iota(g, batch)),
+    ];
+    const source = g.select(g.less(time, end), g.sub(g.sub(end, 1), time), time);
+    const [outer, inner] = batchAxis === 0 ? [item, source] : [source, item];
+    return g.gather(asRows(g, x, 2), g.add(g.mul(outer, g.sizes([x.dims[1]], [])), inner));
   },
 });
