@@ -156,3 +156,47 @@ describe.concurrent('what is printed', () => {
     expect(existsSync(path.join(folder, 'out'))).toBe(false);
   });
 });
+
+describe.concurrent('values that are not tensors of numbers', () => {
+  const classifier = model({
+    domains: { 'ai.onnx.ml': 1 },
+    nodes: [
+      node('ai.onnx.ml:OneHotEncoder', ['word'], ['hot'], { cats_strings: ['cat', 'né😀'] }),
+      node('ai.onnx.ml:ZipMap', ['hot'], ['scores'], { classlabels_strings: ['feline', 'other'] }),
+      node('SequenceConstruct', ['word', 'word'], ['twice']),
+    ],
+    inputs: { word: port(['n'], 'string') },
+    outputs: { scores: {}, twice: { ...port(['n'], 'string'), within: ['sequence'] } },
+  });
+
+  test('strings go in, and maps and sequences come out as tensors', async () => {
+    const folder = folderWith({ 'm.onnx': classifier });
+    const flags = ['run', 'm.onnx', '-i', '["né😀","cat"]'];
+    const { outputs } = await heddleJson(flags, folder);
+    expect(outputs).toMatchObject([
+      { name: 'scores', shape: [2, 2], keys: ['feline', 'other'], data: [0, 1, 1, 0] },
+      { name: 'twice.0', type: 'string', data: ['né😀', 'cat'] },
+      { name: 'twice.1' },
+    ]);
+    const { stdout } = await heddle([...flags, '-o', 'out'], folder);
+    expect(stdout).toMatch(/0 +1 +1 +other[^]*"né😀", "cat"/);
+    const file = readFileSync(path.join(folder, 'out/twice.0.npy'));
+    expect(file.toString('latin1', 10, 128)).toMatch(/'descr': '<U3'.*'shape': \(2,\)/);
+    expect(String.fromCodePoint(...new Uint32Array(Uint8Array.from(file.subarray(128)).buffer))).toBe('né😀cat');
+  });
+
+  test('strings are seeded', async () => {
+    const { inputs } = await heddleJson(
+      'bench m.onnx --runs 1 --warmup 0 --dim n=3',
+      folderWith({ 'm.onnx': classifier }),
+    );
+    expect(inputs).toEqual([{ name: 'word', type: 'string', shape: [3], source: 'seeded' }]);
+  });
+
+  test.for([
+    ['numbers for strings', classifier, '-i [1]', /\[0] is 1, where a string should be/],
+    ['a sequence input', echo({ x: { ...port([1]), within: ['sequence'] } }), '--seed 0', /only a program can feed/],
+  ])('refuses %s', async ([, bytes, flags, message]) =>
+    expectMistake(await heddle(`run m.onnx ${flags}`, folderWith({ 'm.onnx': bytes })), message),
+  );
+});

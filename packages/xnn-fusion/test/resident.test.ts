@@ -66,3 +66,12 @@ test('readAsync gives the elements, also if the tensor is disposed and its funct
   const read = await reading;
   expect([read.length, read.findIndex((x, i) => x !== 2 * i)]).toEqual([data.length, -1]);
 });
+
+test('runIfShort() runs only what is compiled and small, and its results are its own', () => {
+  using double = fuseResident((g, x) => [g.add(x, x)]);
+  const filled = (length, value) => ({ dtype: 'f32', shape: [length], data: new Float32Array(length).fill(value) });
+  expect(double.runIfShort([filled(3, 1)])).toBeUndefined();
+  for (const length of [2 ** 22, 3]) double.runSync([filled(length, 0)])[0].dispose();
+  expect(double.runIfShort([filled(2 ** 22, 1)])).toBeUndefined();
+  expect([1, 2].map((value) => double.runIfShort([filled(3, value)]))).toEqual([[filled(3, 2)], [filled(3, 4)]]);
+});

@@ -78,7 +78,10 @@ test('without blocks, sums of whole numbers are exact, and a NaN reaches only th
 test('blocks are left out for few channels or to save scratch, and those of a large picture never exist whole', () => {
   const explain = (side, channels, options) => {
     const filter = seeded(3).floats(9 * channels * channels);
-    using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, channels, channels])), { threads: 2, ...options });
+    using fused = fuse((g, x) => g.convolution(x, g.constant(filter, [3, 3, channels, channels])), {
+      threads: 2,
+      ...options,
+    });
     return fused.explain([{ shape: [1, side, side, channels] }]);
   };
   const plans = [explain(128, 32), explain(512, 16), explain(128, 32, { useSlinky: true }), explain(720, 64)];

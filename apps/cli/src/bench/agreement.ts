@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Tensor } from '@heddle/onnx';
 import { quote } from '../errors.js';
 import { showShape } from '../print/figures.js';
@@ -7,6 +8,7 @@ type Outputs = Readonly<Record<string, Tensor>>;
 
 /** The greatest difference between two elements, as a share of the greatest magnitude expected. */
 function differenceOf(actual: Tensor, expected: Tensor): number {
+  if (actual.type === 'string') return isDeepStrictEqual(actual.data, expected.data) ? 0 : Infinity;
   const [ours, theirs] = [valuesOf(actual), valuesOf(expected)];
   let [difference, magnitude] = [0, 0];
   for (let i = 0; i < theirs.length; i++) {
@@ -19,10 +21,12 @@ function differenceOf(actual: Tensor, expected: Tensor): number {
 
 /** How far apart the outputs that differ most are, as a number and in words. */
 export function compareOutputs(actual: Outputs, expected: Outputs): { difference: number; text: string } {
-  const found = Object.entries(actual).map(([name, tensor]) => {
+  const found = Object.keys(expected).map((name) => {
+    const tensor = actual[name];
     const [ours, theirs] = [tensor, expected[name]].map(({ type, dims }) => `${type} ${showShape(dims)}`);
     if (ours !== theirs) return { difference: Infinity, text: `${quote(name)} is ${ours} here and ${theirs} there` };
     const difference = differenceOf(tensor, expected[name]);
+    if (tensor.type === 'string') return { difference, text: `${quote(name)} holds other strings` };
     return { difference, text: `${quote(name)} differs by ${difference.toPrecision(2)} of its largest value` };
   });
   return found.reduce((worst, next) => (next.difference > worst.difference ? next : worst));

@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import type { InferenceSession, Tensor } from '@heddle/onnx';
 import { HeddleError } from '@heddle/types';
-import { messageOf, within } from '../errors.js';
+import { invalid, messageOf, within } from '../errors.js';
 import { userPath } from '../files.js';
 import type { StartedModel } from '../model.js';
 import { compareOutputs } from './agreement.js';
@@ -73,6 +73,9 @@ export async function startRival(
   const tensors = Object.fromEntries(
     Object.entries(feeds.tensors).map(([name, tensor]) => [name, toPeer(peer, tensor)]),
   );
+  // onnxruntime-node cannot give sequences or maps.
+  const fetches = session.outputMetadata.flatMap(({ name, isTensor }) => (isTensor ? name : []));
+  if (fetches.length === 0) invalid(`${PEER} gives only tensors, and none of the model's outputs is one.`);
   const start = (options?: InferenceSession.SessionOptions) =>
     within(`${PEER} cannot run the model`, async () => {
       const rival = await peer.InferenceSession.create(file, {
@@ -80,7 +83,7 @@ export async function startRival(
         logSeverityLevel: FATAL_ONLY,
         ...options,
       });
-      return { rival, ...compareOutputs(outputs, await rival.run(tensors, { logSeverityLevel: FATAL_ONLY })) };
+      return { rival, ...compareOutputs(outputs, await rival.run(tensors, fetches, { logSeverityLevel: FATAL_ONLY })) };
     });
 
   const usual = await start();
@@ -95,7 +98,7 @@ export async function startRival(
   return {
     version: peer.env.versions.node,
     difference,
-    run: () => rival.run(tensors),
+    run: () => rival.run(tensors, fetches),
     [Symbol.asyncDispose]: () => rival.release(),
   };
 }

@@ -1,6 +1,5 @@
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
-import type { Tensor } from '@heddle/onnx';
 import { showStart } from '../costs.js';
 import { invalid, quote } from '../errors.js';
 import { userPath } from '../files.js';
@@ -12,6 +11,7 @@ import { showNumber, showShape } from '../print/figures.js';
 import type { Result } from '../print/result.js';
 import { facts, section, table, wrapList } from '../print/table.js';
 import { type Values, valuesOf } from '../tensors/elements.js';
+import { type NamedTensor, tensorsOf } from '../tensors/outputs.js';
 import { encodeNpy } from '../tensors/npy.js';
 import { classCount, type RankedClass, summarise, type Summary, topClasses } from '../tensors/summary.js';
 
@@ -27,32 +27,35 @@ interface Output extends Summary {
   readonly shape: readonly number[];
   readonly top: RankedClass[][] | undefined;
   readonly file: string | undefined;
-  readonly data: Values;
+  readonly keys: NamedTensor['keys'];
+  readonly data: Values | readonly string[];
 }
 
 const DEFAULT_TOP = 5;
 const VALUES_SHOWN = 8;
 
-function checkRanking(
-  outputs: readonly [string, Tensor][],
-  labels: readonly string[] | undefined,
-  flags: RunFlags,
-): void {
-  const counts = outputs.flatMap(([, tensor]) => classCount(tensor) ?? []);
-  const shapes = outputs.map(([name, { type, dims }]) => `${quote(name)} is ${type} ${showShape(dims)}`).join(', ');
+function checkRanking(outputs: readonly NamedTensor[], labels: readonly string[] | undefined, flags: RunFlags): void {
+  const counts = outputs.flatMap(({ tensor }) => classCount(tensor) ?? []);
+  const shapes = outputs
+    .map(({ name, tensor: { type, dims } }) => `${quote(name)} is ${type} ${showShape(dims)}`)
+    .join(', ');
   if (labels && !counts.includes(labels.length))
     invalid(`${flags.labels} has ${labels.length} labels, and no output scores that many classes: ${shapes}.`);
   if (flags.top && counts.length === 0) invalid(`--top needs an output with a row of scores, and ${shapes}.`);
 }
 
 /** Unless classes are asked for, only a single row that is too long to print whole is ranked. */
-function rank(tensor: Tensor, labels: readonly string[] | undefined, top: number | undefined): Output['top'] {
+function rank(
+  { tensor, keys }: NamedTensor,
+  labels: readonly string[] | undefined,
+  top: number | undefined,
+): Output['top'] {
   const classes = classCount(tensor);
   if (classes === undefined) return undefined;
   const isWanted = labels
     ? labels.length === classes
-    : top !== undefined || (classes === tensor.size && classes > VALUES_SHOWN);
-  return isWanted ? topClasses(tensor, classes, top ?? DEFAULT_TOP, labels) : undefined;
+    : top !== undefined || keys !== undefined || (classes === tensor.size && classes > VALUES_SHOWN);
+  return isWanted ? topClasses(tensor, classes, top ?? DEFAULT_TOP, labels ?? keys) : undefined;
 }
 
 function showClasses(rows: readonly RankedClass[][]): string[] {
@@ -67,12 +70,15 @@ function showClasses(rows: readonly RankedClass[][]): string[] {
   );
 }
 
+const showElement = (value: number | bigint | string): string =>
+  typeof value === 'string' ? JSON.stringify(value) : showNumber(value);
+
 function showOutput({ name, type, shape, min, max, mean, nanCount, top, file, data }: Output): string[] {
   const figures = Object.entries({ min, max, mean }).flatMap(([what, value]) =>
     value === undefined ? [] : `${what} ${showNumber(value)}`,
   );
   if (nanCount > 0) figures.push(`${nanCount} NaN`);
-  const first = Array.from({ length: Math.min(data.length, VALUES_SHOWN) }, (_, i) => showNumber(data[i]));
+  const first = Array.from({ length: Math.min(data.length, VALUES_SHOWN) }, (_, i) => showElement(data[i]));
   return section(`${name}: ${type} ${showShape(shape)}`, [
     ...(data.length > VALUES_SHOWN || top ? wrapList(figures) : []),
     ...(top ? showClasses(top) : wrapList(data.length > VALUES_SHOWN ? [...first, '…'] : first)),
@@ -84,28 +90,27 @@ export async function run(model: string, flags: RunFlags): Promise<Result> {
   const labelsFile = flags.labels === undefined ? undefined : userPath(flags.labels);
   const labels = labelsFile === undefined ? undefined : await readLabels(labelsFile);
   await using started = await startModel(model, flags, flags.seed);
-  const tensors = [...new Set(started.session.outputNames)].map((name): [string, Tensor] => [
-    name,
-    started.outputs[name],
-  ]);
+  const tensors = [...new Set(started.session.outputNames)].flatMap((name) => tensorsOf(name, started.outputs[name]));
   checkRanking(tensors, labels, flags);
 
   const folder = flags.output === undefined ? undefined : userPath(flags.output);
   const names = fileNames(
-    tensors.map(([name]) => name),
+    tensors.map(({ name }) => name),
     '.npy',
   );
   if (folder) {
     const files = tensors.map(
-      ([, tensor], i) => [names[i], (file: string) => writeFile(file, encodeNpy(tensor))] as const,
+      ({ tensor }, i) => [names[i], (file: string) => writeFile(file, encodeNpy(tensor))] as const,
     );
     await writeFolder(folder, files, started.sources.concat(labelsFile ?? []));
   }
 
-  const outputs = tensors.map(([name, tensor], i): Output => {
-    const data = valuesOf(tensor);
-    const [top, file] = [rank(tensor, labels, flags.top), folder && path.join(folder, names[i])];
-    return { name, type: tensor.type, shape: tensor.dims, ...summarise(data), top, file, data };
+  const outputs = tensors.map((output, i): Output => {
+    const { name, tensor, keys } = output;
+    const numbers = tensor.type === 'string' ? undefined : valuesOf(tensor);
+    const data = numbers ?? (tensor.data as string[]);
+    const [top, file] = [rank(output, labels, flags.top), folder && path.join(folder, names[i])];
+    return { name, type: tensor.type, shape: tensor.dims, ...summarise(numbers ?? []), keys, top, file, data };
   });
   return {
     json: {

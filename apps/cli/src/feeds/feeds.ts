@@ -6,7 +6,7 @@ import type { ModelFlags } from '../flags.js';
 import { showShape } from '../print/figures.js';
 import { isFloat } from '../tensors/elements.js';
 import { type Given, readGiven } from './given.js';
-import { applySizeFlags, learnSizes, type Port, withSizes } from './ports.js';
+import { applySizeFlags, learnSizes, type Port, toPort, withSizes } from './ports.js';
 import { seededTensor } from './seeded.js';
 
 export interface Feeds {
@@ -21,7 +21,7 @@ export interface Feeds {
 /** A session's metadata lacks integers' ranges, and shows an unknown rank as a scalar. Only those need a second parse. */
 export async function inputsOf(session: InferenceSession, model: string): Promise<readonly PortDescription[]> {
   const inputs = session.inputMetadata as readonly InferenceSession.TensorValueMetadata[];
-  if (inputs.every(({ type, shape }) => isFloat(type) && shape.length > 0)) return inputs;
+  if (inputs.every(({ isTensor, type, shape }) => isTensor && isFloat(type) && shape.length > 0)) return inputs;
   const { describeModel } = await import('@heddle/onnx/tools');
   return (await describeModel(model)).inputs;
 }
@@ -52,7 +52,7 @@ export async function makeFeeds(
   flags: ModelFlags,
   seed: number | undefined,
 ): Promise<Feeds> {
-  const declared = inputs as readonly Port[];
+  const declared = inputs.map(toPort);
   const ports = applySizeFlags(declared, flags);
   const given = await readAllGiven(ports, flags);
 

@@ -6,10 +6,10 @@ import type { Tensor } from '@heddle/onnx';
 import { invalid, messageOf, quote, reworded, within } from '../errors.js';
 import { decodeFileText, readInput, userPath } from '../files.js';
 import type { PictureFlags } from '../flags.js';
-import { convert, toTensor } from '../tensors/elements.js';
-import { isRecord, numbersFromJson, parseJson } from '../tensors/json.js';
+import { convert } from '../tensors/elements.js';
+import { isRecord, parseJson, tensorFromJson } from '../tensors/json.js';
 import { decodeNpy, isNpy } from '../tensors/npy.js';
-import { findPort, fitShape, listNames, type Port } from './ports.js';
+import { findPort, fitShape, listNames, type Port, takesNumbers } from './ports.js';
 
 export interface Given {
   readonly name: string;
@@ -40,7 +40,7 @@ function jsonContents(text: string, ports: readonly Port[]): Content[] {
   const json = parseJson(text);
   const of = (value: unknown, name?: string): Content => ({
     name,
-    toTensor: ({ type }) => toTensor(numbersFromJson(value), type),
+    toTensor: ({ type }) => tensorFromJson(value, type),
   });
   if (!isRecord(json) || 'dims' in json || ('shape' in json && 'data' in json)) return [of(json)];
   // A tokenizer's result may have more fields than the model has inputs.
@@ -81,7 +81,11 @@ async function fileContents(
   )
     return jsonContents(decodeFileText(bytes, file), ports);
   // sharp takes a while to load, so only a picture waits for it.
-  return [{ toTensor: async (port) => (await import('../tensors/picture.js')).readPicture(bytes, port, flags) }];
+  const toTensor = async (port: Port): Promise<Tensor> =>
+    takesNumbers(port)
+      ? (await import('../tensors/picture.js')).readPicture(bytes, port, flags)
+      : invalid('the model needs strings. Write them as a list in JSON.');
+  return [{ toTensor }];
 }
 
 export async function readGiven(flag: string, ports: readonly Port[], flags: PictureFlags): Promise<Given[]> {

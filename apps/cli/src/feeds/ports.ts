@@ -5,11 +5,24 @@ import { sizeOf } from '@heddle/types';
 import { invalid, quote } from '../errors.js';
 import type { ModelFlags } from '../flags.js';
 import { showShape } from '../print/figures.js';
-import type { TypeName } from '../tensors/elements.js';
+import { elementTypes, type TypeName } from '../tensors/elements.js';
 
 /** An input of a model that can be loaded. */
 export interface Port extends PortDescription {
+  readonly type: TypeName | 'string';
+}
+
+export interface NumberPort extends Port {
   readonly type: TypeName;
+}
+
+export const takesNumbers = (port: Port): port is NumberPort => port.type !== 'string';
+
+export function toPort(input: PortDescription): Port {
+  if (input.type === 'string' || Object.hasOwn(elementTypes, input.type)) return input as Port;
+  return invalid(
+    `The input ${quote(input.name)} is of the type ${input.type}, which only a program can feed, through @heddle/onnx.`,
+  );
 }
 
 export const listNames = (ports: readonly Port[]): string => ports.map(({ name }) => quote(name)).join(', ') || 'none';

@@ -1,8 +1,8 @@
 // Inputs that are made up, the same for the same seed.
 import { createCipheriv, createHash } from 'node:crypto';
-import type { Tensor } from '@heddle/onnx';
+import { Tensor } from '@heddle/onnx';
 import { bytesOf, checkSize, isFloat, limitsOf, toTensor } from '../tensors/elements.js';
-import type { Port } from './ports.js';
+import { type NumberPort, type Port, takesNumbers } from './ports.js';
 
 /** Random words, from a cipher's key stream. Each input has its own, so giving one from a file changes no other. */
 function randomWords(count: number, seed: number, name: string): Uint32Array {
@@ -13,14 +13,22 @@ function randomWords(count: number, seed: number, name: string): Uint32Array {
 }
 
 /** 1 is a mask that hides nothing, and a valid index, length and count. Bytes are usually pixels or samples. */
-function integerRange({ type, range }: Port): [number, number] {
+function integerRange({ type, range }: NumberPort): [number, number] {
   const [least, most] = limitsOf(type).map(Number);
   if (range) return [Math.max(range[0], least), Math.min(range[1], most)];
   return type.endsWith('int8') ? [least, most] : [1, 1];
 }
 
-/** Floats lie between 0 and 1, where roots and logarithms are defined. */
+/** Floats lie between 0 and 1, where roots and logarithms are defined. A string is a short word. */
 export function seededTensor(port: Port, dims: readonly number[], seed: number): Tensor {
+  if (!takesNumbers(port)) {
+    const words = randomWords(checkSize('uint64', dims), seed, port.name);
+    return new Tensor(
+      'string',
+      Array.from(words, (word) => word.toString(36)),
+      dims,
+    );
+  }
   const words = randomWords(checkSize(port.type, dims), seed, port.name);
   const values = new Float64Array(words.length);
   const [least, most] = isFloat(port.type) ? [] : integerRange(port);

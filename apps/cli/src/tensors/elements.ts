@@ -95,7 +95,9 @@ export function toTensor({ values, dims }: Numbers, type: TypeName, areIntegers 
   return makeTensor(type, data, dims);
 }
 
-export const convert = (tensor: Tensor, type: TypeName): Tensor =>
-  tensor.type === type
-    ? tensor
-    : toTensor({ values: valuesOf(tensor), dims: tensor.dims }, type, !isFloat(tensor.type));
+export function convert(tensor: Tensor, type: TypeName | 'string'): Tensor {
+  if (tensor.type === type) return tensor;
+  if (type === 'string') invalid('it holds numbers, and the model needs strings. Write them in JSON.');
+  if (tensor.type === 'string') invalid(`it holds strings, and the model needs ${type}.`);
+  return toTensor({ values: valuesOf(tensor), dims: tensor.dims }, type, !isFloat(tensor.type));
+}

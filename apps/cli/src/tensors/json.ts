@@ -1,8 +1,17 @@
 // Tensors in JSON: a number, nested lists, or an object with `data` and `dims`.
+import { Tensor } from '@heddle/onnx';
 import { sizeOf } from '@heddle/types';
 import { invalid, messageOf } from '../errors.js';
 import { showShape } from '../print/figures.js';
-import type { Numbers } from './elements.js';
+import { toTensor, type TypeName } from './elements.js';
+
+/** Makes an element of an item of JSON. `place` says where the item is, for an error. */
+type Read<T> = (item: unknown, place: () => string) => T;
+
+interface Elements<T> {
+  readonly values: T[];
+  readonly dims: readonly number[];
+}
 
 /** A quote that opens or closes a string is found by passing over the escapes. */
 const TOKENS = /\\.|"|-?Infinity|NaN|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
@@ -38,20 +47,25 @@ function toNumber(item: unknown, place: () => string): number | bigint {
   return invalid(`${place()} is ${JSON.stringify(item).slice(0, 40)}, where a number should be.`);
 }
 
+const toText: Read<string> = (item, place) =>
+  typeof item === 'string'
+    ? item
+    : invalid(`${place()} is ${JSON.stringify(item).slice(0, 40)}, where a string should be.`);
+
 /** `JSON.stringify` writes a typed array as an object with the keys 0, 1, 2 and so on. */
 const asList = (value: unknown): unknown =>
   isRecord(value) && '0' in value && Object.keys(value).every((key, i) => key === String(i))
     ? Object.values(value)
     : value;
 
-function flatten(root: unknown): Numbers {
+function flatten<T>(root: unknown, read: Read<T>): Elements<T> {
   const dims: number[] = [];
   for (let list = asList(root); Array.isArray(list); list = asList(list[0])) dims.push(list.length);
-  const values: (number | bigint)[] = [];
+  const values: T[] = [];
   const index: number[] = [];
   const place = (): string => (index.length > 0 ? `the item at ${showShape(index)}` : 'the value');
   function visit(item: unknown): void {
-    if (index.length === dims.length) return void values.push(toNumber(item, place));
+    if (index.length === dims.length) return void values.push(read(item, place));
     const [list, length] = [asList(item), dims[index.length]];
     if (!Array.isArray(list) || list.length !== length)
       invalid(`${place()} is not a list of ${length}, as the first is. Pad the lists to one length.`);
@@ -63,9 +77,9 @@ function flatten(root: unknown): Numbers {
   return { values, dims };
 }
 
-export function numbersFromJson(value: unknown): Numbers {
+function elementsOf<T>(value: unknown, read: Read<T>): Elements<T> {
   const record = asList(value);
-  if (!isRecord(record)) return flatten(record);
+  if (!isRecord(record)) return flatten(record, read);
   // A stringified `Tensor` has `cpuData`.
   const data = record.data ?? record.cpuData;
   if (data === undefined) {
@@ -74,11 +88,17 @@ export function numbersFromJson(value: unknown): Numbers {
       `it is an object whose keys (${keys}) name no input. Write nested lists, or { "dims": [...], "data": [...] }.`,
     );
   }
-  const found = flatten(data);
+  const found = flatten(data, read);
   const dims = record.dims ?? record.shape ?? found.dims;
   if (!Array.isArray(dims) || !dims.every((size) => Number.isSafeInteger(size) && size >= 0))
     invalid(`its shape must be a list of sizes, not ${JSON.stringify(dims)}.`);
   if (sizeOf(dims) !== found.values.length)
     invalid(`its shape ${showShape(dims)} takes ${sizeOf(dims)} values, and it has ${found.values.length}.`);
   return { values: found.values, dims };
+}
+
+export function tensorFromJson(value: unknown, type: TypeName | 'string'): Tensor {
+  if (type !== 'string') return toTensor(elementsOf(value, toNumber), type);
+  const { values, dims } = elementsOf(value, toText);
+  return new Tensor('string', values, dims);
 }

@@ -89,13 +89,29 @@ export function decodeNpy(bytes: Buffer): Tensor {
   return makeTensor(type, isFortran ? toRowMajor(data, dims) : data, dims);
 }
 
-/** The pieces of a file in version 1 of the format. */
-export function encodeNpy({ type, dims, data }: Tensor): Buffer[] {
+/** NumPy keeps each string as code points, with zeros up to the length of the longest. */
+function encodeTexts(texts: readonly string[]): [code: string, elements: Buffer] {
+  const points = texts.map((text) => Array.from(text, (character) => character.codePointAt(0) as number));
+  const width = points.reduce((most, { length }) => Math.max(most, length), 1);
+  const data = new Uint32Array(texts.length * width);
+  points.forEach((text, i) => data.set(text, i * width));
+  return [`${NATIVE_ORDER}U${width}`, bytesOf(data)];
+}
+
+function encodeElements({ type, data }: Tensor): [code: string, elements: Buffer] {
+  if (type === 'string') return encodeTexts(data as string[]);
   const code = codeOf(type as TypeName);
+  return [`${code.endsWith('1') ? '|' : NATIVE_ORDER}${code}`, bytesOf(data)];
+}
+
+/** The pieces of a file in version 1 of the format. */
+export function encodeNpy(tensor: Tensor): Buffer[] {
+  const { dims } = tensor;
+  const [code, elements] = encodeElements(tensor);
   const shape = dims.length === 1 ? `${dims[0]},` : dims.join(', ');
-  const dict = `{'descr': '${code.endsWith('1') ? '|' : NATIVE_ORDER}${code}', 'fortran_order': False, 'shape': (${shape}), }`;
+  const dict = `{'descr': '${code}', 'fortran_order': False, 'shape': (${shape}), }`;
   const text = `${MAGIC}\x01\0\0\0${dict}`;
   const head = Buffer.from(`${text.padEnd(Math.ceil((text.length + 1) / ALIGNMENT) * ALIGNMENT - 1)}\n`, 'latin1');
   head.writeUInt16LE(head.length - 10, 8);
-  return [head, bytesOf(data)];
+  return [head, elements];
 }

@@ -2,7 +2,7 @@
 import type { Tensor } from '@heddle/onnx';
 import sharp from 'sharp';
 import { invalid, messageOf } from '../errors.js';
-import type { Port } from '../feeds/ports.js';
+import type { NumberPort } from '../feeds/ports.js';
 import type { PictureFlags } from '../flags.js';
 import { showShape } from '../print/figures.js';
 import { checkSize, isFloat, toTensor } from './elements.js';
@@ -20,7 +20,7 @@ interface Layout {
   readonly width: number | undefined;
 }
 
-function findLayout({ shape = ['', '', '', ''] }: Port, { layout, resize }: PictureFlags): Layout {
+function findLayout({ shape = ['', '', '', ''] }: NumberPort, { layout, resize }: PictureFlags): Layout {
   const mayBeChannels = (size: number | string | undefined): boolean =>
     typeof size === 'string' || size === 1 || size === 3 || size === 4;
   const orders = (layout ? [layout] : ['nchw', 'nhwc']).map((order) => order.slice(-shape.length));
@@ -75,7 +75,7 @@ function forChannels(values: readonly number[], channels: number, flag: string):
 }
 
 /** The picture is repeated if the input has a batch of more than one. */
-export async function readPicture(bytes: Buffer, port: Port, flags: PictureFlags): Promise<Tensor> {
+export async function readPicture(bytes: Buffer, port: NumberPort, flags: PictureFlags): Promise<Tensor> {
   const layout = findLayout(port, flags);
   const { axes, batch, channels } = layout;
   const mean = forChannels(flags.mean ?? [0], channels, '--mean');

@@ -140,7 +140,9 @@ function planChain(
   // A line of Winograd blocks is needed whole. A band that is less would only slide it again and again.
   const bands = Math.min(
     Math.max(Math.ceil(hiddenBytes / (isBusy ? BUSY_BAND_BYTES : BAND_BYTES)), fewest),
-    ...links.map(({ work }) => (work.kind === 'blocks' && hiddenBytes > DISTANT_BYTES ? work.batch.size * work.loops[0].size : Infinity)),
+    ...links.map(({ work }) =>
+      work.kind === 'blocks' && hiddenBytes > DISTANT_BYTES ? work.batch.size * work.loops[0].size : Infinity,
+    ),
     itemsOf(links[links.length - 1]),
   );
   const threads = Math.min(options.threads, bands);
