@@ -12,7 +12,7 @@ describe.concurrent('inspect', () => {
     'exotic.onnx': model({
       domains: { acme: 1 },
       nodes: [node('acme:Spell', ['words'], ['a']), node('Levitate', ['a'], ['b']), node('Relu', ['b'], ['y'])],
-      inputs: { words: port(['n'], 'string') },
+      inputs: { words: port(['n'], 'complex64') },
       outputs: { y: port([2]) },
     }),
     'pool.onnx': model({
@@ -47,9 +47,9 @@ describe.concurrent('inspect', () => {
 
   test('describes a model that cannot run, lists all that it lacks, and fails', async () => {
     const { status, stdout, stderr } = await heddle('inspect exotic.onnx', folder);
-    expect(stdout).toMatch(/Inputs\n {2}words {2}string {2}\[n]\n\nOutputs\n {2}y {2}float32 {2}\[2]/);
+    expect(stdout).toMatch(/Inputs\n {2}words {2}complex64 {2}\[n]\n\nOutputs\n {2}y {2}float32 {2}\[2]/);
     expect(stdout).toContain('Levitate 1, Relu 1, acme.Spell 1');
-    expect(stdout).toMatch(/Unsupported\n {2}Levitate .*\n {2}acme\.Spell .*\n {2}the input "words".*string/);
+    expect(stdout).toMatch(/Unsupported\n {2}Levitate .*\n {2}acme\.Spell .*\n {2}the input "words".*complex64/);
     expect([status, stderr]).toEqual([1, 'heddle: The model cannot run. It needs 3 unsupported features.\n']);
   });
 

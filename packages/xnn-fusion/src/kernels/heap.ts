@@ -14,7 +14,7 @@ export interface Heap {
 
 type Keyed = readonly [position: Register, key: Register];
 
-export const entryAt = (k: KernelBuilder, { entries }: Heap, place: Register): Register =>
+const entryAt = (k: KernelBuilder, { entries }: Heap, place: Register): Register =>
   k.loadInt(at(k.add(entries, place)));
 
 export const keyAt = (k: KernelBuilder, { keys }: Heap, position: Register): Register =>

@@ -10,6 +10,6 @@ export const CONDUCT_ADDRESS = 5120;
 export const THREAD_ADDRESS = 6144;
 export const CODE_END = 8192;
 
-/** Data. */
+/** Data starts where the code ends. @alias */
 export const GATE_ADDRESS = CODE_END;
 export const TEAM_ADDRESS = 12288;

@@ -34,7 +34,7 @@ export const FusedMatMul = form({
   },
 });
 
-/** The name that FusedMatMul had at first. */
+/** The name that FusedMatMul had at first. @alias */
 export const TransposeMatMul = FusedMatMul;
 
 type Activate = (g: Subgraph, x: Value, parameters: readonly (number | undefined)[]) => Value;
