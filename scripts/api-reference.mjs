@@ -14,7 +14,7 @@ const pages = new Map([[join(root, 'packages/xnn-fusion/dist/builder/subgraph.d.
 for (const name of readdirSync(join(root, 'packages'))) {
   const { exports } = JSON.parse(readFileSync(join(root, 'packages', name, 'package.json'), 'utf8'));
   for (const [subpath, { types }] of Object.entries(exports)) {
-    pages.set(join(root, 'packages', name, types), posix.join(name, subpath));
+    if (types) pages.set(join(root, 'packages', name, types), posix.join(name, subpath));
   }
 }
 

@@ -18,7 +18,16 @@ for (const line of stdout.split(/\r?\n/).filter(Boolean)) {
 }
 if (status !== 0) process.exit(status ?? 1);
 
-const { bundle } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { bundle, exports = {} } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+// Only the declarations that an entry reaches are kept. A set is iterated through what is added meanwhile.
+const declarations = new Set(Object.values(exports).flatMap(({ types }) => (types ? path.resolve(types) : [])));
+for (const file of declarations) {
+  for (const [, stem] of readFileSync(file, 'utf8').matchAll(/(?:from |import ?\(?)['"](\.[^'"]*)\.js['"]/g))
+    declarations.add(path.resolve(path.dirname(file), `${stem}.d.ts`));
+}
+for (const file of emitted) if (bundle && file.endsWith('.d.ts') && !declarations.has(file)) emitted.delete(file);
+
 for (const { path: file, contents } of bundle ? await bundleFiles(bundle) : []) {
   mkdirSync(path.dirname(file), { recursive: true });
   writeFileSync(`${file}.new`, contents);

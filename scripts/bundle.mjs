@@ -4,9 +4,11 @@ import { build } from 'esbuild';
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
+import { resolve } from 'node:path';
 import { precompile } from './precompile.mjs';
 
 const FOLDER = 'dist/bundle';
+const WORKER_TEXT = 'worker-text.js';
 
 /** Other packages stay imports, but for `inlined`, and are left out where nothing of them is used. */
 const keepPackagesApart = (inlined) => ({
@@ -60,6 +62,16 @@ function stamp(files) {
   for (const file of files) file.contents = Buffer.from(file.text.replaceAll('HEDDLE_BUILD_DIGEST', digest));
 }
 
+/** The module that holds a worker as text. Bundlers follow its import, and the precompiled entry does without it. */
+async function workerAsText(worker, name) {
+  const [{ text }] = await join({ worker }, { plugins: [builtinsOnDemand], minifyWhitespace: true, conditions: [] });
+  const source = `${text}//# sourceURL=heddle-${name}.js`;
+  return {
+    path: resolve(FOLDER, WORKER_TEXT),
+    contents: `export const EMBEDDED_WORKER = ${JSON.stringify(source)};\n`,
+  };
+}
+
 /**
  * The files for the `bundle` field of a package.json, which maps each name to a module in dist:
  * - `entries` are the package's exports, and share what they have in common.
@@ -68,20 +80,23 @@ function stamp(files) {
  * - `precompiled` is true for a large package with one entry, which then also ships as bytecode.
  * - `scripts` are for a browser. The entries get each one's whole text as a constant of that name.
  * - `embed` names a worker that `embedded.js` carries as text with all that it needs. That file is the main entry for
- *   users' bundlers, whose output has no worker file beside it.
+ *   users' bundlers, whose output has no worker file beside it. A precompiled package gets only the text, as a module.
  */
 export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, inlined, precompiled }) {
-  const texts = { EMBEDDED_WORKER: 'undefined' };
+  const importsText = embed && precompiled;
+  const texts = importsText ? {} : { EMBEDDED_WORKER: 'undefined' };
+  const banner = { js: importsText ? `import { EMBEDDED_WORKER } from "./${WORKER_TEXT}";` : '' };
   for (const [name, script] of Object.entries(scripts)) {
     texts[name] = JSON.stringify((await join({ script }, { format: 'iife', platform: 'browser' }))[0].text);
   }
   const files = [
-    ...(await join(entries, { splitting: true, define: texts, inlined })),
-    ...(await join(workers, { inlined })),
+    ...(await join(entries, { splitting: true, define: texts, inlined, banner })),
+    ...(await join(workers, { inlined, minifyWhitespace: precompiled, lineLimit: precompiled ? 160 : 0 })),
   ];
   stamp(files);
   if (precompiled) files.splice(0, 1, ...precompile(files[0]));
   if (!embed) return files;
+  if (importsText) return [...files, await workerAsText(workers[embed], embed)];
   const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });
   // A bundler that writes CommonJS warns of `import.meta`, even where it is never reached.
   const define = { EMBEDDED_WORKER: JSON.stringify(text), 'import.meta.url': 'undefined' };

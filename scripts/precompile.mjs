@@ -2,6 +2,7 @@
 // V8 takes bytecode only for a script, so the bundle's text becomes one function, and a small module calls it.
 //
 // The bytecode suits only the V8 that built it, with its default flags. Any other V8 refuses it and parses the script.
+import { transformSync } from 'esbuild';
 import { basename, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
@@ -9,6 +10,9 @@ import { crc32 } from 'node:zlib';
 
 const IMPORT = /^import (\{[^}]*\}|\w+) from "([^"]+)";$/gm;
 const EXPORT = /^export \{([^}]*)\};$/m;
+
+/** Names stay for stack traces. Spaces go, since bytecode has doubled what is installed. */
+const compact = (code) => transformSync(code, { minifyWhitespace: true, lineLimit: 160 }).code;
 
 /** Splits a module into its imports, its body and its exports. Those at its ends become a function's head and tail. */
 function split(module) {
@@ -23,13 +27,17 @@ function split(module) {
   return {
     specifiers,
     names: exported.map((entry) => entry.at(-1)),
-    parts: [imports.map(([line]) => line).join(' '), module.replace(IMPORT, '').replace(EXPORT, ''), exportLine],
+    parts: [
+      imports.map(([line]) => line).join(' '),
+      compact(module.replace(IMPORT, '').replace(EXPORT, '')),
+      exportLine,
+    ],
     head: `(function ($imports, $url) { "use strict"; ${bindings.join(' ')}`,
     tail: `return { ${exported.map(([local, name = local]) => `${name}: ${local}`).join(', ')} }; })`,
   };
 }
 
-const toScript = (head, body, tail) => head + body.replaceAll('import.meta.url', () => '$url') + tail;
+const toScript = (head, body, tail) => head + body.replaceAll(/import\.\s*meta\.\s*url/g, () => '$url') + tail;
 
 /** V8 compiles a function when it is first called. With `--no-lazy`, all of them are in the bytecode. */
 function bytecodeOf(text, filename) {
@@ -61,7 +69,8 @@ export function precompile({ path, text }) {
   const [start, , end] = parts.map((part) => Buffer.byteLength(part));
   const facts = { head, tail, start, end, checksum: crc32(bytecode, crc32(module)) };
   const entry = [
-    ...specifiers.map((from, i) => `import * as $${i} from '${from}';`),
+    // What the bundle imports from beside it is only for bundlers.
+    ...specifiers.map((from, i) => (from.startsWith('.') ? `const $${i} = {};` : `import * as $${i} from '${from}';`)),
     `const toScript = ${toScript};`,
     loadScript,
     `const $facts = ${JSON.stringify(facts)};`,

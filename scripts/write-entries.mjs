@@ -9,6 +9,7 @@ const manifest = (folder) => JSON.parse(readFileSync(new URL(`${folder}/package.
 rmSync(new URL('dist', root), { recursive: true, force: true });
 for (const name of manifest('.').bundleDependencies) {
   for (const subpath of Object.keys(manifest(`node_modules/${name}`).exports ?? {})) {
+    if (subpath === './package.json') continue;
     const specifier = posix.join(name, subpath);
     // `export *` leaves out the default export, which the stand-in for onnxruntime-node needs.
     const names = specifier === '@heddle/onnx' ? ['*', '{ default }'] : ['*'];

@@ -1,6 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, lstatSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import path from 'node:path';
+import { buildSync } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { printedScores, writeExample, writeMnist } from './support/pack-examples.js';
 import { typeErrors } from './support/pack-types.js';
@@ -34,7 +36,9 @@ function closureOf(name) {
 }
 
 describe.each(packages.filter(({ exports }) => exports))('$name, installed alone', ({ name, exports }) => {
-  const entries = Object.keys(exports).map((entry) => path.posix.join(name, entry));
+  const entries = Object.keys(exports).flatMap((entry) =>
+    entry === './package.json' ? [] : path.posix.join(name, entry),
+  );
   let project;
   beforeAll(async () => {
     project = await withExample(name);
@@ -43,6 +47,11 @@ describe.each(packages.filter(({ exports }) => exports))('$name, installed alone
   test('brings only the siblings that it depends on', () => {
     const installed = readdirSync(path.join(project, 'node_modules/@heddle')).map((each) => `@heddle/${each}`);
     expect(new Set(installed)).toEqual(closureOf(name));
+  });
+
+  test('exports its manifest', () => {
+    const manifest = createRequire(path.join(project, 'example.cjs'))(`${name}/package.json`);
+    expect(manifest).toMatchObject({ name, keywords: expect.any(Array) });
   });
 
   test.each(['example.mjs', 'example.cjs'])("runs its README's first example as %s", async (file) => {
@@ -104,10 +113,40 @@ describe('@heddle/onnx', () => {
     expect(await targetIn(project, options)).toBe(target);
   });
 
+  test.each([
+    ['esm', 'mjs'],
+    ['cjs', 'cjs'],
+  ])('runs on the pool from a bundle in %s, with node_modules beside it or not', async (format, extension) => {
+    const contents = `import { InferenceSession, Tensor } from '@heddle/onnx';
+      import { getThreadPool, setup } from '@heddle/tasking';
+      (async () => {
+        await setup();
+        const session = await InferenceSession.create('mnist.onnx');
+        const picture = new Tensor('float32', new Float32Array(4096 * 784), [4096, 1, 28, 28]);
+        let scores;
+        while (getThreadPool().stats().completed < 8) ({ scores } = await session.run({ picture }));
+        console.log(session.target.name, scores.data.at(-1));
+      })();`;
+    const runIn = async (folder) => {
+      const outfile = path.join(folder, `bundle.${extension}`);
+      const stdin = { contents, resolveDir: project };
+      expect(buildSync({ stdin, outfile, format, bundle: true, platform: 'node' }).warnings).toEqual([]);
+      writeMnist(folder, 'batch');
+      return node(folder, [outfile], { env: { HEDDLE_THREAD_POOL_SIZE: '2' } });
+    };
+    const alone = await runIn(mkdtempSync(path.join(project, '../alone-')));
+    expect(alone.stdout).toBe('wasm 3528\n');
+    expect(alone.stderr.match(/HEDDLE_FALLBACK.*koffi/g)).toHaveLength(1);
+    const beside = await runIn(mkdtempSync(path.join(project, 'beside-')));
+    expect(beside).toEqual({ stdout: `${await targetIn(project)} 3528\n`, stderr: '' });
+  });
+
   test('runs on WebAssembly with --omit=optional', async () => {
     const bare = await withExample('@heddle/onnx', ['--omit=optional']);
     expect(existsSync(path.join(bare, 'node_modules/koffi'))).toBe(false);
     expect((await node(bare, ['example.mjs'])).stdout).toMatch(printedScores);
     expect(await targetIn(bare)).toBe('wasm');
+    expect((await node(bare, ['example.mjs'])).stderr).toMatch(/WebAssembly.*because koffi did not load/);
+    expect((await node(bare, ['example.mjs'], { env: { HEDDLE_TARGET: 'wasm' } })).stderr).toBe('');
   });
 });

@@ -24,11 +24,11 @@ export function writeExample(project, name) {
 }
 
 /** A model of MNIST's shape. Score `k` of a blank picture is 784 × sigmoid(0) × k = 392 k. */
-export function writeMnist(project) {
+export function writeMnist(project, batch: number | string = 1) {
   const weights = Float32Array.from({ length: 7840 }, (_, index) => index % 10);
   const bytes = model({
-    inputs: { picture: { type: 'float32', dims: [1, 1, 28, 28] } },
-    outputs: { scores: { type: 'float32', dims: [1, 10] } },
+    inputs: { picture: { type: 'float32', dims: [batch, 1, 28, 28] } },
+    outputs: { scores: { type: 'float32', dims: [batch, 10] } },
     initializers: [stored('weights', new Tensor('float32', weights, [784, 10]))],
     nodes: [
       node('Sigmoid', ['picture'], ['grey']),

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { TransferListItem } from 'node:worker_threads';
 import type { Pool } from './pool.js';
 import type { TaskGroup } from './tasks/group.js';
+import type { TransferListItem } from './shared/transfer.js';
 
 /** What a running task knows about itself. */
 export interface TaskContext {

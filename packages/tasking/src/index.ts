@@ -14,6 +14,7 @@ export type { ThreadPoolOptions } from './options.js';
 export type { Pool, RunOptions } from './pool.js';
 export type { PoolStats, WorkerStats } from './reporting/figures.js';
 export { taskingDomain } from './reporting/tracing.js';
+export type { TransferListItem } from './shared/transfer.js';
 export type { TaskGroup } from './tasks/group.js';
 export { move } from './tasks/move.js';
 export { type Task, task, type Tasks } from './tasks/task.js';

@@ -1,10 +1,10 @@
-import type { TransferListItem } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { aborted, invalid } from './errors.js';
 import { type Loop, type LoopHost, ParallelLoop } from './loops/loop.js';
 import type { PoolStats } from './reporting/figures.js';
 import { LocalGroup, type TaskGroup } from './tasks/group.js';
 import { checkCall, loadTasks, type Task, type TaskHandle, type Tasks } from './tasks/task.js';
+import type { TransferListItem } from './shared/transfer.js';
 
 /** How one task is run. */
 export interface RunOptions {

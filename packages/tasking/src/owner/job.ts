@@ -1,7 +1,7 @@
-import type { TransferListItem } from 'node:worker_threads';
 import type { RunOptions } from '../pool.js';
 import type { TaskHandle } from '../tasks/task.js';
 import type { WorkerLink } from './worker-link.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 /** What the owner knows of one task, over all its calls. */
 export interface Definition {

@@ -1,5 +1,4 @@
 import { performance } from 'node:perf_hooks';
-import type { TransferListItem } from 'node:worker_threads';
 import { aborted, uncloneable } from '../errors.js';
 import { Unreadable } from '../shared/channel.js';
 import { Command, type LoopSource, MAX_COST, Report, type Submission } from '../shared/messages.js';
@@ -9,6 +8,7 @@ import { TaskHandle, type TaskSource } from '../tasks/task.js';
 import type { Books } from './books.js';
 import { type Job, termsOf } from './job.js';
 import type { WorkerLink } from './worker-link.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 /** Acts on what a worker has reported, and returns how many reports there were. It reads one ringful at most. */
 export function readReports(books: Books, worker: WorkerLink): number {

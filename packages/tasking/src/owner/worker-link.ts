@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { MessageChannel, type TransferListItem, type Worker } from 'node:worker_threads';
+import { MessageChannel, type Worker } from 'node:worker_threads';
 import type { HeddleError } from '@heddle/types';
 import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
@@ -9,6 +9,7 @@ import type { TaskHandle } from '../tasks/task.js';
 import { startWorker } from './entry-point.js';
 import { HeldJobs, jobId } from './held-jobs.js';
 import type { Job } from './job.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 const TASK_SLOTS = 256;
 const COMMAND_SLOTS = 64;

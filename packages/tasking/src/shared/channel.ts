@@ -14,8 +14,9 @@
  * A writer can take a record back. Both ends compare-and-swap CLAIM from the id to 0, and exactly one wins. A channel
  * wakes nobody: the writer rings the reader's doorbell afterwards.
  */
-import { type MessagePort, receiveMessageOnPort, type TransferListItem } from 'node:worker_threads';
+import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { decode, encode, encodeList } from './codec.js';
+import type { TransferListItem } from './transfer.js';
 
 const TAIL = 0;
 const SPILLED = 1;

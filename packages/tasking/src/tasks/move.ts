@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import type { TransferListItem } from 'node:worker_threads';
 import { context } from '../context.js';
 import { invalid } from '../errors.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 /**
  * Has memory or ports moved along with the running task's result, instead of copied. It returns `value`, so the task

@@ -1,4 +1,3 @@
-import type { TransferListItem } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context, type TaskContext } from '../context.js';
 import { aborted, uncloneable } from '../errors.js';
@@ -12,6 +11,7 @@ import { AbortWatch } from '../tasks/abort-watch.js';
 import { foldResults, type TaskGroup } from '../tasks/group.js';
 import { TaskInterner } from '../tasks/interner.js';
 import { checkCall, type TaskHandle } from '../tasks/task.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 interface Request {
   readonly name: string;

@@ -1,7 +1,7 @@
-import type { TransferListItem } from 'node:worker_threads';
 import type { RunningTask } from '../context.js';
 import { aborted } from '../errors.js';
 import type { Pool } from '../pool.js';
+import type { TransferListItem } from '../shared/transfer.js';
 
 /** What a task needs from the worker that runs it. */
 export interface TaskHost {

@@ -17,11 +17,9 @@ import {
   type ProgramStep,
   slotOffset,
 } from './program.js';
+import { DRIVER_MODULE } from './module-urls.js';
 import { read, type Run } from './run.js';
 import { Control, RANGE_BYTES } from './step-table.js';
-
-/** The module of the tasks, which the build also ships under the same name beside the package's entry. */
-export const DRIVER_MODULE = new URL('./driver.js', import.meta.url);
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
 // starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.

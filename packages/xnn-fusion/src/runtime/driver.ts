@@ -2,9 +2,10 @@
 import { currentTask, type Pool, task, taskingDomain } from '@heddle/tasking';
 import { HeddleError } from '@heddle/types';
 import { indexOutOfRange } from '../interpreter/ops.js';
-import { DRIVER_MODULE, runItems, runStretch } from './crew.js';
+import { runItems, runStretch } from './crew.js';
 import { clientOf, type HeapClient } from './heap-client.js';
 import { meet } from './loading-gate.js';
+import { DRIVER_MODULE } from './module-urls.js';
 import { type Engine, FAULT_SIZE, type KernelStep } from './program.js';
 import { read, type Run } from './run.js';
 import { runStep } from './run-step.js';

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import type * as Koffi from 'koffi';
 import { CPU_SET_BYTES } from './team-layout.js';
+import { HOME } from './module-urls.js';
 
 export const PAGE_BYTES = 4096;
 
@@ -111,7 +112,7 @@ export function loadSystem(): System | string {
     return `native code has not been tested on ${process.platform} ${process.arch}`;
   }
   try {
-    return (loaded ??= bind(createRequire(import.meta.url)('koffi') as typeof Koffi));
+    return (loaded ??= bind(createRequire(HOME)('koffi') as typeof Koffi));
   } catch (error) {
     return (loaded = `koffi did not load (${String((error as Error).message).split('\n')[0]})`);
   }

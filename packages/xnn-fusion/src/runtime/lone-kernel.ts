@@ -1,7 +1,7 @@
 // Shares a kernel that belongs to no program, such as one that packs weights, with workers that are up already.
 import { getThreadPool, task } from '@heddle/tasking';
-import { DRIVER_MODULE } from './crew.js';
 import { clientOf } from './heap-client.js';
+import { DRIVER_MODULE } from './module-urls.js';
 import type { Engine } from './program.js';
 
 /** The words that tell the loop what to run. They are written before it starts, and left until it has ended. */

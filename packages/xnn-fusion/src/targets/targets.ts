@@ -115,13 +115,26 @@ const names = Object.keys(targets) as TargetName[];
 /** The targets that can run here, best first. */
 export const availableTargets = (): TargetName[] => names.filter((name) => targets[name].obstacle() === undefined);
 
+let hasWarned = false;
+
+function warnOfFallback(reason: string): void {
+  if (hasWarned) return;
+  hasWarned = true;
+  process.emitWarning(
+    `Heddle runs on WebAssembly, which is slower than native code, because ${reason}. Set HEDDLE_TARGET=wasm to accept that.`,
+    { code: 'HEDDLE_FALLBACK' },
+  );
+}
+
 /** The target with this name, or else the one that `HEDDLE_TARGET` names, or else the best that can run here. */
 export function selectTarget(requested?: string): TargetChoice {
   const name = (requested ?? (process.env.HEDDLE_TARGET || undefined)) as TargetName | undefined;
   if (name === undefined) {
     const [best] = availableTargets();
     const better = names[names.indexOf(best) - 1] as TargetName | undefined;
-    return { name: best, reason: (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has' };
+    const reason = (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has';
+    if (best === 'wasm') warnOfFallback(reason);
+    return { name: best, reason };
   }
   const source = requested === undefined ? 'HEDDLE_TARGET' : 'the target option';
   if (!names.includes(name))
