@@ -42,6 +42,16 @@ test.each([2, 7, 40])('the top %i keep ties in order, with NaN first', (k) =>
   ),
 );
 
+test('a long top is right where its keys rise, fall, are all the lowest, or crowd into a few lanes', () => {
+  const patterns = [(i) => i, (i) => -i, () => -(2 ** 31), (i) => (i % 16 === 3 ? i : -(2 ** 31)), () => r.int(0, 1e6)];
+  const keys = (n) => Int32Array.from(patterns.flatMap((at) => Array.from({ length: n }, (_, i) => at(i))));
+  check(
+    (g, x) => [g.topK(x, 48).indices],
+    (n) => [{ dtype: 'i32', shape: [patterns.length, n], data: keys(n) }],
+    [95, 96, 1501],
+  );
+});
+
 test('nonZero lists positions, and then zeros', () => {
   const build = (g, x) => Object.values(g.nonZero(x));
   check(build, (n) => [filled([n], () => (r.chance(0.8) ? 0 : coarse()))], [37, 2, 16, 500]);

@@ -1,13 +1,42 @@
 // Kernels that pick positions out of a list.
-import { times } from '../graph/dim.js';
+import { floorDiv, times } from '../graph/dim.js';
+import type { Register } from '../ir/instructions.js';
 import { at, bits, type KernelBuilder } from '../ir/kernel-builder.js';
 import { advance, locateItem, repeat, seek, sweep } from '../ir/loops.js';
 import { buildHeap, forKeysAbove, type Heap, keyAt, popHeap, siftDown } from './heap.js';
 import { store } from './lanes.js';
 import type { NonZeroPlan, TopIndicesPlan } from './plans.js';
 
+/** With fewer results, the heap costs less than a second pass over the keys. */
+const LEAST_FOR_FLOOR = 32;
+
+/** A key that at least `count` keys are above. It is just under the least of the maxima of that many groups. */
+function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndicesPlan): Register {
+  const { lanes } = k.machine;
+  const [lowest, blocks] = [-(2 ** 31), Math.ceil(count / lanes)];
+  const floor = k.set(lowest);
+  if (count < LEAST_FOR_FLOOR) return floor;
+  const vectors = k.set(floorDiv(length, blocks * lanes));
+  k.when(vectors, 'ge', 2, () => {
+    const [from, least] = [k.set(keys), k.move(bits(2 ** 31 - 1))];
+    repeat(k, blocks, () => {
+      const most = k.move(bits(lowest + 1));
+      repeat(k, vectors, () => {
+        k.binary('imax', most, at(from), most);
+        k.add(from, 4 * lanes, from);
+      });
+      k.binary('imin', least, most, least);
+    });
+    for (let distance = lanes / 2; distance >= 1; distance /= 2)
+      k.binary('imin', least, k.swap(least, distance), least);
+    k.add(k.firstLane(least), -1, floor);
+  });
+  return floor;
+}
+
 /** The result's row is a heap of the best so far, with the worst of them on top. It is then sorted where it lies. */
-export function emitTopIndicesKernel(k: KernelBuilder, { rows, length, count }: TopIndicesPlan): void {
+export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): void {
+  const { rows, length, count } = plan;
   const heap: Heap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
   const { entries } = heap;
   seek(k, [heap.keys, entries], [times(length, 4), 4 * count], locateItem(k, [rows])[0]);
@@ -17,10 +46,15 @@ export function emitTopIndicesKernel(k: KernelBuilder, { rows, length, count }: 
     k.add(size, 4, size);
   });
   buildHeap(k, heap, size);
-  const bar = keyAt(k, heap, k.loadInt(at(entries)));
+  const bar = floorOf(k, heap.keys, plan);
+  const raiseBar = (): void => {
+    const worst = keyAt(k, heap, k.loadInt(at(entries)));
+    k.choose(bar, 'lt', worst, worst, bar);
+  };
+  raiseBar();
   forKeysAbove(k, heap, [4 * count, times(length, 4)], bar, (position) => {
     siftDown(k, heap, k.set(0), position, size);
-    k.set(keyAt(k, heap, k.loadInt(at(entries))), bar);
+    raiseBar();
   });
   repeat(k, count, () => {
     const worst = popHeap(k, heap, size);
