@@ -78,11 +78,12 @@ async function workerAsText(worker, name) {
  * - `workers` are loaded by other threads, and each stands alone.
  * - `inlined` names libraries of many small modules, of which the parts in use go into the bundle with their licences.
  * - `precompiled` is true for a large package with one entry, which then also ships as bytecode.
+ * - `traced` names what such a package loads in a way that tracers of a deployment's files cannot follow.
  * - `scripts` are for a browser. The entries get each one's whole text as a constant of that name.
  * - `embed` names a worker that `embedded.js` carries as text with all that it needs. That file is the main entry for
  *   users' bundlers, whose output has no worker file beside it. A precompiled package gets only the text, as a module.
  */
-export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, inlined, precompiled }) {
+export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, inlined, precompiled, traced = [] }) {
   const importsText = embed && precompiled;
   const texts = importsText ? {} : { EMBEDDED_WORKER: 'undefined' };
   const banner = { js: importsText ? `import { EMBEDDED_WORKER } from "./${WORKER_TEXT}";` : '' };
@@ -94,7 +95,7 @@ export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, 
     ...(await join(workers, { inlined, minifyWhitespace: precompiled, lineLimit: precompiled ? 160 : 0 })),
   ];
   stamp(files);
-  if (precompiled) files.splice(0, 1, ...precompile(files[0]));
+  if (precompiled) files.splice(0, 1, ...precompile(files[0], traced));
   if (!embed) return files;
   if (importsText) return [...files, await workerAsText(workers[embed], embed)];
   const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });

@@ -59,8 +59,11 @@ function loadScript(files, { head, tail, start, end, checksum }) {
   return new vm.Script(source, { filename: files[0].href, cachedData }).runInThisContext();
 }
 
-/** The module `STEM.js` with its imports first, its bytecode, and `STEM.quick.js`, which runs that. */
-export function precompile({ path, text }) {
+/**
+ * The module `STEM.js` with its imports first, its bytecode, and `STEM.quick.js`, which runs that.
+ * @param hidden Modules for `STEM.traced.cjs` to name.
+ */
+export function precompile({ path, text }, hidden) {
   const base = path.replace(/\.js$/, '');
   const { specifiers, names, parts, head, tail } = split(text);
   const module = parts.join('');
@@ -68,6 +71,10 @@ export function precompile({ path, text }) {
   const bytecode = bytecodeOf(toScript(head, parts[1], tail), `@heddle/${relative('..', path)}`);
   const [start, , end] = parts.map((part) => Buffer.byteLength(part));
   const facts = { head, tail, start, end, checksum: crc32(bytecode, crc32(module)) };
+  const requires = hidden.map((name) => `require('${name}');\n`).join('');
+  const traced = requires
+    ? [{ path: `${base}.traced.cjs`, contents: `// For tracers. It is never run.\n${requires}` }]
+    : [];
   const entry = [
     // What the bundle imports from beside it is only for bundlers.
     ...specifiers.map((from, i) => (from.startsWith('.') ? `const $${i} = {};` : `import * as $${i} from '${from}';`)),
@@ -76,6 +83,7 @@ export function precompile({ path, text }) {
     `const $facts = ${JSON.stringify(facts)};`,
     // Spelled out, so that tools that trace a deployment's files find them.
     `const $files = [${['js', 'bytecode'].map((type) => `new URL('./${basename(base)}.${type}', import.meta.url)`)}];`,
+    ...traced.map((file) => `const $traced = new URL('./${basename(file.path)}', import.meta.url);`),
     `const $exports = loadScript($files, $facts)([${specifiers.map((_, i) => `$${i}`)}], import.meta.url);`,
     ...names.map((name) =>
       name === 'default' ? 'export default $exports.default;' : `export const ${name} = $exports.${name};`,
@@ -86,5 +94,6 @@ export function precompile({ path, text }) {
     { path, contents: module },
     { path: `${base}.bytecode`, contents: bytecode },
     { path: `${base}.quick.js`, contents: entry.join('\n') },
+    ...traced,
   ];
 }

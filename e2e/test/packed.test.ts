@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, lstatSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, lstatSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import { nodeFileTrace } from '@vercel/nft';
 import { buildSync } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { printedScores, writeExample, writeMnist } from './support/pack-examples.js';
@@ -139,6 +140,13 @@ describe('@heddle/onnx', () => {
     expect(alone.stderr.match(/HEDDLE_FALLBACK.*koffi/g)).toHaveLength(1);
     const beside = await runIn(mkdtempSync(path.join(project, 'beside-')));
     expect(beside).toEqual({ stdout: `${await targetIn(project)} 3528\n`, stderr: '' });
+  });
+
+  test('runs on the same target from only the files that @vercel/nft traces', async () => {
+    const { fileList } = await nodeFileTrace([path.join(project, 'example.mjs')], { base: project });
+    const copy = mkdtempSync(path.join(project, '../traced-'));
+    for (const file of [...fileList, 'mnist.onnx']) cpSync(path.join(project, file), path.join(copy, file));
+    expect(await node(copy, ['example.mjs'])).toEqual(await node(project, ['example.mjs']));
   });
 
   test('runs on WebAssembly with --omit=optional', async () => {
