@@ -5,13 +5,16 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 
-/** What a fixture printed. It must exit 0 by itself, with nothing on stderr. */
-async function outputOf(name, { args = [], flags = [], wrapper = [], target = '', heapBytes = '' } = {}) {
+/** What a fixture printed. It must exit 0 by itself, with nothing on stderr but a `warning`. */
+async function outputOf(
+  name,
+  { args = [], flags = [], wrapper = [], target = '', heapBytes = '', warning = /^$/ } = {},
+) {
   const fixture = fileURLToPath(new URL(`fixtures/${name}.js`, import.meta.url));
   const [command, ...rest] = [...wrapper, process.execPath, ...flags, fixture, ...args];
   const env = { ...process.env, HEDDLE_TARGET: target, HEDDLE_HEAP_BYTES: heapBytes };
   const { stdout, stderr } = await promisify(execFile)(command, rest, { env, timeout: 170_000 });
-  expect(stderr).toBe('');
+  expect(stderr).toMatch(warning);
   return JSON.parse(stdout);
 }
 
@@ -20,7 +23,8 @@ test.skipIf(availableTargets().length === 1).each([
   ['under --no-addons', { flags: ['--no-addons'] }, /koffi did not load/],
   ['where executable memory is refused', { args: ['no-exec'] }, /refuses executable memory/],
 ])('%s it falls back to WebAssembly, and says why', async (_, options, reason) => {
-  expect(await outputOf('fallback', options)).toEqual({
+  const warning = new RegExp(`^.*HEDDLE_FALLBACK.*${reason.source}.*\\n.*--trace-warnings.*\\n$`);
+  expect(await outputOf('fallback', { ...options, warning })).toEqual({
     name: 'wasm',
     reason: expect.stringMatching(reason),
     available: ['wasm'],
