@@ -138,3 +138,17 @@ test.each(availableTargets())('64-bit arithmetic, division and shifts are compil
   // The two conversions of ten elements are not worth a kernel.
   expect(fused.explain(inputs).kernels.filter(({ interpreted }) => interpreted)).toHaveLength(2);
 });
+
+test.each(availableTargets())(
+  'constant indices are checked against each length on %s, whatever came before',
+  (target) => {
+    using pick = fuse((g, x) => g.gather(x, g.constant([0, 7], undefined, 'i32')), { target });
+    const run = (length) => {
+      using picked = pick.runSync([{ shape: [length], data: Float32Array.from({ length }, (_, i) => i + length) }]);
+      return [...picked.read()];
+    };
+    for (const length of [10, 12, 14]) expect(run(length)).toEqual([length, length + 7]);
+    for (const length of [7, 3]) expect(() => run(length)).toThrow(expect.objectContaining({ code: 'OUT_OF_RANGE' }));
+    expect(run(8)).toEqual([8, 15]);
+  },
+);

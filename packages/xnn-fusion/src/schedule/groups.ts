@@ -61,20 +61,24 @@ function kindOfMap({ op: { fn }, inputs, dtype, dims }: Node<'map'>): GroupKind 
   return canEmitScalar(fn, from, dtype) && !isFew ? 'scalar' : 'interpret';
 }
 
-const lookUps = new WeakMap<Node, boolean>();
+const reaches = new WeakMap<Node, number>();
+
+/** The least length of an axis that these constant indices all lie in. With a negative one, there is none. */
+function reachOf(indices: Node): number {
+  const reach =
+    reaches.get(indices) ??
+    (foldConstant(indices) as Int32Array).reduce((most, index) => Math.max(most, index < 0 ? Infinity : index + 1), 0);
+  reaches.set(indices, reach);
+  return reach;
+}
 
 /** Whether a gather cannot fail, as those of a resize cannot. It is then fused like elementwise work. */
 function isLookUp(node: Node<'gather'>): boolean {
   const [table, indices] = node.inputs;
   if (!indices.isConstant || indices.layerTrip || indices.dtype !== 'i32' || bytesOf(node.dtype) !== 4) return false;
-  if (!lookUps.has(node)) {
-    const reach = (foldConstant(indices) as Int32Array).reduce(
-      (most, index) => Math.max(most, index < 0 ? Infinity : index + 1),
-      0,
-    );
-    lookUps.set(node, reach < Infinity && isAtLeast(table.dims[node.op.axis], reach));
-  }
-  return lookUps.get(node) as boolean;
+  // A node outlives a compile, so each compile must compare the sizes itself, and so record its own guard.
+  const reach = reachOf(indices);
+  return reach < Infinity && isAtLeast(table.dims[node.op.axis], reach);
 }
 
 /** Whether it reads other positions of its input than its own, so that the input must be in memory. */
