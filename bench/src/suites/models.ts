@@ -117,12 +117,13 @@ async function printColumn(
 async function compare(
   cases: readonly ModelCase[],
   data: string,
-  peersByTarget: Readonly<Record<string, readonly Engine[]>>,
+  defaultTargets: string[],
+  nativePeers: readonly Engine[],
   options: Options,
 ): Promise<boolean> {
   const columns = [];
-  for (const target of chooseTargets(options.targets, Object.keys(peersByTarget))) {
-    const rivals = target === 'wasm' ? (['onnxruntime-web'] as const) : peersByTarget.native;
+  for (const target of chooseTargets(options.targets, defaultTargets)) {
+    const rivals = target === 'wasm' ? (['onnxruntime-web'] as const) : nativePeers;
     const peers = rivals.filter((peer) => !options.without.includes(peer));
     for (const threads of options.threads.length > 0 ? options.threads : target === 'wasm' ? [1] : [1, 2]) {
       columns.push(await printColumn(cases, { data, target, threads, peers }, options));
@@ -143,7 +144,7 @@ export const models: Suite = {
     if (!findOpenVino() && !options.without.includes('openvino')) console.log(`\n${NO_OPENVINO}`);
     const native: Engine[] = findOpenVino() ? ['onnxruntime-node', 'openvino'] : ['onnxruntime-node'];
     const cases = modelCases.filter(({ name }) => names.includes(name));
-    return compare(cases, path.join(data, 'models'), { native, wasm: ['onnxruntime-web'] }, options);
+    return compare(cases, path.join(data, 'models'), ['native', 'wasm'], native, options);
   },
 };
 
@@ -158,7 +159,8 @@ export const variety: Suite = {
       return compare(
         names.map((name) => ({ name })),
         varietyFolder,
-        { native: ['onnxruntime-node'] },
+        ['native'],
+        ['onnxruntime-node'],
         options,
       );
     console.log('\nSkipped: `variety` has no models. bench/README.md says how to make them.');

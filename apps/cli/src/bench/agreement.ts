@@ -8,7 +8,6 @@ type Outputs = Readonly<Record<string, Tensor>>;
 
 /** The greatest difference between two elements, as a share of the greatest magnitude expected. */
 function differenceOf(actual: Tensor, expected: Tensor): number {
-  if (actual.type === 'string') return isDeepStrictEqual(actual.data, expected.data) ? 0 : Infinity;
   const [ours, theirs] = [valuesOf(actual), valuesOf(expected)];
   let [difference, magnitude] = [0, 0];
   for (let i = 0; i < theirs.length; i++) {
@@ -25,8 +24,11 @@ export function compareOutputs(actual: Outputs, expected: Outputs): { difference
     const tensor = actual[name];
     const [ours, theirs] = [tensor, expected[name]].map(({ type, dims }) => `${type} ${showShape(dims)}`);
     if (ours !== theirs) return { difference: Infinity, text: `${quote(name)} is ${ours} here and ${theirs} there` };
+    if (tensor.type === 'string') {
+      const difference = isDeepStrictEqual(tensor.data, expected[name].data) ? 0 : Infinity;
+      return { difference, text: `${quote(name)} holds other strings` };
+    }
     const difference = differenceOf(tensor, expected[name]);
-    if (tensor.type === 'string') return { difference, text: `${quote(name)} holds other strings` };
     return { difference, text: `${quote(name)} differs by ${difference.toPrecision(2)} of its largest value` };
   });
   return found.reduce((worst, next) => (next.difference > worst.difference ? next : worst));

@@ -40,17 +40,17 @@ export function parseJson(text: string): unknown {
   }
 }
 
+const misplaced = (item: unknown, place: () => string, wanted: string): never =>
+  invalid(`${place()} is ${JSON.stringify(item).slice(0, 40)}, where ${wanted} should be.`);
+
 function toNumber(item: unknown, place: () => string): number | bigint {
   if (typeof item === 'number' || typeof item === 'boolean') return Number(item);
   if (typeof item === 'string' && /^-?\d+$/.test(item)) return BigInt(item);
   if (typeof item === 'string' && DECIMAL.test(item)) return Number(item);
-  return invalid(`${place()} is ${JSON.stringify(item).slice(0, 40)}, where a number should be.`);
+  return misplaced(item, place, 'a number');
 }
 
-const toText: Read<string> = (item, place) =>
-  typeof item === 'string'
-    ? item
-    : invalid(`${place()} is ${JSON.stringify(item).slice(0, 40)}, where a string should be.`);
+const toText: Read<string> = (item, place) => (typeof item === 'string' ? item : misplaced(item, place, 'a string'));
 
 /** `JSON.stringify` writes a typed array as an object with the keys 0, 1, 2 and so on. */
 const asList = (value: unknown): unknown =>

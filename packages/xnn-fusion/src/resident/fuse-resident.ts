@@ -112,7 +112,8 @@ export class ResidentFunction implements Disposable {
   runIfShort(inputs: readonly TensorData[]): TensorData[] | undefined {
     if (!this.#short?.fits(inputs)) {
       const match = this.#builds.ready(inputs);
-      if (!match) return undefined;
+      // What is appended to stays in the heap. Its shape is new in every run, so no layout is made for it.
+      if (!match || match.variant.appends.length > 0) return undefined;
       this.#short = new ShortCall(match, inputs);
     }
     return this.#short.run(inputs, this.#fusion);

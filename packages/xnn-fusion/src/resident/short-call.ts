@@ -18,6 +18,7 @@ export class ShortCall {
   readonly #offsets = [0];
   readonly #isSmall: boolean;
 
+  /** The match must have no appends. */
   constructor(match: Match, inputs: readonly TensorType[]) {
     this.#match = match;
     this.#inputs = inputs.map(({ dtype, shape }) => ({ dtype, shape: [...shape] }));
@@ -25,7 +26,6 @@ export class ShortCall {
     for (const type of [...inputs, ...this.#results])
       this.#offsets.push(this.#offsets[this.#offsets.length - 1] + 64 * Math.ceil(byteLengthOf(type) / 64));
     this.#isSmall =
-      match.variant.appends.length === 0 &&
       this.#offsets[inputs.length] <= MOST_INPUT_BYTES &&
       this.#results.every((type) => byteLengthOf(type) <= MOST_RESULT_BYTES);
   }

@@ -1,8 +1,9 @@
 // The system calls that native code needs, on the one platform where they have been tested.
 import { createRequire } from 'node:module';
 import type * as Koffi from 'koffi';
-import { CPU_SET_BYTES } from './team-layout.js';
 import { HOME } from './module-urls.js';
+import { FUTEX_WAKE_PRIVATE, Syscall } from './syscalls.js';
+import { CPU_SET_BYTES } from './team-layout.js';
 
 export const PAGE_BYTES = 4096;
 
@@ -11,8 +12,6 @@ export const inPages = (bytes: number): number => Math.ceil(bytes / PAGE_BYTES) 
 
 const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
 const [MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_NORESERVE] = [2, 0x10, 0x20, 0x4000];
-const [SYS_GETTID, SYS_FUTEX, SYS_TGKILL] = [186, 202, 234];
-const FUTEX_WAKE_PRIVATE = 129;
 const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
 
 /** Native code without a result. `async` runs it on one of libuv's threads, and its last argument is then a callback. */
@@ -73,10 +72,10 @@ function bind(koffi: typeof Koffi): System {
     },
     addressOf: (bytes) => Number(koffi.address(bytes)),
     currentCpu: libc.func('sched_getcpu', 'int', []),
-    currentThread: () => syscall(SYS_GETTID, 0, 0, 0),
+    currentThread: () => syscall(Syscall.gettid, 0, 0, 0),
     leaveCpu(cpu, thread = 0) {
       // The id of a thread that has ended may belong to another process by now.
-      if (thread !== 0 && syscall(SYS_TGKILL, process.pid, thread, 0) !== 0) return;
+      if (thread !== 0 && syscall(Syscall.tgkill, process.pid, thread, 0) !== 0) return;
       // The main thread's set, which is never narrowed here. Another thread may be moving this one right now.
       const allowed = new Uint8Array(CPU_SET_BYTES);
       if (cpu < 0 || cpu >= 8 * CPU_SET_BYTES || getAffinity(process.pid, CPU_SET_BYTES, allowed) !== 0) return;
@@ -94,7 +93,7 @@ function bind(koffi: typeof Koffi): System {
       libc.func('pthread_setname_np', 'int', ['uint64_t', 'str'])(handle[0], name);
       return () => libc.func('pthread_join', 'int', ['uint64_t', 'void *'])(handle[0], null);
     },
-    wakeAll: (words) => void syscall(SYS_FUTEX, koffi.address(words), FUTEX_WAKE_PRIVATE, 2 ** 31 - 1),
+    wakeAll: (words) => void syscall(Syscall.futex, koffi.address(words), FUTEX_WAKE_PRIVATE, 2 ** 31 - 1),
     functionAt(pages, parameters) {
       const address = koffi.address(pages);
       const key = `${address} ${parameters}`;

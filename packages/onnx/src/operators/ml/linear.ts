@@ -1,8 +1,15 @@
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { encodedStrings, exactInts, flag, floats, int, optional } from '../attributes.js';
 import { form, type Parsed } from '../operator.js';
-import { labelsOf, matrixOf, pickByThreshold, post_transform, rowsIn, transforms } from '../support/scores.js';
-import { takesText } from '../support/text.js';
+import {
+  classifierKinds,
+  labelsOf,
+  matrixOf,
+  pickByThreshold,
+  post_transform,
+  rowsIn,
+  transforms,
+} from '../support/scores.js';
 
 const attributes = { coefficients: floats, intercepts: optional(floats, []), post_transform };
 
@@ -34,7 +41,7 @@ export const LinearClassifier = form({
     classlabels_strings: optional(encodedStrings),
     multi_class: flag(false),
   },
-  kinds: (kinds, { classlabels_strings }) => takesText(kinds, false, Boolean(classlabels_strings?.length)),
+  kinds: classifierKinds,
   lower(g, [x], given) {
     const labels = labelsOf(g, given.classlabels_strings, given.classlabels_ints);
     const scores = scoresOf(

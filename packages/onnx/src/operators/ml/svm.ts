@@ -3,10 +3,9 @@ import { dim, type Subgraph, type Trip, type Value } from '@heddle/xnn-fusion';
 import { invalid } from '../../errors.js';
 import { choice, encodedStrings, exactInts, flag, floats, int, ints, optional } from '../attributes.js';
 import { form, type Parsed } from '../operator.js';
-import { labelsOf, matrixOf, post_transform, rowsIn, transforms } from '../support/scores.js';
+import { classifierKinds, labelsOf, matrixOf, post_transform, rowsIn, transforms } from '../support/scores.js';
 import { range } from '../support/shapes.js';
 import { tabulate } from '../support/tables.js';
-import { takesText } from '../support/text.js';
 
 const floatList = optional(floats, []);
 
@@ -128,7 +127,7 @@ export const SVMClassifier = form({
     classlabels_ints: optional(exactInts),
     classlabels_strings: optional(encodedStrings),
   },
-  kinds: (kinds, { classlabels_strings }) => takesText(kinds, false, Boolean(classlabels_strings?.length)),
+  kinds: classifierKinds,
   lower(g, [input], given) {
     const { vectors_per_class: counts, coefficients, rho, prob_a, prob_b } = given;
     const [x, labels] = [rowsIn(g, input), labelsOf(g, given.classlabels_strings, given.classlabels_ints)];

@@ -17,9 +17,8 @@ import {
 } from '../attributes.js';
 import { form, type Parsed } from '../operator.js';
 import { MODES, runTrees, type Trees } from '../support/forest.js';
-import { labelsOf, pickByThreshold, post_transform, rowsIn, transforms } from '../support/scores.js';
+import { classifierKinds, labelsOf, pickByThreshold, post_transform, rowsIn, transforms } from '../support/scores.js';
 import { range } from '../support/shapes.js';
-import { takesText } from '../support/text.js';
 
 const [list, floatList, optionalTensor] = [optional(ints, []), optional(floats, []), optional(tensor)];
 
@@ -151,7 +150,7 @@ export const TreeEnsembleClassifier = form({
     class_weights: floatList,
     class_weights_as_tensor: optionalTensor,
   },
-  kinds: (kinds, { classlabels_strings }) => takesText(kinds, false, Boolean(classlabels_strings?.length)),
+  kinds: classifierKinds,
   lower(g, [x], attributes) {
     const { class_ids: ids, post_transform: transform } = attributes;
     const labels = labelsOf(g, attributes.classlabels_strings, attributes.classlabels_int64s);

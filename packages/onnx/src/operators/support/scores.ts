@@ -3,6 +3,7 @@ import type { DataType } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { invalid, showList } from '../../errors.js';
 import { choice } from '../attributes.js';
+import { takesText } from './text.js';
 
 /** [rows, features] of f32. A single row may lack its first axis. */
 export function rowsIn(g: Subgraph, x: Value, dtype: DataType = 'f32'): Value {
@@ -46,6 +47,12 @@ export const transforms: Record<Transform, (g: Subgraph, scores: Value) => Value
 };
 
 export const post_transform = choice(...(Object.keys(transforms) as Transform[]));
+
+/** A classifier takes numbers. Its first output is strings if its labels are. */
+export const classifierKinds = (
+  kinds: readonly number[],
+  { classlabels_strings }: { readonly classlabels_strings?: readonly number[] },
+): number[] => takesText(kinds, false, Boolean(classlabels_strings?.length));
 
 /** The labels of a classifier: strings as their numbers, or else integers. */
 export function labelsOf(

@@ -64,10 +64,7 @@ export function bandCode(): Uint8Array {
   a.imul(rax, AREA);
   a.cvttsd2si(rdx, from(CALL, ScriptValue.constant));
   a.combine('add', rax, rdx);
-  a.mov32(rdx, from(CALL, ScriptValue.slot));
-  a.combine('add', rdx, r8);
-  a.cvttsd2si(rdx, from(rdx));
-  a.combine('add', rax, rdx);
+  a.addFromFrame(r8, from(CALL, ScriptValue.slot));
   a.store(from(rdi), rax, 8);
   a.combineImmediate('add', CALL, ScriptValue.bytes);
   a.combineImmediate('add', rdi, 8);

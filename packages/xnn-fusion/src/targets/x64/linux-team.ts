@@ -2,13 +2,11 @@
 import { HELP_ADDRESS, LEAD_ADDRESS, THREAD_ADDRESS } from '../../runtime/fixed-addresses.js';
 import { FAULT_SIZE } from '../../runtime/program.js';
 import { Control, Header, StepKind } from '../../runtime/step-table.js';
+import { FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, Syscall } from '../../runtime/syscalls.js';
 import { CPU_SET_BYTES, MOST_TEAM_THREADS, TeamField } from '../../runtime/team-layout.js';
 import type { Address } from './assembler.js';
 import { r10, r13, rax, rcx, rdi, rdx, rsi } from './encodings.js';
 import { from, HEAP, ITEM, Routine } from './routine.js';
-
-const Syscall = { gettid: 186, futex: 202, setAffinity: 203, getAffinity: 204, getcpu: 309 } as const;
-const [FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE] = [128, 129];
 
 const team = (field: keyof typeof TeamField): Address => from(HEAP, TeamField[field]);
 const control = (field: keyof typeof Control): Address => from(HEAP, TeamField.control + Control[field]);

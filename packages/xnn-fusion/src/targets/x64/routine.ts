@@ -58,6 +58,14 @@ export class Routine extends Assembler {
     this.lockXadd(to, rax);
   }
 
+  /** Adds to rax the double in a run's frame whose offset is at `offset`. It overwrites rdx. */
+  addFromFrame(runFrame: number, offset: Address): void {
+    this.mov32(rdx, offset);
+    this.combine('add', rdx, runFrame);
+    this.cvttsd2si(rdx, from(rdx));
+    this.combine('add', rax, rdx);
+  }
+
   /** Puts the clock in rax. It overwrites rdx. */
   readClock(): void {
     this.plain('rdtsc');

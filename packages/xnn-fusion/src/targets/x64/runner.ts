@@ -2,6 +2,7 @@
 // argument is the control block, whose protocol is in `runtime/step-table.ts`, and their item is the thread's number.
 import { FAULT_SIZE, GRAIN_CYCLES, PARALLEL_CYCLES } from '../../runtime/program.js';
 import { Control, Header, RANGE_BYTES, StepKind, ValueField } from '../../runtime/step-table.js';
+import { Syscall } from '../../runtime/syscalls.js';
 import type { Address } from './assembler.js';
 import { startChain } from './chain-runner.js';
 import { r13, r14, r15, r8, rax, rcx, rdi, rdx, rsi } from './encodings.js';
@@ -17,7 +18,6 @@ const STEP_CYCLES = 200;
 const TILES_PER_THREAD = 32;
 /** Clock ticks of waiting after which a thread offers its CPU to others, and after which a helper leaves. */
 const [YIELD_TICKS, IDLE_TICKS] = [4e4, 1.5e6];
-const SYS_SCHED_YIELD = 24;
 
 /** These outlive the call of a kernel. `COUNT` and `CURSOR` have a use in each part of the code. */
 const [CONTROL, THREAD, HEADER, COUNT, CURSOR] = [ARGUMENTS, ITEM, r13, r14, r15];
@@ -38,7 +38,7 @@ class Runner extends Routine {
     this.combine('sub', rax, CURSOR);
     this.goIfNumber(rax, 'below', YIELD_TICKS, again);
     if (giveUp) this.goIfNumber(rax, 'ge', IDLE_TICKS, giveUp);
-    this.movImmediate(rax, SYS_SCHED_YIELD);
+    this.movImmediate(rax, Syscall.yield);
     this.plain('syscall');
     this.go(again);
   }
@@ -107,12 +107,7 @@ function resolveValues(a: Runner): void {
   a.mov32(rcx, header('count'));
   a.label('value');
   a.cvttsd2si(rax, from(rsi, ValueField.constant));
-  for (const offset of [ValueField.first, ValueField.second]) {
-    a.mov32(rdx, from(rsi, offset));
-    a.combine('add', rdx, r8);
-    a.cvttsd2si(rdx, from(rdx));
-    a.combine('add', rax, rdx);
-  }
+  for (const offset of [ValueField.first, ValueField.second]) a.addFromFrame(r8, from(rsi, offset));
   a.store(from(rdi), rax, 8);
   a.combineImmediate('add', rsi, ValueField.bytes);
   a.combineImmediate('add', rdi, 8);
