@@ -34,6 +34,10 @@ export default {
     bench: { entry: ['src/main.ts', 'src/engines/*.ts', ...tests] },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
-    e2e: { ignore: ['test/clients/*.js'], entry: [...tests, 'test/versions/*.js'], ignoreDependencies: [/^@heddle\//] },
+    e2e: {
+      ignore: ['tools/clients/*.js'],
+      entry: [...tests, 'test/versions/*.js', 'tools/**/*.test.ts', 'tools/vitest.config.mjs'],
+      ignoreDependencies: [/^@heddle\//],
+    },
   },
 };

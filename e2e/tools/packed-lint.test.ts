@@ -3,8 +3,8 @@ import path from 'node:path';
 import { publint } from 'publint';
 import { formatMessage } from 'publint/utils';
 import { expect, test } from 'vitest';
-import { packages, root } from './support/pack-workspaces.js';
-import { run, tarballOf } from './support/pack.js';
+import { packages, root } from '../test/support/pack-workspaces.js';
+import { run, tarballOf } from '../test/support/pack.js';
 
 test.each(packages)('publint has nothing to say of $name', async ({ name }) => {
   const tarball = new Uint8Array(readFileSync(tarballOf(name))).buffer;

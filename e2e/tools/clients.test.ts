@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { writeModelFolder } from './clients/model-folder.js';
 import { GIT_INSTALL_TIMEOUT, installWithOverride } from './support/git-install.js';
-import { run } from './support/pack.js';
+import { run } from '../test/support/pack.js';
 
 const fixture = (name) => fileURLToPath(new URL(`clients/${name}`, import.meta.url));
 const newFolder = () => mkdtempSync(path.join(inject('packed').scratch, 'client-'));
