@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { loadSystem } from '../dist/runtime/linux.js';
+import { loadSystem } from '../dist/runtime/system/load.js';
 
-const system = loadSystem();
+const system = loadSystem().threads;
 
-describe.runIf(typeof system !== 'string')('a thread that leaves a CPU', () => {
+describe.runIf(system)('a thread that leaves a CPU', () => {
   test('may still use all that it could before', () => {
     const allowed = () => /Cpus_allowed_list:.*/.exec(readFileSync('/proc/thread-self/status', 'utf8'))[0];
     const before = allowed();

@@ -21,8 +21,11 @@ import { join, resolve } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { drain } from '@heddle/types';
 import { invalid } from '../graph/shape.js';
-import { inPages } from '../runtime/linux.js';
+import { inPages } from '../runtime/system/system.js';
 import { checkDirectory, FOLDER_SUFFIX, isPrivate, makeRoom, PARTIAL_SUFFIX, sizeLimit, warn } from './directory.js';
+
+/** The same on every machine, whatever its pages, because machines may share a cache. */
+const APPENDIX_ALIGNMENT = 4096;
 
 /** The build replaces this with a digest of the package's code. */
 const BUILD = 'HEDDLE_BUILD_DIGEST';
@@ -140,7 +143,8 @@ export class CacheFolder {
     head.writeUInt32LE(text.length, 4);
     head.writeUInt32LE(payload.length, 8);
     head.writeUInt32LE(crc32(head.subarray(4)), 0);
-    const padding = appendix.length > 0 ? new Uint8Array(inPages(head.length) - head.length) : NOTHING;
+    const padding =
+      appendix.length > 0 ? new Uint8Array(inPages(head.length, APPENDIX_ALIGNMENT) - head.length) : NOTHING;
     const file = this.#fileOf(name);
     try {
       return yield* this.#writeFile(file, [head, padding, ...appendix]);
@@ -178,7 +182,11 @@ export class CacheFolder {
     if (crc32(body, crc32(header.subarray(4))) !== header.readUInt32LE(0)) return undefined;
     const [key, ownName, value] = JSON.parse(body.toString('utf8', 0, textBytes)) as unknown[];
     if (key !== this.#key || ownName !== name) return undefined;
-    const appendix = { descriptor, offset: inPages(end), bytes: Math.max(stats.size - inPages(end), 0) };
+    const appendix = {
+      descriptor,
+      offset: inPages(end, APPENDIX_ALIGNMENT),
+      bytes: Math.max(stats.size - inPages(end, APPENDIX_ALIGNMENT), 0),
+    };
     return { value, payload: body.subarray(textBytes), appendix, [Symbol.dispose]: () => closeSync(descriptor) };
   }
 

@@ -1,7 +1,7 @@
 // Memory outside the heap, for packed weights that would fill it. Only native kernels can reach it: their addresses are
 // 64-bit offsets from the start of the heap, and may be negative.
 import { CachingAllocator } from '@heddle/mem-stats';
-import { inPages, PAGE_BYTES, type System } from './linux.js';
+import { inPages, PAGE_BYTES, type System } from './system/system.js';
 
 const CHUNK_BYTES = 64 * 2 ** 20;
 
@@ -21,7 +21,7 @@ export function openAnnex(system: System, heap: ArrayBufferLike): CachingAllocat
       }
       const start = system.addressOf(new Uint8Array(buffer, 0, 1));
       const pages = new Uint8Array(buffer, PAGE_BYTES - (start % PAGE_BYTES), length);
-      system.preferHugePages(pages);
+      system.preferHugePages?.(pages);
       chunks.set(start + pages.byteOffset - origin, pages);
       return start + pages.byteOffset - origin;
     },

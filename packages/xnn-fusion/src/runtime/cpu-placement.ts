@@ -8,7 +8,8 @@
 //          then, for each helper, its system thread id and a flag that it sets when it works and the driver clears
 //
 // All of it is advice. A stale value costs a system call, so plain reads and writes will do.
-import { loadSystem, type System } from './linux.js';
+import { loadSystem } from './system/load.js';
+import type { System, Threads } from './system/system.js';
 
 const CPU = 0;
 const MOST_HELPERS = 255;
@@ -21,7 +22,8 @@ const MOVE_EVERY_MS = 1;
 /** More helpers than this are missing only if the work is too small for them, or the machine is busy. */
 const MOST_MOVED = 2;
 
-const system = (): System => loadSystem() as System;
+/** Other systems than Linux are left to place threads themselves. */
+const placer = (): Threads | undefined => (loadSystem() as System).threads;
 
 let ownId = 0;
 let movedAt = -Infinity;
@@ -29,19 +31,21 @@ let checkedAt = -Infinity;
 
 /** The driver calls this before each loop. */
 export function announceCpu(words: Int32Array): void {
-  words[CPU] = system().currentCpu();
+  words[CPU] = placer()?.currentCpu() ?? 0;
 }
 
 /** A helper calls this before each piece of work. */
 export function arrive(words: Int32Array, helper: number): void {
+  const system = placer();
+  if (!system) return;
   // Writing only what has changed leaves the line in every thread's cache.
   if (helper < MOST_HELPERS && words[2 * helper + 1] === 0) {
-    words[2 * helper] = ownId ||= system().currentThread();
+    words[2 * helper] = ownId ||= system.currentThread();
     words[2 * helper + 1] = 1;
   }
-  if (system().currentCpu() !== words[CPU] || performance.now() - movedAt < MOVE_EVERY_MS) return;
+  if (system.currentCpu() !== words[CPU] || performance.now() - movedAt < MOVE_EVERY_MS) return;
   movedAt = performance.now();
-  system().leaveCpu(words[CPU]);
+  system.leaveCpu(words[CPU]);
 }
 
 /** The driver calls this before each piece of work that it shares with `threads` less one helpers. */
@@ -51,7 +55,7 @@ export function callAbsentees(words: Int32Array, threads: number): void {
   const mayMove = now - movedAt >= MOVE_EVERY_MS;
   for (let helper = 1, moved = 0; helper < Math.min(threads, MOST_HELPERS); helper++) {
     if (words[2 * helper + 1] === 0 && words[2 * helper] !== 0 && mayMove && moved++ < MOST_MOVED) {
-      system().leaveCpu(words[CPU], words[2 * helper]);
+      placer()?.leaveCpu(words[CPU], words[2 * helper]);
       movedAt = now;
     }
     words[2 * helper + 1] = 0;

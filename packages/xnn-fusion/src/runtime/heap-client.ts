@@ -1,11 +1,12 @@
 import { arrayOf, bytesOf, type DataArray, type DataType, Lru } from '@heddle/types';
 import type { MapFn } from '../graph/map-fns.js';
 import { scalarFn } from '../interpreter/scalar-fns.js';
-import { ENTRY_ADDRESS } from './fixed-addresses.js';
+import { OUTER_ENTRY_ADDRESS } from './fixed-addresses.js';
 import { ownsHeap } from './heap.js';
-import { loadSystem, type NativeFunction, type System } from './linux.js';
 import { passGate } from './loading-gate.js';
 import { type Engine, HEADER_BYTES, type Program } from './program.js';
+import { loadSystem } from './system/load.js';
+import type { NativeFunction, System } from './system/system.js';
 
 /** Runs the items from `begin` up to `end` of the kernel at `code`, on the arguments at `args`. */
 export type Call = (code: number, args: number, begin: number, end: number) => void;
@@ -78,7 +79,7 @@ export class HeapClient {
 
   #loadEntry(): Call {
     const load = (): Call =>
-      (loadSystem() as System).functionAt(new Uint8Array(this.buffer, ENTRY_ADDRESS, 1), [
+      (loadSystem() as System).functionAt(new Uint8Array(this.buffer, OUTER_ENTRY_ADDRESS, 1), [
         'uint32',
         'uint32',
         'int32',

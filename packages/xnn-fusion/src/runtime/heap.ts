@@ -6,8 +6,9 @@ import { type Block, CachingAllocator } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
 import { openAnnex } from './annex.js';
-import { inPages, PAGE_BYTES, type System } from './linux.js';
+import { FIXED_BYTES } from './fixed-addresses.js';
 import { closeGate } from './loading-gate.js';
+import { inPages, PAGE_BYTES, type System } from './system/system.js';
 
 const WASM_PAGE = 65536;
 /** One more page than this breaks cloning. */
@@ -61,16 +62,23 @@ export class Heap {
   /** Called when the heap is full. It returns whether it freed anything. */
   makeRoom: (() => boolean) | undefined;
   /** The last page stays free as well, because a load may run one vector past the end of a block. */
-  readonly #range = [WASM_PAGE, this.buffer.byteLength - WASM_PAGE] as const;
+  readonly #range = [FIXED_BYTES, this.buffer.byteLength - WASM_PAGE] as const;
   readonly #data: CachingAllocator<number>;
   readonly #code: CachingAllocator<number>;
   #system: System | undefined;
   #annex: CachingAllocator<number> | undefined;
+  /** Nothing past this has ever been in use, so a system that counts committed memory need not count it. */
+  #highWater = FIXED_BYTES;
 
   constructor() {
     const space = new AddressSpace(...this.#range);
     const source = {
-      allocate: (size: number) => space.take(inPages(size)),
+      allocate: (size: number) => {
+        const address = space.take(inPages(size));
+        if (address === undefined || this.#raiseHighWater(address + inPages(size) + WASM_PAGE)) return address;
+        space.give(address, inPages(size));
+        return undefined;
+      },
       free: (address: number, size: number) => {
         this.#system?.discard(this.bytes(address, inPages(size)));
         space.give(address, inPages(size));
@@ -85,7 +93,8 @@ export class Heap {
   useSystem(system: System): void {
     const [start, end] = this.#range;
     this.#system = system;
-    system.preferHugePages(this.bytes(start, end - start));
+    system.preferHugePages?.(this.bytes(start, end - start));
+    system.commitment?.decommit(new Uint8Array(this.buffer, this.#highWater));
   }
 
   /** Gives the memory that holds nothing back to the system. */
@@ -115,7 +124,7 @@ export class Heap {
 
   /** Prepares a new array in ordinary memory to be filled. With small pages, their faults take longer than the copy. */
   prepareToFill(array: ArrayBufferView): void {
-    if (!this.#system || array.byteLength < LEAST_HUGE_BYTES) return;
+    if (!this.#system?.preferHugePages || array.byteLength < LEAST_HUGE_BYTES) return;
     const { buffer } = array;
     const skipped = PAGE_BYTES - (this.#system.addressOf(new Uint8Array(buffer, 0, 1)) % PAGE_BYTES);
     this.#system.preferHugePages(new Uint8Array(buffer, skipped, buffer.byteLength - 2 * PAGE_BYTES));
@@ -134,7 +143,7 @@ export class Heap {
 
   /** Makes pages that hold code executable, and no longer writable. Returns whether the system allowed it. */
   seal(address: number, length: number): boolean {
-    return this.#system?.protect(this.bytes(address, length), 'execute') ?? false;
+    return this.#system?.protect(this.bytes(address, inPages(length)), 'execute') ?? false;
   }
 
   /** Maps `length` bytes of a file, if the system will, and gives their address and a function that frees them. */
@@ -143,19 +152,20 @@ export class Heap {
     length: number,
   ): { address: number; dispose(): void } | undefined {
     const system = this.#system;
-    if (!system) return undefined;
-    const skipped = offset % PAGE_BYTES;
-    const size = inPages(skipped + length);
+    const files = system?.files;
+    if (!files) return undefined;
+    const skipped = offset % files.pageBytes;
+    const size = inPages(skipped + length, files.pageBytes);
     // One page aligns the start. Another stays ordinary memory, for a load that runs past the end of the file.
-    const block = this.allocate(size + 2 * PAGE_BYTES, 'mapped weights');
-    const start = inPages(addressOf(block));
+    const block = this.allocate(size + 2 * files.pageBytes, 'mapped weights');
+    const start = inPages(addressOf(block), files.pageBytes);
     const pages = this.bytes(start, size);
     const dispose = (): void => {
-      if (!system.map(pages)) return;
-      system.preferHugePages(pages);
+      if (!files.map(pages)) return;
+      system.preferHugePages?.(pages);
       block.free();
     };
-    if (system.map(pages, { descriptor, offset: offset - skipped })) return { address: start + skipped, dispose };
+    if (files.map(pages, { descriptor, offset: offset - skipped })) return { address: start + skipped, dispose };
     dispose();
     return undefined;
   }
@@ -164,12 +174,20 @@ export class Heap {
   forgetMapped({ byteOffset, length }: Uint8Array): void {
     const start = inPages(byteOffset);
     const size = Math.floor((byteOffset + length - start) / PAGE_BYTES) * PAGE_BYTES;
-    if (size > 0) this.#system?.discard(this.bytes(start, size));
+    if (size > 0) this.#system?.files?.evict(this.bytes(start, size));
   }
 
   /** Frees sealed pages. If the system will not make them writable again, they stay out of use. */
   freeSealed(block: HeapBlock): void {
     if (this.#system?.protect(this.bytes(addressOf(block), block.size), 'write')) block.free();
+  }
+
+  /** Returns whether the heap can be used up to `end`. */
+  #raiseHighWater(end: number): boolean {
+    if (end <= this.#highWater) return true;
+    if (this.#system?.commitment?.commit(this.bytes(this.#highWater, end - this.#highWater)) === false) return false;
+    this.#highWater = end;
+    return true;
   }
 
   #take(allocator: CachingAllocator<number>, bytes: number, label: string): HeapBlock {

@@ -8,7 +8,7 @@ export type Engine = 'native' | 'wasm';
 export const Slot = { absolute: 0, below: 1, scratch: 2, firstExternal: 3 } as const;
 
 /** The base in `Slot.below`, for weights that lie before the heap. No process has an address this far from another. */
-export const BELOW_HEAP = -(2 ** 47);
+export const BELOW_HEAP = -(2 ** 48);
 
 /** A number that is not negative, or `~i` for entry `i` of the table that holds the sizes of one run. */
 export type Quantity = number;

@@ -2,17 +2,18 @@
 // memory, where a Worker takes 60 ms and 16 MiB. So the main thread uses its team for as long as the default pool has not
 // been started. The leader is the caller, or for an asynchronous run one of libuv's threads.
 //
-// A Worker has no team: it can be terminated without notice, and its heap would then vanish under the threads.
+// Only Linux has teams. A Worker has none: it can be terminated without notice, and its heap would then vanish under the threads.
 import { setInterval } from 'node:timers';
 import { isMainThread } from 'node:worker_threads';
 import { defaultPoolSize, threadPoolState } from '@heddle/tasking';
-import { CONDUCT_ADDRESS, THREAD_ADDRESS } from './fixed-addresses.js';
+import { CONDUCT_ADDRESS, FIXED_BYTES, THREAD_ADDRESS } from './fixed-addresses.js';
 import { getHeap } from './heap.js';
 import { clientOf, type HeapClient } from './heap-client.js';
-import { loadSystem, type System } from './linux.js';
 import { type Engine, FAULT_SIZE, frameArguments } from './program.js';
 import type { Run } from './run.js';
 import { Control, Header, RANGE_BYTES, StepKind } from './step-table.js';
+import { loadSystem } from './system/load.js';
+import type { System, Threads } from './system/system.js';
 import { MOST_TEAM_THREADS, TeamField } from './team-layout.js';
 import type { ThreadOptions } from './workers.js';
 
@@ -31,15 +32,17 @@ export interface PostedKernel {
 export class Team {
   /** The threads of a run that names no number, its leader included. */
   readonly size: number;
+  readonly #threads: Threads;
   readonly #client: HeapClient = clientOf(getHeap().memory);
-  readonly #longs = new BigInt64Array(this.#client.buffer, 0, 2 ** 13);
+  readonly #longs = new BigInt64Array(this.#client.buffer, 0, FIXED_BYTES / 8);
   readonly #joins: (() => void)[] = [];
   /** The frame of the asynchronous run under way. */
   #frame: number | undefined;
   #posted: PostedKernel | undefined;
   isClosed = false;
 
-  constructor(size: number) {
+  constructor(size: number, threads: Threads) {
+    this.#threads = threads;
     this.size = size;
     this.#client.words[(TeamField.noSteps + Header.kind) / 4] = StepKind.stop;
     process.once('exit', () => this.#close());
@@ -137,7 +140,7 @@ export class Team {
     const joins = this.#joins;
     while (joins.length + 1 < threads) {
       const number = joins.length + 1;
-      const join = (loadSystem() as System).startThread(getHeap().bytes(THREAD_ADDRESS, 1), number, `heddle-${number}`);
+      const join = this.#threads.startThread(getHeap().bytes(THREAD_ADDRESS, 1), number, `heddle-${number}`);
       if (!join) break;
       joins.push(join);
     }
@@ -163,7 +166,7 @@ export class Team {
     Atomics.store(words, TeamField.isClosed / 4, 1);
     this.#dismiss();
     Atomics.add(words, TeamField.generation / 4, 1);
-    (loadSystem() as System).wakeAll(getHeap().bytes(TeamField.generation, 4));
+    this.#threads.wakeAll(getHeap().bytes(TeamField.generation, 4));
     for (const join of this.#joins.splice(0)) join();
   }
 }
@@ -173,6 +176,8 @@ let team: Team | undefined;
 /** This thread's team, if that is what a run with these options uses. */
 export function teamFor(engine: Engine, { pool }: Pick<ThreadOptions, 'pool'>): Team | undefined {
   if (engine !== 'native' || pool || !isMainThread || threadPoolState() === 'active') return undefined;
-  team ??= new Team(Math.min(defaultPoolSize(), MOST_TEAM_THREADS));
+  const { threads } = loadSystem() as System;
+  if (!threads) return undefined;
+  team ??= new Team(Math.min(defaultPoolSize(), MOST_TEAM_THREADS), threads);
   return team.size > 0 && !team.isClosed ? team : undefined;
 }

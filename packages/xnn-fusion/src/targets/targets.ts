@@ -1,14 +1,9 @@
 import { HeddleError } from '@heddle/types';
-import type { Kernel, Machine } from '../ir/instructions.js';
+import type { Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
-import { CODE_END, ENTRY_ADDRESS, PROBE_ADDRESS } from '../runtime/fixed-addresses.js';
-import { getHeap } from '../runtime/heap.js';
-import { loadSystem } from '../runtime/linux.js';
-import type { Engine } from '../runtime/program.js';
+import { nativeTargets } from './native.js';
+import { once, type Target } from './target.js';
 import { lowerToWasm } from './wasm/lower.js';
-import { type Features, readFeatures } from './x64/cpu.js';
-import { fixedCode } from './x64/fixed-code.js';
-import { lowerToX64 } from './x64/lower.js';
 
 /** An instruction set that kernels can be compiled to. */
 export type TargetName = 'avx512' | 'avx2' | 'wasm';
@@ -19,51 +14,7 @@ export interface TargetChoice {
   readonly reason: string;
 }
 
-export interface Target {
-  readonly machine: Machine;
-  readonly engine: Engine;
-  /** Why it cannot run here, if it cannot. */
-  obstacle(): string | undefined;
-  lower(kernel: Kernel): Uint8Array;
-}
-
-function once<T>(make: () => T): () => T {
-  let made: { value: T } | undefined;
-  return () => (made ??= { value: make() }).value;
-}
-
-/** Puts the entry code in the heap and asks the CPU what it has, or tells why native code cannot run. */
-const nativeFeatures = once(() => {
-  const system = loadSystem();
-  if (typeof system === 'string') return system;
-  const heap = getHeap();
-  heap.useSystem(system);
-  heap.bytes(ENTRY_ADDRESS, CODE_END).set(fixedCode());
-  if (!heap.seal(ENTRY_ADDRESS, CODE_END)) return 'the system refuses executable memory';
-  const probe = system.functionAt(heap.bytes(PROBE_ADDRESS, 1), ['int32', 'void *', 'int32']);
-  return readFeatures((leaf, subleaf = 0) => {
-    const registers = new Uint32Array(new ArrayBuffer(16));
-    probe(leaf, registers, subleaf);
-    return registers;
-  });
-});
-
-function x64(given: Omit<Machine, 'hasDots' | 'isX64'> & { name: 'avx2' | 'avx512' }, needs: string): Target {
-  const machine = { ...given, hasDots: false, isX64: true };
-  return {
-    machine,
-    engine: 'native',
-    obstacle() {
-      const features = nativeFeatures();
-      return typeof features === 'string'
-        ? features
-        : features[machine.name]
-          ? undefined
-          : `this CPU or system lacks ${needs}`;
-    },
-    lower: (kernel) => lowerToX64(kernel, machine),
-  };
-}
+export type { Target };
 
 /** V8 keeps 4 of x86's 16 vector registers from a kernel, and spills if the inner loop is unrolled. */
 const wasm: Machine = {
@@ -86,14 +37,7 @@ const hasRelaxedSimd = once(() => {
 
 /** Best first. These use no optional extension; `targetNamed` adds those that the CPU has. */
 export const targets: Record<TargetName, Target> = {
-  avx512: x64(
-    { name: 'avx512', lanes: 16, registers: 32, unroll: 4, foldsSplats: true, hasLdexp: true, storesNarrow: true },
-    'AVX-512',
-  ),
-  avx2: x64(
-    { name: 'avx2', lanes: 8, registers: 16, unroll: 4, foldsSplats: false, hasLdexp: false, storesNarrow: false },
-    'AVX2 with FMA',
-  ),
+  ...nativeTargets,
   wasm: {
     machine: wasm,
     engine: 'wasm',
@@ -147,10 +91,9 @@ export function selectTarget(requested?: string): TargetChoice {
   return { name, reason: `set by ${source}` };
 }
 
-/** An available target, with VNNI if the CPU has that and `HEDDLE_VNNI` is not `0`. */
+/** An available target, with dot products of bytes if the CPU has those and `HEDDLE_VNNI` is not `0`. */
 export function targetNamed(name: TargetName): Target {
   const target = targets[name];
-  const features = name !== 'wasm' && (nativeFeatures() as Features)[name];
-  const usesVnni = features && features.hasVnni && process.env.HEDDLE_VNNI !== '0';
-  return usesVnni ? { ...target, machine: { ...target.machine, hasDots: true } } : target;
+  const usesDots = target.hasDots?.() && process.env.HEDDLE_VNNI !== '0';
+  return usesDots ? { ...target, machine: { ...target.machine, hasDots: true } } : target;
 }

@@ -6,6 +6,7 @@ import {
   ENTRY_ADDRESS,
   HELP_ADDRESS,
   LEAD_ADDRESS,
+  OUTER_ENTRY_ADDRESS,
   PROBE_ADDRESS,
   THREAD_ADDRESS,
 } from '../../runtime/fixed-addresses.js';
@@ -18,6 +19,7 @@ import { entryCode, probeCode } from './system-v.js';
 export function fixedCode(): Uint8Array {
   const routines = [
     [ENTRY_ADDRESS, entryCode()],
+    [OUTER_ENTRY_ADDRESS, entryCode(OUTER_ENTRY_ADDRESS)],
     [LEAD_ADDRESS, leadCode()],
     [HELP_ADDRESS, helpCode()],
     [PROBE_ADDRESS, probeCode()],

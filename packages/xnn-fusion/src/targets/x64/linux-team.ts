@@ -2,7 +2,7 @@
 import { HELP_ADDRESS, LEAD_ADDRESS, THREAD_ADDRESS } from '../../runtime/fixed-addresses.js';
 import { FAULT_SIZE } from '../../runtime/program.js';
 import { Control, Header, StepKind } from '../../runtime/step-table.js';
-import { FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, Syscall } from '../../runtime/syscalls.js';
+import { FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, type Syscall, syscalls } from '../../runtime/system/syscalls.js';
 import { CPU_SET_BYTES, MOST_TEAM_THREADS, TeamField } from '../../runtime/team-layout.js';
 import type { Address } from './assembler.js';
 import { r10, r13, rax, rcx, rdi, rdx, rsi } from './encodings.js';
@@ -12,13 +12,13 @@ const team = (field: keyof typeof TeamField): Address => from(HEAP, TeamField[fi
 const control = (field: keyof typeof Control): Address => from(HEAP, TeamField.control + Control[field]);
 
 /** A number is passed as it is, and an address as a pointer. An argument that is left out is in its register already. */
-function syscall(a: Routine, name: keyof typeof Syscall, ...args: (number | Address | undefined)[]): void {
+function syscall(a: Routine, name: Syscall, ...args: (number | Address | undefined)[]): void {
   args.forEach((argument, i) => {
     const register = [rdi, rsi, rdx, r10][i];
     if (typeof argument === 'number') a.movImmediate(register, argument);
     else if (argument) a.lea(register, argument);
   });
-  a.movImmediate(rax, Syscall[name]);
+  a.movImmediate(rax, syscalls.x64[name]);
   a.plain('syscall');
 }
 

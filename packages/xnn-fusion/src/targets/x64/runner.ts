@@ -2,7 +2,6 @@
 // argument is the control block, whose protocol is in `runtime/step-table.ts`, and their item is the thread's number.
 import { FAULT_SIZE, GRAIN_CYCLES, PARALLEL_CYCLES } from '../../runtime/program.js';
 import { Control, Header, RANGE_BYTES, StepKind, ValueField } from '../../runtime/step-table.js';
-import { Syscall } from '../../runtime/syscalls.js';
 import type { Address } from './assembler.js';
 import { startChain } from './chain-runner.js';
 import { r13, r14, r15, r8, rax, rcx, rdi, rdx, rsi } from './encodings.js';
@@ -38,7 +37,7 @@ class Runner extends Routine {
     this.combine('sub', rax, CURSOR);
     this.goIfNumber(rax, 'below', YIELD_TICKS, again);
     if (giveUp) this.goIfNumber(rax, 'ge', IDLE_TICKS, giveUp);
-    this.movImmediate(rax, Syscall.yield);
+    this.movImmediate(rax, 24);
     this.plain('syscall');
     this.go(again);
   }

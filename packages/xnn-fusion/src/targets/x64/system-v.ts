@@ -11,7 +11,7 @@ export const frame = { heap: 0, arguments: 8, item: 16, end: 24, kernel: 32, cal
 const preserved = [rbx, rbp, r12, r13, r14, r15];
 
 /** `enter(kernel, arguments, begin, end)`: runs a kernel for each of one or more items. It must lie at heap address 0. */
-export function entryCode(): Uint8Array {
+export function entryCode(address = 0): Uint8Array {
   const a = new Assembler();
   const slot = (name: keyof typeof frame) => ({ base: rsp, offset: frame[name] });
   for (const register of preserved) a.push(register);
@@ -20,6 +20,7 @@ export function entryCode(): Uint8Array {
   a.combineImmediate('and', rsp, -64);
   a.store(slot('callerStack'), r8, 8);
   a.leaStart(rax);
+  if (address > 0) a.combineImmediate('sub', rax, address);
   a.store(slot('heap'), rax, 8);
   for (const [name, register] of [
     ['kernel', rdi],

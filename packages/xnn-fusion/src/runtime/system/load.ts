@@ -1,0 +1,24 @@
+import { createRequire } from 'node:module';
+import type * as Koffi from 'koffi';
+import { HOME } from '../module-urls.js';
+import { bindLinux } from './linux.js';
+import type { System } from './system.js';
+
+const binders: Partial<Record<string, (koffi: typeof Koffi) => System>> = {
+  'linux x64': bindLinux,
+};
+
+let loaded: System | string | undefined;
+
+/** The system, or why native code cannot run here. */
+export function loadSystem(): System | string {
+  if (loaded) return loaded;
+  const platform = `${process.platform} ${process.arch}`;
+  const bind = binders[platform];
+  if (!bind) return `there is no native code for ${platform}`;
+  try {
+    return (loaded = bind(createRequire(HOME)('koffi') as typeof Koffi));
+  } catch (error) {
+    return (loaded = `koffi did not load (${String((error as Error).message).split('\n')[0]})`);
+  }
+}

@@ -1,0 +1,10 @@
+// Linux's numbers for the system calls that are made from JavaScript and from machine code.
+
+export const syscalls = {
+  x64: { gettid: 186, futex: 202, setAffinity: 203, getAffinity: 204, tgkill: 234, getcpu: 309 },
+  arm64: { gettid: 178, futex: 98, setAffinity: 122, getAffinity: 123, tgkill: 131, getcpu: 168 },
+} as const;
+
+export type Syscall = keyof typeof syscalls.x64;
+
+export const [FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE] = [128, 129];

@@ -1,0 +1,18 @@
+import type { Kernel, Machine } from '../ir/instructions.js';
+import type { Engine } from '../runtime/program.js';
+
+export interface Target {
+  /** With no optional extension. */
+  readonly machine: Machine;
+  readonly engine: Engine;
+  /** Why it cannot run here, if it cannot. */
+  obstacle(): string | undefined;
+  /** Whether this CPU has the dot products of bytes, which are an optional extension. */
+  hasDots?(): boolean;
+  lower(kernel: Kernel): Uint8Array;
+}
+
+export function once<T>(make: () => T): () => T {
+  let made: { value: T } | undefined;
+  return () => (made ??= { value: make() }).value;
+}
