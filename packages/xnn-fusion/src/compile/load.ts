@@ -40,7 +40,7 @@ const loadSteps = (program: Program, defer: Defer): number =>
 export function* install({ program: linked, sizes }: Linked, defer: Defer): Generator<void, LoadedProgram> {
   const program = linked.engine === 'native' ? { ...linked, stepTable: loadSteps(linked, defer) } : linked;
   yield;
-  const json = Buffer.from(JSON.stringify(program));
+  const json = new TextEncoder().encode(JSON.stringify(program));
   const block = getHeap().allocate(HEADER_BYTES + json.length, 'program');
   defer(() => block.free());
   writeWithHeader(addressOf(block), { id: newId(), bytes: json });

@@ -22,7 +22,7 @@ function* checksum(address: number, length: number, target: Target): Generator<v
     const plan = { kind: 'checksum', words: symbol(0) } as const;
     yield* runKernel({ plan, symbols, addresses: [address + at, addressOf(block)], cycles: 1 }, target);
   }
-  return Buffer.concat([digest, heap.bytes(address + whole, length - whole)]).toString('latin1');
+  return String.fromCharCode(...digest, ...heap.bytes(address + whole, length - whole));
 }
 
 /** What `lent` asks of the owner of some weights. */

@@ -1,14 +1,11 @@
 import { bytesOfArray, type DataArray } from '@heddle/types';
+import { digest } from './digest.js';
 import { type ConstantSource, type Node, sortNodes } from './node.js';
 
 /** Rewrites compare constants of up to this many elements by their keys. Hashing larger ones would take too long. */
 export const SMALL_CONSTANT = 64;
 
 const LONGEST_KEY = 512;
-
-/** Loading `node:crypto` takes milliseconds, and many graphs never need it. */
-const digest = (data: string | Uint8Array): string =>
-  process.getBuiltinModule('node:crypto').createHash('sha256').update(data).digest('base64');
 
 /** The most elements that a key spells out. */
 const SPELLED_ELEMENTS = 16;

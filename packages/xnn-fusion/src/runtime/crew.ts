@@ -2,45 +2,19 @@
 import { threadId } from 'node:worker_threads';
 import { getThreadPool, type Loop, participantIndex, type Pool, task } from '@heddle/tasking';
 import { HeddleError } from '@heddle/types';
-import { runBands } from './chain.js';
 import { announceCpu, arrive, callAbsentees, PLACEMENT_WORDS } from './cpu-placement.js';
 import { HELP_ADDRESS, LEAD_ADDRESS } from './fixed-addresses.js';
 import { clientOf, HeapClient } from './heap-client.js';
-import {
-  type ChainStep,
-  frameArguments,
-  frameControl,
-  GRAIN_CYCLES,
-  type KernelStep,
-  PARALLEL_CYCLES,
-  type Program,
-  type ProgramStep,
-  slotOffset,
-} from './program.js';
+import { type ChainStep, frameArguments, frameControl, type KernelStep } from './program.js';
 import { DRIVER_MODULE } from './module-urls.js';
 import { read, type Run } from './run.js';
+import { grainOf, runPart } from './run-part.js';
 import { Control, RANGE_BYTES } from './step-table.js';
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
 // starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
 // `CONTROL` is the address of the native runner's control block, or 0 if the loop runs the items of one step.
 const [PROGRAM, STEP, FRAME, THREADS, CONTROL, DRIVER, NOTICE_WORDS] = [0, 1, 2, 3, 4, 5, 6];
-
-function runPart(
-  client: HeapClient,
-  program: Program,
-  step: ProgramStep,
-  frame: number,
-  thread: number,
-  begin: number,
-  end: number,
-): void {
-  const call = client.caller(step.kind === 'kernel' ? step.engine : program.engine);
-  if (step.kind === 'chain') return runBands(client, (frame + slotOffset(0)) / 8, step, call, thread, begin, end);
-  const { code, areas, items } = step as KernelStep;
-  const first = areas > 0 ? thread * read(client, program, frame, items) : 0;
-  call(code, frame + frameArguments(program), first + begin, first + end);
-}
 
 /** The body of the parallel loop. */
 export function runItems(
@@ -105,7 +79,7 @@ export function shareOut(client: HeapClient, run: Run, index: number, threads: n
   const { program, frame } = run;
   const step = program.steps[index] as KernelStep | ChainStep;
   const [items, cycles] = [read(client, program, frame, step.items), read(client, program, frame, step.cycles)];
-  const grain = threads === 1 || cycles < PARALLEL_CYCLES ? items : Math.ceil((items * GRAIN_CYCLES) / cycles);
+  const grain = grainOf(items, cycles, threads);
   if (items <= grain) return runPart(client, program, step, frame, 0, 0, items);
   const { loop, notice, placement } = crewOf(client, pool ?? getThreadPool());
   notice[PROGRAM] = run.address;

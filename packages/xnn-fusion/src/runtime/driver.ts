@@ -1,31 +1,17 @@
 // Drives a run of a program. This module is all that a worker imports.
 import { currentTask, type Pool, task, taskingDomain } from '@heddle/tasking';
-import { HeddleError } from '@heddle/types';
-import { indexOutOfRange } from '../interpreter/ops.js';
 import { runItems, runStretch } from './crew.js';
 import { clientOf, type HeapClient } from './heap-client.js';
 import { meet } from './loading-gate.js';
 import { DRIVER_MODULE } from './module-urls.js';
-import { type Engine, FAULT_SIZE, type KernelStep } from './program.js';
-import { read, type Run } from './run.js';
+import { type Engine, FAULT_SIZE } from './program.js';
+import { abortError, checkFault, read, type Run } from './run.js';
 import { runStep } from './run-step.js';
 import { isStop } from './step-table.js';
 import { domain } from './tracing.js';
 
 export { runItems };
 export { runLoneItems } from './lone-kernel.js';
-
-/** Throws if a step has met an index that is out of range. */
-export function checkFault({ words, buffer }: HeapClient, { program, frame }: Run, index: number): void {
-  const sizePlusOne = words[(frame + FAULT_SIZE) / 4];
-  if (sizePlusOne === 0) return;
-  const { faultsAs, origins } = program.steps[index] as KernelStep;
-  throw indexOutOfRange(faultsAs, new BigInt64Array(buffer, frame, 1)[0], sizePlusOne - 1, origins);
-}
-
-export function abortError(name: string, signal: AbortSignal): HeddleError {
-  return new HeddleError('ABORTED', `The run of ${name} was aborted.`, { cause: signal.reason });
-}
 
 export const areStepsTraced = (): boolean => domain.isTraced('kernel') || taskingDomain.isTraced('help');
 

@@ -2,12 +2,13 @@
 import { isMainThread } from 'node:worker_threads';
 import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
 import { isTurnOver, Line, takeTurn } from '@heddle/types';
-import { abortError, areStepsTraced, drive, driveTaskHandle } from './driver.js';
+import { areStepsTraced, drive, driveTaskHandle } from './driver.js';
+import { openFrame } from './frame.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
-import { BELOW_HEAP, frameScratch, frameTable, Slot, slotOffset } from './program.js';
-import type { Run } from './run.js';
+import { abortError, type Run } from './run.js';
+import { SHORT_CYCLES } from './program.js';
 import { teamFor } from './team.js';
 import { cyclesOfStep, driveTeam, suitsTeam } from './team-driver.js';
 import { domain } from './tracing.js';
@@ -17,7 +18,6 @@ import {
   noteWorkersInUse,
   runsAlone,
   settle,
-  SHORT_CYCLES,
   threadCount,
   type ThreadOptions,
   warmUp,
@@ -25,20 +25,6 @@ import {
 
 export interface LaunchOptions extends ThreadOptions {
   readonly signal?: AbortSignal;
-}
-
-/** @internal */
-export function openFrame({ program, table, scratchBytes }: SizedProgram, externals: readonly number[]): HeapBlock {
-  const heap = getHeap();
-  const scratch = frameScratch(program);
-  const block = heap.allocate(scratch + scratchBytes, 'scratch');
-  heap.doubles.set(table, (addressOf(block) + frameTable(program)) / 8);
-  const slots = (addressOf(block) + slotOffset(0)) / 8;
-  heap.doubles[slots + Slot.absolute] = 0;
-  heap.doubles[slots + Slot.below] = BELOW_HEAP;
-  heap.doubles[slots + Slot.scratch] = addressOf(block) + scratch;
-  for (let i = 0; i < externals.length; i++) heap.doubles[slots + Slot.firstExternal + i] = externals[i];
-  return block;
 }
 
 /** How many threads of the pool a synchronous run uses. One with nothing to share out does not start the pool. */

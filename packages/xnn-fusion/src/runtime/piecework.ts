@@ -1,5 +1,5 @@
 import { isTurnOver, Line, takeTurn } from '@heddle/types';
-import { abortError } from './driver.js';
+import { abortError } from './run.js';
 
 /**
  * Long work on the calling thread, such as a compile, that is done one job at a time and in pieces. Whoever needs a

@@ -106,6 +106,9 @@ export interface Program {
 /** A kernel shorter than this is not worth a fork and a join, nor moving its data to another core's cache. */
 export const PARALLEL_CYCLES = 24_000;
 
+/** A program of fewer cycles, under a millisecond, runs on the caller: the way to a worker and back would add a third. */
+export const SHORT_CYCLES = 2.5e6;
+
 /** Words before a WebAssembly module or a program's JSON: an id that is never reused, and the length in bytes. */
 export const HEADER_BYTES = 8;
 

@@ -7,10 +7,12 @@ import { startChain } from './chain.js';
 import { shareOut } from './crew.js';
 import { HeapClient } from './heap-client.js';
 import {
+  type ChainStep,
   frameArguments,
   type InterpretedStep,
   type KernelStep,
   type LoopStep,
+  type ProgramStep,
   setArgument,
   type SignedQuantity,
   slotOffset,
@@ -32,15 +34,29 @@ function interpret(client: HeapClient, { program, frame }: Run, { op, types, val
   copyStrided(output, asStrided(computeOp(sized, operands.slice(0, -1), output)));
 }
 
-function runKernel(client: HeapClient, run: Run, index: number, pool: Pool | undefined): void {
-  const { program, frame } = run;
+function setOperands(client: HeapClient, { program, frame }: Run, { operands }: ProgramStep): void {
+  const { words, doubles } = client;
+  const slots = (frame + slotOffset(0)) / 8;
+  const args = frame + frameArguments(program);
+  for (let i = 0; i < operands.length; i += 2)
+    setArgument(words, args, i / 2, doubles[slots + operands[i]] + read(client, program, frame, operands[i + 1]));
+}
+
+/** Makes a step ready for its items to be run, and gives the most threads that may share them. */
+export function setUpItems(client: HeapClient, run: Run, step: KernelStep | ChainStep): number {
+  const { program, frame, threads } = run;
+  if (step.kind === 'chain') {
+    startChain(client, (frame + slotOffset(0)) / 8, step);
+    return Math.min(threads, step.threads);
+  }
+  setOperands(client, run, step);
   const { words } = client;
-  const { operands, sizes, faultsAs, areas } = program.steps[index] as KernelStep;
+  const { operands, sizes, faultsAs, areas } = step;
   const args = frame + frameArguments(program);
   let position = operands.length / 2;
   if (faultsAs) setArgument(words, args, position++, frame);
   for (let i = 0; i < sizes.length; i++) setArgument(words, args, position++, read(client, program, frame, sizes[i]));
-  shareOut(client, run, index, areas > 0 ? Math.min(run.threads, areas) : run.threads, pool);
+  return areas > 0 ? Math.min(threads, areas) : threads;
 }
 
 /** Starts or counts a trip, and gives the position of the step that comes next. */
@@ -56,26 +72,13 @@ function followLoop(client: HeapClient, { program, frame }: Run, step: LoopStep,
 
 /** Gives the position of the step that comes next. */
 export function runStep(client: HeapClient, run: Run, index: number, pool: Pool | undefined): number {
-  const { program, frame, threads } = run;
-  const { words } = client;
-  const step = program.steps[index];
-  const slots = (frame + slotOffset(0)) / 8;
-  if (step.kind === 'chain') {
-    startChain(client, slots, step);
-    shareOut(client, run, index, Math.min(threads, step.threads), pool);
+  const step = run.program.steps[index];
+  if (step.kind === 'kernel' || step.kind === 'chain') {
+    shareOut(client, run, index, setUpItems(client, run, step), pool);
     return index + 1;
   }
-  const { operands } = step;
-  const args = frame + frameArguments(program);
-  for (let i = 0; i < operands.length; i += 2)
-    setArgument(
-      words,
-      args,
-      i / 2,
-      client.doubles[slots + operands[i]] + read(client, program, frame, operands[i + 1]),
-    );
-  if (step.kind === 'kernel') runKernel(client, run, index, pool);
-  else if (step.kind === 'interpreted') interpret(client, run, step);
-  else return followLoop(client, run, step, index);
+  setOperands(client, run, step);
+  if (step.kind !== 'interpreted') return followLoop(client, run, step, index);
+  interpret(client, run, step);
   return index + 1;
 }

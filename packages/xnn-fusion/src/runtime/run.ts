@@ -1,5 +1,7 @@
-import { HeapClient } from './heap-client.js';
-import { frameTable, type Program, type Quantity } from './program.js';
+import { HeddleError } from '@heddle/types';
+import { indexOutOfRange } from '../interpreter/ops.js';
+import type { HeapClient } from './heap-client.js';
+import { FAULT_SIZE, frameTable, type KernelStep, type Program, type Quantity } from './program.js';
 
 /** One run of a program, whose frame has its slots filled in. */
 export interface Run {
@@ -14,3 +16,15 @@ export interface Run {
 /** The value of a quantity on the run that has this frame. */
 export const read = (client: HeapClient, program: Program, frame: number, x: Quantity): number =>
   x >= 0 ? x : client.doubles[(frame + frameTable(program)) / 8 + ~x];
+
+/** Throws if a step has met an index that is out of range. */
+export function checkFault({ words, buffer }: HeapClient, { program, frame }: Run, index: number): void {
+  const sizePlusOne = words[(frame + FAULT_SIZE) / 4];
+  if (sizePlusOne === 0) return;
+  const { faultsAs, origins } = program.steps[index] as KernelStep;
+  throw indexOutOfRange(faultsAs, new BigInt64Array(buffer, frame, 1)[0], sizePlusOne - 1, origins);
+}
+
+export function abortError(name: string, signal: AbortSignal): HeddleError {
+  return new HeddleError('ABORTED', `The run of ${name} was aborted.`, { cause: signal.reason });
+}

@@ -1,9 +1,9 @@
 import type { Block } from '@heddle/mem-stats';
 import { arrayOf, byteLengthOf, type DataArray, HeddleError, sizeOf, type TensorType } from '@heddle/types';
 import type { ConstantSource } from '../graph/node.js';
-import { abortError } from './driver.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { localKey } from './local-key.js';
+import { abortError } from './run.js';
 
 /** A range of a storage's bytes that an execution reads or writes. */
 export interface Access {

@@ -1,15 +1,13 @@
 // Drives an asynchronous run on a team. The steps that JavaScript has to run, and short stretches between them, run on
 // the calling thread.
 import { takeTurn } from '@heddle/types';
-import { abortError, checkFault } from './driver.js';
 import type { HeapClient } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
-import { FAULT_SIZE, type ProgramStep, type Quantity } from './program.js';
-import type { Run } from './run.js';
+import { FAULT_SIZE, type ProgramStep, type Quantity, SHORT_CYCLES } from './program.js';
+import { abortError, checkFault, type Run } from './run.js';
 import { runStep } from './run-step.js';
 import { isStop } from './step-table.js';
 import type { Team } from './team.js';
-import { SHORT_CYCLES } from './workers.js';
 
 /** The interpreter's steps have no estimate but the bytes that they touch. */
 const INTERPRETED_CYCLES_PER_BYTE = 25;

@@ -4,16 +4,13 @@ import { isMainThread } from 'node:worker_threads';
 import { defaultPoolSize, getThreadPool, type Pool, ThreadPool, threadPoolState } from '@heddle/tasking';
 import { loadEverywhereHandle, warmUpTaskHandle } from './driver.js';
 import { getHeap } from './heap.js';
-import type { Engine } from './program.js';
+import { type Engine, SHORT_CYCLES } from './program.js';
 
 export interface ThreadOptions {
   /** The most threads to use. By default, as many as the pool has workers. */
   readonly threads: number | undefined;
   readonly pool?: Pool;
 }
-
-/** A program of fewer cycles, under a millisecond, runs on the caller: the way to a worker and back would add a third. */
-export const SHORT_CYCLES = 2.5e6;
 
 /** The work that is done alone in all, which takes about as long as starting the workers would. */
 const ALONE_TOTAL_CYCLES = 3e8;

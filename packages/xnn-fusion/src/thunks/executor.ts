@@ -1,5 +1,5 @@
 import { invalid } from '../graph/shape.js';
-import { abortError } from '../runtime/driver.js';
+import { abortError } from '../runtime/run.js';
 import { type Access, Storage, withAccesses } from '../runtime/storage.js';
 import { Constant, Tensor } from '../tensor.js';
 import { mergeUses, type Order, orderOf } from './order.js';

@@ -10,7 +10,7 @@ import { specialise } from '../../dist/graph/specialise.js';
 import { drive } from '../../dist/runtime/driver.js';
 import { clientOf } from '../../dist/runtime/heap-client.js';
 import { addressOf, getHeap } from '../../dist/runtime/heap.js';
-import { openFrame } from '../../dist/runtime/launch.js';
+import { openFrame } from '../../dist/runtime/frame.js';
 import { frameScratch } from '../../dist/runtime/program.js';
 import { selectTarget, targetNamed } from '../../dist/targets/targets.js';
 import { sizeOf } from './random.js';

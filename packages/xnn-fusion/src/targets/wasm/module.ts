@@ -61,7 +61,7 @@ export class WasmWriter extends ByteWriter {
   }
 
   name(text: string): void {
-    this.sized((inner) => inner.bytes(Buffer.from(text)));
+    this.sized((inner) => inner.bytes(new TextEncoder().encode(text)));
   }
 }
 
