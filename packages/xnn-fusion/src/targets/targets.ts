@@ -77,7 +77,7 @@ export function selectTarget(requested?: string): TargetChoice {
     const [best] = availableTargets();
     const better = names[names.indexOf(best) - 1] as TargetName | undefined;
     const reason = (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has';
-    if (best === 'wasm') warnOfFallback(reason);
+    if (best === 'wasm' && better) warnOfFallback(reason);
     return { name: best, reason };
   }
   const source = requested === undefined ? 'HEDDLE_TARGET' : 'the target option';
