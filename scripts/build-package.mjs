@@ -4,6 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import { browserBundle } from './browser-bundle.mjs';
 import { bundleFiles } from './bundle.mjs';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
@@ -28,7 +29,9 @@ for (const file of declarations) {
 }
 for (const file of emitted) if (bundle && file.endsWith('.d.ts') && !declarations.has(file)) emitted.delete(file);
 
-for (const { path: file, contents } of bundle ? await bundleFiles(bundle) : []) {
+const files = bundle ? await bundleFiles(bundle) : [];
+if (bundle?.browser) files.push(await browserBundle(bundle.browser));
+for (const { path: file, contents } of files) {
   mkdirSync(path.dirname(file), { recursive: true });
   writeFileSync(`${file}.new`, contents);
   renameSync(`${file}.new`, file);

@@ -20,7 +20,7 @@ const keepPackagesApart = (inlined) => ({
 });
 
 /** A library's files open with their licence in line comments, which esbuild keeps only in this form. */
-const keepLicences = {
+export const keepLicences = {
   name: 'keep licences',
   setup: (bundler) =>
     bundler.onLoad({ filter: /node_modules.*\.js$/ }, ({ path }) => ({

@@ -1,11 +1,11 @@
 import { close, closeSync, fstatSync, open, readSync } from 'node:fs';
 import { promisify } from 'node:util';
-import { bytesOfArray, HeddleError } from '@heddle/types';
+import { HeddleError } from '@heddle/types';
 import type { CacheFolder } from '@heddle/xnn-fusion';
 import { within } from '../errors.js';
 import { fileError } from './file-error.js';
 import { Fingerprint } from './fingerprint.js';
-import { digestOf, identifyFile } from './identity.js';
+import { identifyFile } from './identity.js';
 
 /** Bytes that hold weights. */
 export interface DataFile {
@@ -16,15 +16,6 @@ export interface DataFile {
   read(target: Uint8Array, offset: number): void;
   /** A digest of its contents. A file is guarded from then on. */
   identify(known: CacheFolder): Promise<string>;
-}
-
-export function inMemory(data: ArrayBufferView | ArrayBufferLike): DataFile {
-  const bytes = ArrayBuffer.isView(data) ? bytesOfArray(data) : new Uint8Array(data);
-  return {
-    size: bytes.length,
-    read: (target, offset) => target.set(bytes.subarray(offset, offset + target.length)),
-    identify: () => digestOf(bytes),
-  };
 }
 
 const NOTHING = new Uint8Array(0);

@@ -1,10 +1,11 @@
-import path from 'node:path';
 import { HeddleError } from '@heddle/types';
 import type { CacheFolder } from '@heddle/xnn-fusion';
 import type { ExternalDataFileType, FileType } from 'onnxruntime-common';
 import { invalid, quote, within } from '../errors.js';
-import { type DataFile, inMemory, OpenFile } from './data-file.js';
+import type { DataFile, OpenFile } from './data-file.js';
 import { fileError } from './file-error.js';
+import { basename, normalize, openBeside, openGiven } from './files.js';
+import { inMemory } from './memory-file.js';
 import { LFS_POINTER } from './parse.js';
 
 /** The files in which a model keeps its weights. They stay open until `close()`. */
@@ -22,8 +23,8 @@ export class ExternalData {
     this.#folder = folder;
     if (!Array.isArray(given)) invalid('externalData must be an array of paths or of { path, data }.');
     for (const entry of given) {
-      if (typeof entry === 'string') this.#given.set(path.normalize(entry), entry).set(path.basename(entry), entry);
-      else if (typeof entry?.path === 'string' && entry.data) this.#given.set(path.normalize(entry.path), entry.data);
+      if (typeof entry === 'string') this.#given.set(normalize(entry), entry).set(basename(entry), entry);
+      else if (typeof entry?.path === 'string' && entry.data) this.#given.set(normalize(entry.path), entry.data);
       else invalid('each entry of externalData must be a path or { path, data }.');
     }
   }
@@ -90,19 +91,20 @@ export class ExternalData {
   }
 
   async #open(location: string): Promise<DataFile> {
-    const source = this.#given.get(path.normalize(location)) ?? this.#besideModel(location);
-    if (typeof source !== 'string') return inMemory(source instanceof Blob ? await source.arrayBuffer() : source);
-    const file = await OpenFile.open(path.resolve(this.#folder ?? '', source));
-    this.#opened.push(file);
+    const source = this.#given.get(normalize(location));
+    if (source && typeof source !== 'string')
+      return inMemory(source instanceof Blob ? await source.arrayBuffer() : source);
+    const file = await (source === undefined ? this.#besideModel(location) : openGiven(this.#folder, source));
+    if (file.descriptor !== undefined) this.#opened.push(file as OpenFile);
     return file;
   }
 
   /** The path is judged as written. Symbolic links are followed, because Hugging Face's cache is made of them. */
-  #besideModel(location: string): string {
-    if (location === '' || path.win32.parse(location).root !== '' || location.split(/[\\/]/).includes('..')) {
+  #besideModel(location: string): Promise<DataFile> {
+    if (/^($|[\\/]|[a-z]:)/i.test(location) || location.split(/[\\/]/).includes('..')) {
       invalid("its path must stay inside the model's folder.");
     }
-    if (this.#folder !== undefined) return location;
+    if (this.#folder !== undefined) return openBeside(this.#folder, location);
     throw new HeddleError(
       'NOT_FOUND',
       'a model given as bytes has no folder. Pass the file in the externalData option.',

@@ -1,18 +1,13 @@
-import { readFile, stat } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
 import { inTurns } from '@heddle/types';
 import type { ExternalDataFileType } from 'onnxruntime-common';
 import { within } from '../errors.js';
 import { type Graph, resolveGraph } from '../plan/graph.js';
 import { ExternalData } from './external-data.js';
-import { fileError } from './file-error.js';
-import { ModelFile } from './model-file.js';
+import { folderOf, openModelFile, readWhole } from './files.js';
+import type { ModelFile } from './model-file.js';
 import { parseModel } from './parse.js';
 import { Skeleton } from './skeleton.js';
 import { Weights } from './weights.js';
-
-/** A smaller file is read whole. */
-const LARGE_FILE_BYTES = 2 ** 22;
 
 /** A model whose bytes can be read, and of which nothing has been parsed. Disposing of `weights` closes its files. */
 export interface OpenModel {
@@ -28,10 +23,8 @@ export interface LoadedModel {
   readonly weights: Weights;
 }
 
-const throwFileError = (error: unknown): Promise<never> => Promise.reject(fileError(error));
-
 export const readModel = async (source: string | Uint8Array): Promise<Uint8Array> =>
-  typeof source === 'string' ? readFile(source).catch(throwFileError) : source;
+  typeof source === 'string' ? readWhole(source) : source;
 
 export const loadError = (source: string | Uint8Array, cause: unknown): Error =>
   within(typeof source === 'string' ? `Cannot load the model ${source}` : 'Cannot load the model', cause);
@@ -43,12 +36,11 @@ export async function openModel(
   keepsOpen = false,
 ): Promise<OpenModel> {
   const isPath = typeof source === 'string';
-  const files = new ExternalData(isPath ? dirname(resolve(source)) : undefined, externalData);
-  const size = isPath ? (await stat(source).catch(throwFileError)).size : source.length;
-  // A pipe has no size.
-  const staysOpen = isPath && size >= (keepsOpen ? 1 : LARGE_FILE_BYTES);
-  const model = staysOpen ? await ModelFile.open(source).catch(throwFileError) : undefined;
-  return { size, contents: model ?? (await readModel(source)), files, weights: new Weights(files, model) };
+  const files = new ExternalData(isPath ? folderOf(source) : undefined, externalData);
+  const contents = isPath ? await openModelFile(source, keepsOpen) : source;
+  return ArrayBuffer.isView(contents)
+    ? { size: contents.length, contents, files, weights: new Weights(files, undefined) }
+    : { size: contents.file.size, contents, files, weights: new Weights(files, contents) };
 }
 
 /** A file that is not well formed has no skeleton. It is then read whole, so that the parser can tell what it is. */
@@ -64,7 +56,7 @@ function* skim({ file }: ModelFile): Generator<void, Skeleton | Uint8Array> {
 
 /** Parses and checks a model, and declares its weights. The skeleton is what they are loaded from. */
 export function* readGraph({ contents, weights }: OpenModel): Generator<void, { graph: Graph; skeleton?: Skeleton }> {
-  const read = contents instanceof ModelFile ? yield* skim(contents) : contents;
+  const read = ArrayBuffer.isView(contents) ? contents : yield* skim(contents);
   const skeleton = read instanceof Skeleton ? read : undefined;
   const parsed = yield* parseModel(skeleton?.bytes ?? (read as Uint8Array));
   return { graph: yield* resolveGraph(parsed, weights), skeleton };

@@ -25,6 +25,7 @@ import { decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.
 import { Texts } from '../texts.js';
 import type { DataFile } from './data-file.js';
 import type { ExternalData } from './external-data.js';
+import { inMemory } from './memory-file.js';
 import type { ModelFile } from './model-file.js';
 import type { Skeleton } from './skeleton.js';
 
@@ -33,6 +34,8 @@ const LARGE_BYTES = 1024;
 const TINY_BYTES = 64;
 /** External tensors of this size stay in their file until they are packed, so that they are never in memory twice. */
 const DEFERRED_BYTES = 32 * 1024;
+/** A larger tensor in memory is copied in pieces of this size, between which the event loop turns. */
+const PIECE_BYTES = 2 ** 20;
 
 interface Place {
   readonly file: DataFile;
@@ -83,6 +86,19 @@ export class Weight implements TensorType {
       read: (bytes) => model.file.read(bytes, offset),
       onChanged: () => model.file.refuseChanged(),
     };
+  }
+
+  /** Copies the elements from memory. */
+  async copyFrom({ file, offset }: Place, staging: Uint8Array): Promise<void> {
+    function* pieces(bytes: Uint8Array): Generator<void, void> {
+      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+        // V8 copies into shared memory byte by byte, unless the source is aligned.
+        const piece = staging.subarray(0, bytes.length - at);
+        file.read(piece, offset + at);
+        yield bytes.set(piece, at);
+      }
+    }
+    this.#large = await loadConstant(this.stored, (bytes) => inTurns(pieces(bytes)));
   }
 
   /** Leaves the elements where they are until they are needed. */
@@ -168,11 +184,15 @@ export class Weights {
   async load(skeleton: Skeleton | undefined): Promise<void> {
     // Reads of the model's own file go on side by side. All must have ended before their memory can be freed.
     const reads: Promise<Error | void>[] = [];
-    const start = (weight: Weight, offset: number, name: string): void => {
-      const read = weight.loadFrom(this.#model as ModelFile, offset);
-      reads.push(read.catch((error: unknown) => within(`the tensor ${quote(name)}`, error)));
-    };
-    await inTurns(this.#place(skeleton, start)).finally(() => Promise.all(reads));
+    const start = (read: Promise<void>, name: string): void =>
+      void reads.push(read.catch((error: unknown) => within(`the tensor ${quote(name)}`, error)));
+    let staging: Uint8Array | undefined;
+    const placing = this.#place(
+      skeleton,
+      (weight, offset, name) => start(weight.loadFrom(this.#model as ModelFile, offset), name),
+      (weight, place, name) => start(weight.copyFrom(place, (staging ??= new Uint8Array(PIECE_BYTES))), name),
+    );
+    await inTurns(placing).finally(() => Promise.all(reads));
     for (const failure of await Promise.all(reads)) if (failure) throw failure;
     this.#files.forgetBuffers();
     if (this.#isDeferring) await this.#files.guard();
@@ -184,10 +204,14 @@ export class Weights {
     return this.#place(skeleton, (weight, offset) => weight.defer({ file: (this.#model as ModelFile).file, offset }));
   }
 
-  /** @param onLarge Takes each weight that is a hole of the skeleton. */
+  /**
+   * @param onLarge Takes each weight that is a hole of the skeleton.
+   * @param onSlow Takes each weight in memory that would take long to copy.
+   */
   *#place(
     skeleton: Skeleton | undefined,
     onLarge: (weight: Weight, offset: number, name: string) => void,
+    onSlow?: (weight: Weight, place: Place, name: string) => void,
   ): Generator<void, void> {
     const pending = this.#pending.sort(([a], [b]) => byteLengthOf(b.stored) - byteLengthOf(a.stored));
     this.#pending = [];
@@ -208,6 +232,10 @@ export class Weights {
         if (place?.file.descriptor !== undefined && length >= DEFERRED_BYTES) {
           weight.defer({ ...place, range: { descriptor: place.file.descriptor, offset: place.offset } });
           this.#isDeferring = true;
+          continue;
+        }
+        if (onSlow && length > PIECE_BYTES && (place || proto.raw.length === 1)) {
+          onSlow(weight, place ?? { file: inMemory(proto.raw[0]), offset: 0 }, proto.name);
           continue;
         }
         staging ??= new ArrayBuffer(length);

@@ -1,4 +1,5 @@
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { textOf } from './text.js';
 
 const PIECE_FIELDS = 32;
 
@@ -10,13 +11,13 @@ type Visit = (number: number, field: Field) => unknown;
  */
 export class Field {
   readonly #bytes: Uint8Array;
-  readonly #text: Buffer;
+  readonly #text: ReturnType<typeof textOf>;
   readonly #reader: BinaryReader;
   #wireType = WireType.Varint;
 
   private constructor({ buffer, byteOffset, length }: Uint8Array) {
     this.#bytes = new Uint8Array(buffer, byteOffset, length);
-    this.#text = Buffer.from(buffer, byteOffset, length);
+    this.#text = textOf(this.#bytes);
     this.#reader = new BinaryReader(this.#bytes);
   }
 
@@ -57,7 +58,7 @@ export class Field {
 
   string(): string {
     const end = this.#endOfContents();
-    return this.#text.toString('utf8', this.#reader.pos, (this.#reader.pos = end));
+    return this.#text(this.#reader.pos, (this.#reader.pos = end));
   }
 
   /** A view of a byte string or a nested message. */

@@ -7,6 +7,7 @@ import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
 import { invalid, quote } from '../errors.js';
 import type { OutputPort } from '../plan/graph.js';
 import { refuseAdapters } from './lora-adapter.js';
+import { defaultThreads, PROVIDERS } from './platform.js';
 import { isRecord, isTensor, listNames } from './tensors.js';
 
 /** onnxruntime's session options. Those that have no meaning here are accepted. */
@@ -27,7 +28,8 @@ export interface ExtendedRunOptions extends Ort.RunOptions {
 }
 
 /** The execution providers that a session can be asked for. */
-export const listSupportedBackends = (): { name: string; bundled: boolean }[] => [{ name: 'cpu', bundled: true }];
+export const listSupportedBackends = (): { name: string; bundled: boolean }[] =>
+  PROVIDERS.map((name) => ({ name, bundled: true }));
 
 /** Null stands for no options. Any object will do, as in onnxruntime, even an array. */
 function optionsOf(options: unknown): object {
@@ -60,7 +62,7 @@ export function readCreateArguments(
 /** Gives the options that have an effect here. One that is null takes its default. */
 function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
   const executionProviders = options.executionProviders || [];
-  const intraOpNumThreads = options.intraOpNumThreads ?? 0;
+  const intraOpNumThreads = options.intraOpNumThreads ?? defaultThreads();
   const freeDimensionOverrides = options.freeDimensionOverrides ?? {};
   if (!Array.isArray(executionProviders)) invalid("executionProviders must be an array, such as ['cpu'].");
   const asked = executionProviders.map((provider) => (typeof provider === 'string' ? provider : provider?.name));

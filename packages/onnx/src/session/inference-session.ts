@@ -1,7 +1,7 @@
-import { basename } from 'node:path';
 import { HeddleError, type TensorData } from '@heddle/types';
 import { fuse, type Fused, type FuseOptions, trimHeap } from '@heddle/xnn-fusion';
 import type { InferenceSession as Ort } from 'onnxruntime-common';
+import { basename } from '../load/files.js';
 import { openModel, withModel } from '../load/load.js';
 import type { Weights } from '../load/weights.js';
 import type { OutputPort, Port } from '../plan/graph.js';
@@ -92,7 +92,7 @@ export class InferenceSession implements Ort {
     this.outputMetadata = this.#outputs.map(toMetadata);
   }
 
-  /** Loads and checks a model from a path or from bytes. It is compiled by its first run. */
+  /** Loads and checks a model from bytes or a path, which in a browser is a URL. It is compiled by its first run. */
   static create(
     model: string | Uint8Array | ArrayBufferLike,
     options?: InferenceSession.SessionOptions,

@@ -3,8 +3,8 @@
 // lacks.
 import { inTurns } from '@heddle/types';
 import { CacheFolder } from '@heddle/xnn-fusion';
-import { inMemory } from '../load/data-file.js';
 import { type OpenModel, readGraph } from '../load/load.js';
+import { inMemory } from '../load/memory-file.js';
 import { ModelFile } from '../load/model-file.js';
 import type { OutputPort, Port } from '../plan/graph.js';
 import type { Segment } from '../plan/segments.js';

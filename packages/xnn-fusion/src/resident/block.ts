@@ -3,6 +3,7 @@
 import { setImmediate } from 'node:timers';
 import { copyOfArray, type DataArray, type TensorType } from '@heddle/types';
 import { getHeap } from '../runtime/heap.js';
+import { makeBallast } from '../runtime/reservation.js';
 import { Storage } from '../runtime/storage.js';
 
 /** Past this many bytes, blocks that none of the last `RECENT_RUNS` runs has used are moved out. */
@@ -84,8 +85,7 @@ export class Block {
   filled: readonly number[];
   /** The tensors and runs that hold it. */
   holders = 0;
-  /** Memory that is never touched, and so costs nothing, but which the collector counts. */
-  ballast: Buffer | undefined;
+  ballast: object | undefined;
   readonly #cell: Cell;
 
   /** @param maker What it is moved out with. */
@@ -130,7 +130,7 @@ export class Block {
   /** Makes the collector feel its size, for a block that is not going to be disposed of. */
   weigh(): void {
     const bytes = this.storage?.bytes ?? 0;
-    if (bytes >= WEIGHTY_BYTES) this.ballast ??= Buffer.allocUnsafeSlow(bytes);
+    if (bytes >= WEIGHTY_BYTES) this.ballast ??= makeBallast(bytes);
   }
 
   release(): void {

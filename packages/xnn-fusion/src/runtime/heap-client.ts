@@ -2,7 +2,7 @@ import { arrayOf, bytesOf, type DataArray, type DataType, Lru } from '@heddle/ty
 import type { MapFn } from '../graph/map-fns.js';
 import { scalarFn } from '../interpreter/scalar-fns.js';
 import { OUTER_ENTRY_ADDRESS } from './fixed-addresses.js';
-import { ownsHeap } from './heap.js';
+import { existingHeap, ownsHeap } from './heap.js';
 import { passGate } from './loading-gate.js';
 import { type Engine, HEADER_BYTES, type Program } from './program.js';
 import { loadSystem } from './system/load.js';
@@ -19,10 +19,10 @@ const CACHED_PROGRAMS = 64;
 /** What any thread needs in order to run what lies in a heap, its own or its owner's. */
 export class HeapClient {
   readonly memory: WebAssembly.Memory;
-  readonly buffer: ArrayBufferLike;
-  readonly words: Uint32Array;
-  readonly doubles: Float64Array;
-  readonly #arrays: Partial<Record<DataType, DataArray>> = {};
+  buffer: ArrayBufferLike;
+  words: Uint32Array;
+  doubles: Float64Array;
+  #arrays: Partial<Record<DataType, DataArray>> = {};
   readonly #modules = new Lru<number, WasmKernel>(CACHED_MODULES);
   readonly #programs = new Lru<number, Program>(CACHED_PROGRAMS);
   #enterNative: Call | undefined;
@@ -32,6 +32,19 @@ export class HeapClient {
     this.buffer = memory.buffer;
     this.words = new Uint32Array(this.buffer);
     this.doubles = new Float64Array(this.buffer);
+    const heap = existingHeap();
+    if (heap?.memory === memory) heap.onGrown = (bytes) => this.reach(bytes);
+  }
+
+  /** Makes the views show at least this many bytes, to which the owner has grown the heap. */
+  reach(bytes: number): void {
+    if (bytes <= this.buffer.byteLength) return;
+    // A thread may not yet have heard of another's growth. Growing by nothing makes it look.
+    if (bytes > this.memory.buffer.byteLength) this.memory.grow(0);
+    this.buffer = this.memory.buffer;
+    this.words = new Uint32Array(this.buffer);
+    this.doubles = new Float64Array(this.buffer);
+    this.#arrays = {};
   }
 
   /** The whole heap, as elements of a type. */
@@ -57,7 +70,7 @@ export class HeapClient {
     const id = this.words[address / 4];
     return (
       this.#programs.get(id) ??
-      this.#programs.add(id, JSON.parse(Buffer.from(this.#contents(address)).toString()) as Program)
+      this.#programs.add(id, JSON.parse(new TextDecoder().decode(this.#contents(address).slice())) as Program)
     );
   }
 

@@ -1,19 +1,16 @@
 // The tensor heap: one shared WebAssembly.Memory for each thread that uses this package, which holds tensors, packed
 // weights, scratch and code. An address is an offset in it, so native and WebAssembly kernels take the same arguments.
-// It is reserved whole and never grown, because growth races with the threads that use it; untouched pages cost nothing.
-// Code lives in it too, so that all of it goes back to the system with the thread.
+// Code lives in it too, so that all of it goes back to the system with the thread. In Node.js it has its whole size
+// from the start, and in a browser it grows.
 import { type Block, CachingAllocator } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
 import { openAnnex } from './annex.js';
 import { FIXED_BYTES } from './fixed-addresses.js';
-import { closeGate } from './loading-gate.js';
+import { explainCapacity, reserveHeap } from './reservation.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
+import { WASM_PAGE } from './wasm-pages.js';
 
-const WASM_PAGE = 65536;
-/** One more page than this breaks cloning. */
-const MOST_PAGES = 65535;
-const FEWEST_PAGES = 128;
 /** Weights of a few MiB leave little of such a chunk over. What is never touched of the last one costs nothing. */
 const CHUNK_BYTES = 16 * 2 ** 20;
 const CODE_CHUNK_BYTES = 2 ** 20;
@@ -28,41 +25,18 @@ const LEAST_NATIVE_COPY = 16 * 1024;
 export type HeapBlock = Block<number>;
 export const addressOf = (block: HeapBlock): number => block.chunk + block.offset;
 
-function configuredPages(): number {
-  const setting = process.env.HEDDLE_HEAP_BYTES;
-  if (!setting) return MOST_PAGES;
-  const pages = Math.floor(Number(setting) / WASM_PAGE);
-  if (pages >= FEWEST_PAGES) return Math.min(pages, MOST_PAGES);
-  throw new HeddleError(
-    'INVALID_ARGUMENT',
-    `HEDDLE_HEAP_BYTES is "${setting}". Give a number of bytes, at least ${FEWEST_PAGES * WASM_PAGE}.`,
-  );
-}
-
-function reserve(pages: number): WebAssembly.Memory {
-  try {
-    return new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
-  } catch (cause) {
-    if (pages >= 2 * FEWEST_PAGES) return reserve(pages >> 1);
-    throw new HeddleError(
-      'RESOURCE_EXHAUSTED',
-      'The system refused the address space for the tensor heap. Node.js reserves 10 GiB of it for each WebAssembly ' +
-        'memory, however small, on top of what it needs itself. Raise the limit on virtual memory (`ulimit -v`), or ' +
-        'start Node.js with --disable-wasm-trap-handler, which reserves only the size of the heap.',
-      { cause },
-    );
-  }
-}
-
 export class Heap {
-  readonly memory = reserve(configuredPages());
-  readonly buffer: ArrayBufferLike = this.memory.buffer;
-  readonly words = new Uint32Array(this.buffer);
-  readonly doubles = new Float64Array(this.buffer);
+  readonly #reservation = reserveHeap();
+  readonly memory = this.#reservation.memory;
+  /** These three are replaced when the memory grows. The old ones stay valid, but end where it did. */
+  buffer: ArrayBufferLike = this.memory.buffer;
+  words = new Uint32Array(this.buffer);
+  doubles = new Float64Array(this.buffer);
+  onGrown: ((bytes: number) => void) | undefined;
   /** Called when the heap is full. It returns whether it freed anything. */
   makeRoom: (() => boolean) | undefined;
   /** The last page stays free as well, because a load may run one vector past the end of a block. */
-  readonly #range = [FIXED_BYTES, this.buffer.byteLength - WASM_PAGE] as const;
+  readonly #range = [FIXED_BYTES, this.#reservation.capacity - WASM_PAGE] as const;
   readonly #data: CachingAllocator<number>;
   readonly #code: CachingAllocator<number>;
   #system: System | undefined;
@@ -86,7 +60,6 @@ export class Heap {
     };
     this.#data = new CachingAllocator({ source, alignment: 64, chunkSize: CHUNK_BYTES });
     this.#code = new CachingAllocator({ source, alignment: PAGE_BYTES, chunkSize: CODE_CHUNK_BYTES });
-    process.once('exit', () => closeGate(this.buffer));
   }
 
   /** Called when a native target is first tried. Until then the heap makes no system call, so WebAssembly needs no koffi. */
@@ -184,9 +157,23 @@ export class Heap {
 
   /** Returns whether the heap can be used up to `end`. */
   #raiseHighWater(end: number): boolean {
+    if (end > this.buffer.byteLength) return this.#grow(end);
     if (end <= this.#highWater) return true;
     if (this.#system?.commitment?.commit(this.bytes(this.#highWater, end - this.#highWater)) === false) return false;
     this.#highWater = end;
+    return true;
+  }
+
+  #grow(bytes: number): boolean {
+    try {
+      this.memory.grow(Math.ceil((bytes - this.buffer.byteLength) / WASM_PAGE));
+    } catch {
+      return false;
+    }
+    this.buffer = this.memory.buffer;
+    this.words = new Uint32Array(this.buffer);
+    this.doubles = new Float64Array(this.buffer);
+    this.onGrown?.(bytes);
     return true;
   }
 
@@ -202,16 +189,11 @@ export class Heap {
 
   #explainFull(bytes: number, label: string): string {
     const inMiB = (count: number): string => `${Math.ceil(count / 2 ** 20)} MiB`;
-    const pages = this.buffer.byteLength / WASM_PAGE;
-    const limit =
-      pages === MOST_PAGES
-        ? 'That is the most that one thread can have: give large models a Worker each.'
-        : pages === configuredPages()
-          ? 'HEDDLE_HEAP_BYTES sets that limit: raise it, or leave it unset for 4096 MiB.'
-          : 'The system refused to reserve more: raise the limit on virtual memory (`ulimit -v`).';
+    const { capacity } = this.#reservation;
+    const limit = explainCapacity(capacity);
     return (
       `The tensor heap is full: it has no room for ${inMiB(bytes)} (${label}), with ${inMiB(this.#data.allocated)} ` +
-      `of its ${inMiB(this.buffer.byteLength)} in use. ${limit} Call dispose() on tensors and release() on sessions ` +
+      `of its ${inMiB(capacity)} in use. ${limit} Call dispose() on tensors and release() on sessions ` +
       'that are no longer needed, or use smaller inputs.'
     );
   }

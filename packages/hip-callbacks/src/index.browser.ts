@@ -1,0 +1,3 @@
+// What the browser builds of other packages take from this one. Nothing is traced there.
+
+export const defineDomain = () => ({ isTraced: (): boolean => false, scope: (): undefined => undefined });

@@ -1,0 +1,2 @@
+/** Nothing listens to allocators in a browser. */
+export function addHolder(): void {}

@@ -1,0 +1,32 @@
+// How models and their weights are found by name. Here a name is a path.
+import { readFile, stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { type DataFile, OpenFile } from './data-file.js';
+import { fileError } from './file-error.js';
+import { ModelFile } from './model-file.js';
+
+export { basename, normalize } from 'node:path';
+
+/** A smaller file is read whole. */
+const LARGE_FILE_BYTES = 2 ** 22;
+
+const throwFileError = (error: unknown): Promise<never> => Promise.reject(fileError(error));
+
+export const readWhole = (name: string): Promise<Uint8Array> => readFile(name).catch(throwFileError);
+
+/** @param keepsOpen Whether a small file, too, is left open and unread. */
+export async function openModelFile(name: string, keepsOpen: boolean): Promise<ModelFile | Uint8Array> {
+  const { size } = await stat(name).catch(throwFileError);
+  // A pipe has no size.
+  return size >= (keepsOpen ? 1 : LARGE_FILE_BYTES) ? ModelFile.open(name).catch(throwFileError) : readWhole(name);
+}
+
+export const folderOf = (model: string): string => dirname(resolve(model));
+
+/** Opens a file that the model names. */
+export const openBeside = (folder: string, location: string): Promise<DataFile> =>
+  OpenFile.open(resolve(folder, location));
+
+/** Opens a file that the `externalData` option names. */
+export const openGiven = (folder: string | undefined, name: string): Promise<DataFile> =>
+  openBeside(folder ?? '', name);

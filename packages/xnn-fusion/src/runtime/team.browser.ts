@@ -1,0 +1,2 @@
+/** A team runs only native code. */
+export const teamFor = (): undefined => undefined;

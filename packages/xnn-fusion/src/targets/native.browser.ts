@@ -1,0 +1,2 @@
+/** A browser runs only WebAssembly. */
+export const nativeTargets = {};
