@@ -19,7 +19,7 @@ function entryPoints(folder) {
     .map(([subpath, { types }]) => {
       const specifier = posix.join(name, subpath);
       if (!types) throw new Error(`${specifier} has no "types" in its package's exports. Add them.`);
-      const file = join(folder, types);
+      const file = join(folder, types.require);
       if (!existsSync(file)) throw new Error(`${file} does not exist. Run \`npm run build\` first.`);
       return { specifier, folder, file };
     });

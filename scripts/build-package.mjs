@@ -6,6 +6,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { browserBundle } from './browser-bundle.mjs';
 import { bundleFiles } from './bundle.mjs';
+import { declarationFiles } from './declarations.mjs';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 const { status, stdout } = spawnSync(process.execPath, [tsc, '--listEmittedFiles'], {
@@ -21,15 +22,9 @@ if (status !== 0) process.exit(status ?? 1);
 
 const { bundle, exports = {} } = JSON.parse(readFileSync('package.json', 'utf8'));
 
-// Only the declarations that an entry reaches are kept. A set is iterated through what is added meanwhile.
-const declarations = new Set(Object.values(exports).flatMap(({ types }) => (types ? path.resolve(types) : [])));
-for (const file of declarations) {
-  for (const [, stem] of readFileSync(file, 'utf8').matchAll(/(?:from |import ?\(?)['"](\.[^'"]*)\.js['"]/g))
-    declarations.add(path.resolve(path.dirname(file), `${stem}.d.ts`));
-}
-for (const file of emitted) if (bundle && file.endsWith('.d.ts') && !declarations.has(file)) emitted.delete(file);
+if (bundle) for (const file of emitted) if (file.endsWith('.d.ts')) emitted.delete(file);
 
-const files = bundle ? await bundleFiles(bundle) : [];
+const files = bundle ? [...declarationFiles(exports), ...(await bundleFiles(bundle))] : [];
 if (bundle?.browser) files.push(await browserBundle(bundle.browser));
 for (const { path: file, contents } of files) {
   mkdirSync(path.dirname(file), { recursive: true });
@@ -40,5 +35,5 @@ for (const { path: file, contents } of files) {
 
 for (const name of readdirSync('dist', { recursive: true })) {
   const file = path.resolve('dist', name);
-  if (/\.(js|d\.ts)$/.test(file) && !emitted.has(file)) rmSync(file);
+  if (/\.(c?js|d\.c?ts|bytecode)$/.test(file) && !emitted.has(file)) rmSync(file);
 }

@@ -5,6 +5,8 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { resolve } from 'node:path';
+import { asCommonJs } from './commonjs.mjs';
+import { minifiedParts } from './minify.mjs';
 import { precompile } from './precompile.mjs';
 
 const FOLDER = 'dist/bundle';
@@ -56,6 +58,29 @@ async function join(entries, { inlined = [], ...options } = {}) {
   return outputFiles;
 }
 
+/** All the entries as one module, and the names that each exports. */
+async function joinAsOne(entries, options) {
+  const { metafile } = await build({
+    entryPoints: Object.entries(entries).map(([out, module]) => ({ out, in: `./dist/${module}` })),
+    outdir: FOLDER,
+    bundle: true,
+    format: 'esm',
+    packages: 'external',
+    platform: 'node',
+    write: false,
+    metafile: true,
+  });
+  const names = Object.fromEntries(
+    Object.keys(entries).map((entry) => [entry, metafile.outputs[`${FOLDER}/${entry}.js`].exports]),
+  );
+  const contents = Object.entries(entries).map(([entry, module]) => `export { ${names[entry]} } from './${module}';`);
+  const stdin = { contents: contents.join('\n'), resolveDir: 'dist' };
+  const files = await join({}, { ...options, stdin, outdir: undefined, outfile: `${FOLDER}/code.js` });
+  return { files, names };
+}
+
+const minified = ({ path, text }) => ({ path, contents: minifiedParts(text).join('') });
+
 /** Puts a digest of the files in the place of `HEDDLE_BUILD_DIGEST`. It tells builds apart that share a version. */
 function stamp(files) {
   const digest = files.reduce((hash, { contents }) => hash.update(contents), createHash('sha256')).digest('base64url');
@@ -64,7 +89,7 @@ function stamp(files) {
 
 /** The module that holds a worker as text. Bundlers follow its import, and the precompiled entry does without it. */
 async function workerAsText(worker, name) {
-  const [{ text }] = await join({ worker }, { plugins: [builtinsOnDemand], minifyWhitespace: true, conditions: [] });
+  const [{ text }] = await join({ worker }, { plugins: [builtinsOnDemand], minify: true, conditions: [] });
   const source = `${text}//# sourceURL=heddle-${name}.js`;
   return {
     path: resolve(FOLDER, WORKER_TEXT),
@@ -77,29 +102,36 @@ async function workerAsText(worker, name) {
  * - `entries` are the package's exports, and share what they have in common.
  * - `workers` are loaded by other threads, and each stands alone.
  * - `inlined` names libraries of many small modules, of which the parts in use go into the bundle with their licences.
- * - `precompiled` is true for a large package with one entry, which then also ships as bytecode.
+ * - `precompiled` is true for a large package, which then also ships as bytecode, and `deflated` compresses that.
  * - `traced` names what such a package loads in a way that tracers of a deployment's files cannot follow.
  * - `scripts` are for a browser. The entries get each one's whole text as a constant of that name.
  * - `embed` names a worker that `embedded.js` carries as text with all that it needs. That file is the main entry for
  *   users' bundlers, whose output has no worker file beside it. A precompiled package gets only the text, as a module.
  */
-export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, inlined, precompiled, traced = [] }) {
+export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, inlined, precompiled, ...settings }) {
   const importsText = embed && precompiled;
   const texts = importsText ? {} : { EMBEDDED_WORKER: 'undefined' };
   const banner = { js: importsText ? `import { EMBEDDED_WORKER } from "./${WORKER_TEXT}";` : '' };
   for (const [name, script] of Object.entries(scripts)) {
     texts[name] = JSON.stringify((await join({ script }, { format: 'iife', platform: 'browser' }))[0].text);
   }
+  const options = { define: texts, inlined, banner };
+  const { files: joined, names } = precompiled
+    ? await joinAsOne(entries, options)
+    : { files: await join(entries, { ...options, splitting: true }) };
+  const apart = await join(workers, { inlined });
+  stamp([...joined, ...apart]);
   const files = [
-    ...(await join(entries, { splitting: true, define: texts, inlined, banner })),
-    ...(await join(workers, { inlined, minifyWhitespace: precompiled, lineLimit: precompiled ? 160 : 0 })),
+    ...(precompiled ? precompile(joined[0], names, settings) : [...joined.map(minified), ...joined.map(asCommonJs)]),
+    ...apart.map(minified),
   ];
-  stamp(files);
-  if (precompiled) files.splice(0, 1, ...precompile(files[0], traced));
   if (!embed) return files;
   if (importsText) return [...files, await workerAsText(workers[embed], embed)];
-  const [{ text }] = await join({ embed: workers[embed] }, { format: 'iife', plugins: [builtinsOnDemand] });
+  const [{ text }] = await join(
+    { embed: workers[embed] },
+    { format: 'iife', minify: true, plugins: [builtinsOnDemand] },
+  );
   // A bundler that writes CommonJS warns of `import.meta`, even where it is never reached.
   const define = { EMBEDDED_WORKER: JSON.stringify(text), 'import.meta.url': 'undefined' };
-  return [...files, ...(await join({ embedded: entries.index }, { define }))];
+  return [...files, ...(await join({ embedded: entries.index }, { define })).map(minified)];
 }

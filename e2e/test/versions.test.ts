@@ -14,13 +14,13 @@ afterAll(() => rmSync(scratch, { recursive: true }));
 
 /** What precedes the number in each package's layout key. */
 const KEYS = {
-  'per-thread': /(LAYOUT_VERSION = )\d+/g,
+  'per-thread': /(LAYOUT_VERSION=)\d+/g,
   'mem-stats': /(@heddle\/mem-stats:)\d+/g,
   'hip-callbacks': /(@heddle\/hip-callbacks:)\d+/g,
   tasking: /(heddle\.tasking\.context\.|@heddle\/tasking:)\d+/g,
 };
 
-const runnable = { recursive: true, filter: (path) => !path.endsWith('.d.ts') };
+const runnable = { recursive: true, filter: (path) => !/\.d\.c?ts$/.test(path) };
 
 /** Lays the built packages out as an installation, in which those in `changed` have another layout key. */
 function install(changed = []) {

@@ -22,8 +22,8 @@ test('a break in a main or a subpath export fails the API check until the report
   };
   expect(report()).toMatchObject({ status: 0, stderr: '' });
 
-  edit('clock.d.ts', (text) => text.replace('nowNs(): number', 'nowNs(): bigint'));
-  edit('prometheus/index.d.ts', () => 'export {};');
+  edit('clock.d.cts', (text) => text.replace('nowNs(): number', 'nowNs(): bigint'));
+  edit('prometheus/index.d.cts', () => 'export {};');
   const { status, stderr } = report();
   expect(status).toBe(1);
   expect(stderr).toContain('- export function nowNs(): number;');
