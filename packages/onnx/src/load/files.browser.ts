@@ -20,7 +20,7 @@ export const readWhole: typeof Node.readWhole = async (url) => {
   }
 };
 
-export const openModelFile: typeof Node.openModelFile = readWhole;
+export const openModelFile: typeof Node.openModelFile = (url) => readWhole(url);
 
 export const folderOf: typeof Node.folderOf = (model) => model.replace(/[?#].*/, '').replace(/[^/]*$/, '');
 

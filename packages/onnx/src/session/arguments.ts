@@ -69,7 +69,7 @@ function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
   if (asked.length > 0 && !listSupportedBackends().some(({ name }) => asked.includes(name))) {
     throw new HeddleError(
       'UNAVAILABLE',
-      `None of the execution providers ${asked.join(', ')} is available. Add 'cpu'.`,
+      `None of the execution providers ${asked.join(', ')} is available. Add '${PROVIDERS[0]}'.`,
     );
   }
   if (!Number.isInteger(intraOpNumThreads) || intraOpNumThreads < 0) {

@@ -14,7 +14,23 @@ function reserve(maximum: number): Node.Reservation {
   }
 }
 
-export const reserveHeap: typeof Node.reserveHeap = () => reserve(MOST_PAGES);
+/** The smallest module: the magic number and the version. */
+const EMPTY_MODULE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0);
+
+/** Kernels are compiled when they first run, and on any thread. This tells the caller early that none could be. */
+function checkCompiling(): void {
+  try {
+    new WebAssembly.Module(EMPTY_MODULE);
+  } catch (cause) {
+    const advice = "Add 'wasm-unsafe-eval' to the script-src of its Content-Security-Policy.";
+    throw new HeddleError('UNAVAILABLE', `This page may not compile WebAssembly. ${advice}`, { cause });
+  }
+}
+
+export const reserveHeap: typeof Node.reserveHeap = () => {
+  checkCompiling();
+  return reserve(MOST_PAGES);
+};
 
 export const explainCapacity: typeof Node.explainCapacity = () => 'The browser gives it no more.';
 
