@@ -5,9 +5,10 @@ const tests = ['test/**/*.test.ts', 'test/fixtures/**/*.{js,mjs,cjs,ts,cts}'];
 /** A package's entries are the sources of its bundles, and what its import conditions choose between. */
 function library(name, settings) {
   const { bundle } = JSON.parse(readFileSync(new URL(`packages/${name}/package.json`, import.meta.url), 'utf8'));
-  const sources = Object.values({ ...bundle.entries, ...bundle.workers, ...bundle.scripts }).map(
-    (file) => `src/${file.slice(0, -2)}ts`,
-  );
+  const files = [bundle.entries, bundle.workers, bundle.scripts, bundle.browser].flatMap((x) => Object.values(x ?? {}));
+  // The browser build puts each of these in the place of the module beside it.
+  const twins = 'src/**/*.browser.ts';
+  const sources = [...files.map((file) => `src/${file.slice(0, -2)}ts`), twins];
   return { [`packages/${name}`]: { ...settings, entry: [...sources, ...tests, ...(settings?.entry ?? [])] } };
 }
 
@@ -27,11 +28,12 @@ export default {
     ...library('profiler'),
     // Tests pass tsx to `node --import`.
     ...library('tasking', { ignoreDependencies: ['tsx'] }),
-    ...library('types'),
+    // The browser build takes these for Node.js's own modules.
+    ...library('types', { entry: ['src/browser/*.ts'] }),
     // All that this module exports is public, as the `g` that users build with.
     ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts'] }),
     'apps/cli': { entry: ['src/index.ts', ...tests] },
-    bench: { entry: ['src/main.ts', 'src/engines/*.ts', ...tests] },
+    bench: { entry: ['src/main.ts', 'src/engines/*.ts', 'src/suites/browser/page.ts', ...tests] },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: {

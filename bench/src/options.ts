@@ -31,7 +31,7 @@ Options (a list is separated by commas)
   --threads LIST  thread counts
   --target LIST   targets, such as avx2 or wasm; "native" is the best for this CPU
   --without LIST  peers to leave out: ${PEERS.join(', ')}, or "peers" for all
-  --rounds N      turns for each contender (default: 7, and 3 for jobs and sizes)
+  --rounds N      turns for each contender (default: 7, and 3 for jobs, browser and sizes)
   --turn MS       the length of a turn (default: 150)
   --chart FILE    draw the models' speed ratios as an SVG picture`;
 

@@ -1,4 +1,5 @@
 import type { Suite } from '../harness/suite.js';
+import { browser } from './browser/suite.js';
 import { callbacks } from './callbacks.js';
 import { counting } from './counting.js';
 import { jobs } from './jobs/suite.js';
@@ -15,6 +16,7 @@ import { tasking } from './tasking/suite.js';
 /** Every suite, in the order in which they run. */
 export const suites: readonly Suite[] = [
   jobs,
+  browser,
   sizes,
   narrow,
   start,
