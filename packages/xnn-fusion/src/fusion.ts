@@ -23,7 +23,7 @@ export type Subgraph = typeof subgraph;
 
 /** How a graph is compiled and run. */
 export interface FusionOptions {
-  /** `avx512`, `avx2` or `wasm`. The default is `HEDDLE_TARGET`, or else the best that can run here. */
+  /** `avx512`, `avx2`, `neon` or `wasm`. The default is `HEDDLE_TARGET`, or else the best that can run here. */
   readonly target?: string;
   /** Whether more than one thread takes part. The default is true. The results are the same either way. */
   readonly useThreadPool?: boolean;

@@ -7,7 +7,7 @@ import path from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { Assembler } from '../dist/targets/x64/assembler.js';
 import { conditions, plainEncodings, vectorEncodings } from '../dist/targets/x64/encodings.js';
-import { entryCode } from '../dist/targets/x64/system-v.js';
+import { entryCode } from '../dist/targets/x64/entry.js';
 import { seeded } from './support/random.js';
 
 const hasBinutils = /x86_64/.test(spawnSync('as', ['--version'], { encoding: 'utf8' }).stdout ?? '');

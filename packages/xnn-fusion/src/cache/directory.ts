@@ -1,6 +1,7 @@
 // The directory that holds a cache: whether it can be trusted, and keeping it within its size.
-import { lstatSync, mkdirSync, readdirSync, rmSync, type Stats, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { lstatSync, mkdirSync, readdirSync, realpathSync, rmSync, type Stats, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { isAbsolute, join, relative, sep } from 'node:path';
 import { HeddleError } from '@heddle/types';
 
 /** Only folders with this ending are counted and removed, so the directory may hold other things too. */
@@ -21,9 +22,17 @@ export function warn(directory: string, cause: string): void {
   process.emitWarning(message, { code: 'HEDDLE_CACHE' });
 }
 
-/** The cache holds machine code, so only this user and root may be able to change it. */
+const isWindows = process.platform === 'win32';
+
+/** The cache holds machine code, so only this user and root may be able to change it. Windows shows no owner or mode. */
 export const isPrivate = ({ uid, mode }: Stats): boolean =>
-  (uid === process.geteuid?.() || uid === 0) && (mode & 0o022) === 0;
+  isWindows || ((uid === process.geteuid?.() || uid === 0) && (mode & 0o022) === 0);
+
+/** What lies in a user's profile on Windows is closed to other users, unless somebody has opened it. */
+function isInProfile(directory: string): boolean {
+  const path = relative(realpathSync.native(homedir()), realpathSync.native(directory));
+  return !isAbsolute(path) && path.split(sep)[0] !== '..';
+}
 
 export function sizeLimit(): number {
   const setting = process.env.HEDDLE_CACHE_BYTES;
@@ -36,8 +45,11 @@ export function sizeLimit(): number {
 export function checkDirectory(directory: string): boolean {
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
-    if (isPrivate(statSync(directory))) return true;
-    warn(directory, 'is not used, because other users can write to it. Give it to this user, and `chmod 700` it.');
+    if (isWindows ? isInProfile(directory) : isPrivate(statSync(directory))) return true;
+    const cause = isWindows
+      ? `other users may be able to write to it. Choose a directory inside ${homedir()}.`
+      : 'other users can write to it. Give it to this user, and `chmod 700` it.';
+    warn(directory, `is not used, because ${cause}`);
   } catch (error) {
     warn(directory, `is not used, because it cannot be made (${(error as NodeJS.ErrnoException).code}).`);
   }

@@ -50,7 +50,7 @@ export function writeWithHeader(address: number, { id, bytes }: Code): void {
 }
 
 /** A native program may have scalar kernels too. No native kernel starts with these bytes. */
-const isWasmModule = (bytes: Uint8Array): boolean => bytes[0] === 0 && bytes[1] === 0x61;
+const isWasmModule = (bytes: Uint8Array): boolean => [0, 0x61, 0x73, 0x6d].every((byte, i) => bytes[i] === byte);
 
 /** Copies kernels into one block. */
 export function loadCode(codes: Iterable<Code>, engine: Engine): LoadedCode {

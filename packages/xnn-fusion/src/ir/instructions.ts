@@ -35,9 +35,9 @@ export type Operand = Register | Memory | Literal;
  * `fmin` and `fmax` give their second operand if either is NaN. Comparisons give masks. `ldexp` takes a whole float.
  *
  * The last four take no splat and no literal of one lane. `maddPairs` sums the products of a lane's two signed halves.
- * `maddBytes` does so for the two bytes of each half, unsigned by signed, and saturates; WebAssembly lacks it. `shuffle`
+ * `maddBytes` does so for the two bytes of each half, unsigned by signed, and saturates. `shuffle`
  * picks from each 16 bytes of its first operand, and gives 0 for a negative index. `permute` picks lanes of its second
- * operand by the low bits of the first; WebAssembly lacks it.
+ * operand by the low bits of the first. Only x86 has `maddBytes` and `permute`.
  */
 export type BinaryOp =
   | 'fadd'
@@ -144,6 +144,10 @@ export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<S
   dotQuads: undefined;
   /** (the target itself, a, b): adds the products of a lane's two signed halves. */
   dotPairs: undefined;
+  /** (the target itself, a, b): adds `a` times this lane of `b`, rounded once. */
+  fmaLane: number;
+  /** (the target itself, a, b): adds the products of a lane's four bytes with those of this lane of `b`, all signed. */
+  dotLane: number;
   /** (mask, where clear, where set) */
   select: undefined;
   /** (vector): lane i takes lane i xor this power of two. */
@@ -184,14 +188,21 @@ export interface Machine {
   readonly registers: number;
   /** Steps of an inner product to put in one trip of its loop. */
   readonly unroll: number;
+  /** Vector operations that a core starts in a cycle. */
+  readonly pipes: number;
+  /** Cycles until a multiply-add's result is ready. */
+  readonly latency: number;
   /** Whether arithmetic can take a splat straight from memory. */
   readonly foldsSplats: boolean;
+  /** Whether `fmaLane` exists. */
+  readonly multipliesByLane: boolean;
   /** Whether `ldexp` exists. */
   readonly hasLdexp: boolean;
-  /** Whether `dotQuads` and `dotPairs` exist. */
+  /** Whether `dotLane` exists, on a machine that multiplies by lane, or else `dotQuads` and `dotPairs`. */
   readonly hasDots: boolean;
-  /** Whether `maddBytes`, `permute` and the widening of `f16` exist. */
-  readonly isX64: boolean;
+  readonly hasMaddBytes: boolean;
+  readonly hasPermute: boolean;
+  readonly widensF16: boolean;
   /** Whether one instruction stores a whole vector of narrow elements. */
   readonly storesNarrow: boolean;
 }

@@ -252,6 +252,11 @@ export class KernelBuilder implements Kernel {
     this.#define('vector', op, [total, this.hold(a), this.#last(b)], undefined, total);
   }
 
+  /** Adds to `total` in place, with one lane of `b` for all the lanes of `a`. */
+  addByLane(op: 'fmaLane' | 'dotLane', total: Register, a: Register, b: Register, lane: number): void {
+    this.#define('vector', op, [total, a, b], lane, total);
+  }
+
   /** `a` in the lanes where `mask` is set, and `b` in the others. */
   select(mask: Vector, a: Vector, b: Vector): Register {
     return this.#define('vector', 'select', [this.hold(mask), this.hold(b), this.#last(a)], undefined);

@@ -1,11 +1,12 @@
 // The two products of attention: queries by keys into a thread's area, and weights by values out of it.
 import { times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
-import type { Machine, Operand, Register } from '../ir/instructions.js';
+import type { Machine, Memory, Operand, Register } from '../ir/instructions.js';
 import { at, type Int, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { advance, countDown, repeat, sweep } from '../ir/loops.js';
 import { areaLayout, KEYS, RESULT, VALUES } from './attention-layout.js';
 import { BLOCK_VECTORS } from './key-pack-kernel.js';
+import { addLaneProducts } from './lane-products.js';
 import { lanesFrom, store, vectorsAcross } from './lanes.js';
 import type { AttentionPlan } from './plans.js';
 
@@ -29,13 +30,25 @@ const wholeVector = (k: KernelBuilder) => ({ count: k.machine.lanes, bytes: 4, s
 /** Products of several queries with packed keys. */
 export function multiplyPackedKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, area, keys }: Item): void {
   const { rows, depth } = plan;
-  const { lanes, unroll } = k.machine;
+  const { lanes, unroll, multipliesByLane } = k.machine;
   const { queryBytes, scores, scoreStride } = areaLayout(plan, lanes);
   const block = BLOCK_VECTORS * lanes;
   const [queries, packed, to] = [area, pointers[KEYS], area].map((pointer) => k.set(pointer));
   countDown(k, k.set(keys), 1, block, () => {
     const totals = range(rows).map(() => range(BLOCK_VECTORS).map(() => k.move(0)));
-    sweep(k, { total: depth, width: Math.min(unroll, 2) }, [queries, packed], [4, 4 * block], (steps) => {
+    const width = multipliesByLane ? lanes : Math.min(unroll, 2);
+    sweep(k, { total: depth, width }, [queries, packed], [4, 4 * block], (steps) => {
+      if (multipliesByLane) {
+        k.prefetch(at(packed, PREFETCHED_BYTES));
+        return addLaneProducts(k, {
+          op: 'fmaLane',
+          totals,
+          steps: steps as number,
+          isContiguous: true,
+          inputAt: (row) => at(queries, row * queryBytes),
+          columnsAt: (step, v) => at(packed, 4 * (step * block + v * lanes)),
+        });
+      }
       for (let step = 0; step < (steps as number); step++) {
         k.prefetch(at(packed, PREFETCHED_BYTES + 4 * step * block));
         const columns = range(BLOCK_VECTORS).map((v) => k.move(at(packed, 4 * (step * block + v * lanes))));
@@ -90,9 +103,10 @@ export function multiplyKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, 
 /** How many columns of the values are summed in one pass over the keys. */
 export function mixedWidth(
   { rows, width }: Pick<AttentionPlan, 'rows' | 'width'>,
-  { lanes, registers }: Machine,
+  { lanes, registers, multipliesByLane }: Machine,
 ): number {
-  const mostVectors = rows === 1 ? 8 : Math.floor((registers - 1) / (rows + 1));
+  const fitting = multipliesByLane ? (registers - 1 - rows) / rows : (registers - 1) / (rows + 1);
+  const mostVectors = rows === 1 ? 8 : Math.floor(fitting);
   const allVectors = Math.ceil(width / lanes);
   return lanes * Math.ceil(allVectors / Math.ceil(allVectors / mostVectors));
 }
@@ -100,7 +114,8 @@ export function mixedWidth(
 /** Sums the values by the weights in the area, and stores the item's results. */
 export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, area, queries, keys }: Item): void {
   const { rows } = plan;
-  const { lanes } = k.machine;
+  const { lanes, multipliesByLane } = k.machine;
+  const keysInTrip = multipliesByLane ? lanes : KEYS_IN_TRIP;
   const { factors, scores, scoreStride } = areaLayout(plan, lanes);
   const width = mixedWidth(plan, k.machine);
 
@@ -108,30 +123,49 @@ export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, are
     const counts = vectorsAcross(columns, lanes);
     const totals = range(rows).map(() => counts.map(() => k.move(0)));
     const [values, weights, left] = [pointers[VALUES], area, keys].map((x) => k.set(x));
-    const mix = (count: number): void => {
+    const startKey = (key: number): Memory => {
+      const from = k.at(values, times(plan.keys.strides[VALUES], key));
+      if (rows > 1) k.prefetch(at(from.base, from.offset + PREFETCHED_BYTES));
+      return from;
+    };
+    const loadValues = (from: Memory, v: number): Operand => {
+      const x = at(from.base, from.offset + 4 * lanes * v);
+      // What lies past a value's end may be subnormal, which is slow.
+      return counts[v] === lanes
+        ? k.move(x)
+        : k.binary(
+            'and',
+            k.lanes((lane) => -(lane < (counts[v] as number))),
+            x,
+          );
+    };
+    const mixByLane = (count: number): void => {
+      const starts = range(count).map(startKey);
+      addLaneProducts(k, {
+        op: 'fmaLane',
+        totals,
+        steps: count,
+        isContiguous: true,
+        inputAt: (query) => at(weights, scores + 4 * lanes * query),
+        columnsAt: (key, v) => loadValues(starts[key], v),
+      });
+    };
+    const mixBySplat = (count: number): void => {
       for (let key = 0; key < count; key++) {
-        const from = k.at(values, times(plan.keys.strides[VALUES], key));
-        if (rows > 1) k.prefetch(at(from.base, from.offset + PREFETCHED_BYTES));
-        const row = counts.map((used, v): Operand => {
-          const x = at(from.base, from.offset + 4 * lanes * v);
-          // What lies past a value's end may be subnormal, which is slow.
-          return used === lanes
-            ? k.move(x)
-            : k.binary(
-                'and',
-                k.lanes((lane) => -(lane < (used as number))),
-                x,
-              );
-        });
+        const from = startKey(key);
+        const row = counts.map((_, v) => loadValues(from, v));
         totals.forEach((sums, query) => {
           const weight = k.move(splatAt(weights, scores + 4 * (lanes * query + key)));
           sums.forEach((sum, v) => k.fma(weight, row[v], sum, sum));
         });
       }
+    };
+    const mix = (count: number): void => {
+      (multipliesByLane ? mixByLane : mixBySplat)(count);
       advance(k, [values, weights], [plan.keys.strides[VALUES], 4], count);
     };
     countDown(k, left, lanes, lanes, () => {
-      repeat(k, lanes / KEYS_IN_TRIP, () => mix(KEYS_IN_TRIP));
+      repeat(k, lanes / keysInTrip, () => mix(keysInTrip));
       advance(k, [weights], [scoreStride - 4 * lanes]);
     });
     countDown(k, left, 1, 1, () => mix(1));

@@ -35,8 +35,11 @@ interface Format {
   readonly fieldOf?: (depth: number) => number;
 }
 
+/** Whether the machine has x86's dot products, and not those by lane. */
+export const hasVnni = ({ hasDots, multipliesByLane }: Machine): boolean => hasDots && !multipliesByLane;
+
 const addPairs: MultiplyAdd = (k, total, input, weights) =>
-  k.machine.hasDots
+  hasVnni(k.machine)
     ? k.dot('dotPairs', total, weights, input)
     : k.binary('iadd', total, k.binary('maddPairs', k.hold(input), k.hold(weights)), total);
 
@@ -62,8 +65,8 @@ export const formats: Record<FormatName, Format> = {
   f16: {
     stepBytes: 2,
     stepDepth: 1,
-    load: (k, from) => (k.machine.isX64 ? k.widen(from, 'f16') : convert(k, k.widen(from, 'u16'), 'f16', 'f32')),
-    loadCost: ({ isX64 }) => (isX64 ? 1 : 9),
+    load: (k, from) => (k.machine.widensF16 ? k.widen(from, 'f16') : convert(k, k.widen(from, 'u16'), 'f16', 'f32')),
+    loadCost: ({ widensF16 }) => (widensF16 ? 1 : 9),
   },
   bf16: { stepBytes: 2, stepDepth: 1, load: (k, from) => k.shift('shl', k.widen(from, 'u16'), 16), loadCost: () => 2 },
   i8: byteAsFloat('i8'),
@@ -84,12 +87,18 @@ export const formats: Record<FormatName, Format> = {
     loadCost: () => 1,
     multiplyAdd: addPairs,
   },
-  /** i8, by an input of u8. Without VNNI it takes only small weights. */
+  /** i8, by an input of u8, or of i8 for `dotLane`. Without dot products it takes only small weights. */
   quads: { ...asItLies, stepDepth: 4, multiplyAdd: addQuads },
   /** The low halves of a word's bytes are its first four codes, so that one mask makes them a quad. */
   blocks4: { ...asItLies, stepDepth: 8, fieldOf: (depth) => 2 * (depth % 4) + Math.floor(depth / 4) },
   blocks8: { ...asItLies, stepDepth: 4 },
 };
+
+/** The op by which the machine multiplies weights of this format by a lane of the input, if it has one. */
+export function laneOpOf(machine: Machine, format: FormatName, dtype: string): 'fmaLane' | 'dotLane' | undefined {
+  if (!machine.multipliesByLane) return undefined;
+  return format === 'quads' ? 'dotLane' : dtype === 'f32' ? 'fmaLane' : undefined;
+}
 
 export const WORDS: Packing = { format: 'words', headers: [] };
 

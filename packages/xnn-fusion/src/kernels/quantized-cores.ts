@@ -13,6 +13,7 @@ import {
   type PanelLayout,
   weightOffset,
 } from './formats.js';
+import { addLaneProducts } from './lane-products.js';
 import { store } from './lanes.js';
 import type { TilePlan } from './plans.js';
 import type { Tile } from './tile-cores.js';
@@ -24,14 +25,14 @@ const blocksOf = ({ packing }: PanelLayout): Blocks => packing.blocks as Blocks;
 
 /** The entries of a table of 16 that the low 4 bits of each lane pick. */
 function lookUp(k: KernelBuilder, indices: Register, table: readonly number[]): Register {
-  const { lanes, isX64 } = k.machine;
+  const { lanes, hasPermute } = k.machine;
   const pick = (first: number, count: number): Register => {
     if (count > lanes) {
       const isHigh = k.binary('igt', k.binary('and', indices, bits(count / 2)), bits(0));
       return k.select(isHigh, pick(first + count / 2, count / 2), pick(first, count / 2));
     }
     const part = k.lanes((lane) => floatBits(table[first + lane]));
-    if (isX64) return k.binary('permute', indices, part);
+    if (hasPermute) return k.binary('permute', indices, part);
     const bytes = k.binary('imul', k.binary('and', indices, bits(3)), bits(0x04040404));
     return k.binary('shuffle', part, k.binary('iadd', bytes, bits(0x03020100)));
   };
@@ -168,17 +169,28 @@ function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefe
   ].map((pointer) => k.set(pointer));
   const rowOffset = (of: number, row: number): number => (plan.rows.strides[of] as number) * row;
   const { block, bits: used } = blocksOf(layout);
-  const mask = bits((2 ** used - 1) * 0x01010101);
+  const bitsOfCodes = bits((2 ** used - 1) * 0x01010101);
+  const mask = k.machine.multipliesByLane ? k.move(bitsOfCodes) : bitsOfCodes;
+  const codesOf = (word: Register, quad: number): Register =>
+    used === 8 ? word : k.binary('and', quad > 0 ? k.shift('shr', word, 4) : word, mask);
   const depth = Math.ceil((plan.depth as number) / block) * block;
   walkBlocks(k, layout, { depth, headers, steps, along: [[input, 1]] }, (forSteps) => {
     const sums = totals.map((row) => row.map(() => k.move(0)));
     forSteps((offset, first, count) => {
       prefetch(count);
       const words = sums[0].map((_, v) => k.move(at(steps, offset + weightOffset(layout, v * lanes))));
+      if (k.machine.multipliesByLane) {
+        return addLaneProducts(k, {
+          op: 'dotLane',
+          totals: sums,
+          steps: count / 4,
+          isContiguous: true,
+          inputAt: (row) => at(input, rowOffset(0, row) + first),
+          columnsAt: (quad, v) => codesOf(words[v], quad),
+        });
+      }
       for (let quad = 0; quad < count / 4; quad++) {
-        const codes = words.map((word) =>
-          used === 8 ? word : k.binary('and', quad > 0 ? k.shift('shr', word, 4) : word, mask),
-        );
+        const codes = words.map((word) => codesOf(word, quad));
         sums.forEach((row, i) => {
           const x = k.move(splatAt(input, rowOffset(0, i) + first + 4 * quad));
           row.forEach((sum, v) => addQuads(k, sum, codes[v], x));

@@ -6,7 +6,8 @@ import type { Machine, Memory, Operand, Register } from '../ir/instructions.js';
 import { at, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { sweep, walk } from '../ir/loops.js';
 import { accumulate } from './elementwise.js';
-import { formats, loadWeights, weightOffset } from './formats.js';
+import { formats, laneOpOf, loadWeights, weightOffset } from './formats.js';
+import { addLaneProducts } from './lane-products.js';
 import { load } from './lanes.js';
 import type { Core, TilePlan } from './plans.js';
 import { contractBlocks } from './quantized-cores.js';
@@ -64,10 +65,9 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
   const strides = [plan.input.depthStride, plan.weights.depthStride];
   const vectors = totals[0].length;
   const held = heldWeights(k.machine, run.rows, vectors);
-  const unroll = Math.min(
-    k.machine.unroll,
-    Math.ceil(plan.tripSize / ((plan.smallTiles.length > 0 ? plan.tile.rows : run.rows) * vectors)),
-  );
+  const laneOp = laneOpOf(k.machine, plan.weights.packing.format, plan.dtype);
+  const tileSize = (plan.smallTiles.length > 0 ? plan.tile.rows : run.rows) * vectors;
+  const unroll = laneOp ? lanes : Math.min(k.machine.unroll, Math.ceil(plan.tripSize / tileSize));
 
   const innerProduct = (tap: number, length: Dim): void => {
     const rows = range(run.rows).filter((row) => run.reads(row, tap));
@@ -80,19 +80,29 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
     const width = !areNumbers(strides) ? 1 : !isSize(length) && length < 3 * unroll ? length : unroll;
     const pointerStrides = [strides[1], ...inputs.map(() => strides[0])];
     sweep(k, { total: length, width }, [first.base, ...inputs], pointerStrides, (steps) => {
+      const columnAt = (step: number, v: number): Operand => {
+        const offset = first.offset + (times(strides[1], step) as number) + weightOffset(plan.weights, v * lanes);
+        return loadWeights(k, plan.weights, at(first.base, offset), headers, v * lanes);
+      };
+      const offsetOf = (i: number, step: number): number => starts[i].offset + (times(strides[0], step) as number);
       prefetch(steps as number);
+      if (laneOp) {
+        return addLaneProducts(k, {
+          op: laneOp,
+          totals: rows.map((row) => totals[row]),
+          steps: steps as number,
+          isContiguous: strides[0] === 4,
+          inputAt: (i, step) => at(starts[i].base, offsetOf(i, step)),
+          columnsAt: columnAt,
+        });
+      }
       for (let step = 0; step < (steps as number); step++) {
-        const [inputStep, weightStep] = strides.map((stride) => times(stride, step) as number);
-        const columnAt = (v: number): Operand => {
-          const from = at(first.base, first.offset + weightStep + weightOffset(plan.weights, v * lanes));
-          return loadWeights(k, plan.weights, from, headers, v * lanes);
-        };
         const columns: Operand[] = [];
-        for (let v = 0; v < held; v++) columns.push(k.hold(columnAt(v)));
+        for (let v = 0; v < held; v++) columns.push(k.hold(columnAt(step, v)));
         rows.forEach((row, i) => {
-          const element = splatAt(starts[i].base, starts[i].offset + inputStep);
+          const element = splatAt(starts[i].base, offsetOf(i, step));
           const x = foldsSplats && vectors === 1 && held === 1 ? element : k.move(element);
-          for (let v = 0; v < vectors; v++) multiplyAdd(k, plan, totals[row][v], x, (columns[v] ??= columnAt(v)));
+          for (let v = 0; v < vectors; v++) multiplyAdd(k, plan, totals[row][v], x, (columns[v] ??= columnAt(step, v)));
         });
       }
     });

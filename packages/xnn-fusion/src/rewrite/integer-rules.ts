@@ -2,7 +2,8 @@
 // side that is narrower than its result, and constant weights of 8 bits, of which u8 ones count from 128:
 //
 //   with VNNI      u8, and perhaps its zero point as a third input; a convolution then has no padding of its own
-//   small weights  the same on any x86, by i8 weights
+//   with sdot      the same, in i8
+//   small weights  u8 on any x86, by i8 weights
 //   otherwise      i16, which has had its zero point taken off
 //   depthwise      i8 or u8 with its zero point, by i16 weights
 //   blocks         i8 in whole blocks, by a `dequantize`, with each block's scale and offset as two more inputs
@@ -15,6 +16,7 @@ import { broadcast, convert, map, padAxis, reduce, reshape, scalar } from '../gr
 import { decide, isAtLeast } from '../graph/scope.js';
 import { foldConstant, isEvery } from '../interpreter/evaluate.js';
 import type { Machine } from '../ir/instructions.js';
+import { hasVnni } from '../kernels/formats.js';
 import { overhang } from './lowering-rules.js';
 import { type Context, rule, type Rule } from './pass.js';
 import { asCentred, type Centred, depthOf } from './quantized-rules.js';
@@ -30,8 +32,9 @@ function reachOf(x: Centred | undefined): number {
   return (foldConstant(x.zero) as Int8Array).reduce((most, zero) => Math.max(most, high - zero, zero - low), 0);
 }
 
-/** Adds 128 to i8. */
-const toUnsigned = (x: Node): Node => (x.dtype === 'u8' ? x : convert(map('xor', [x, scalar(-128, 'i8')]), 'u8'));
+/** Adds 128 to i8 or takes it from u8, if the other type is wanted. */
+const recentre = (x: Node, to: 'i8' | 'u8'): Node =>
+  x.dtype === to ? x : convert(map('xor', [x, scalar(to === 'u8' ? -128 : 128, x.dtype)]), to);
 
 /** A kernel leaves out the taps that fall in the padding, which would be right only if the zero point were 0. */
 function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: Node): Node {
@@ -49,13 +52,13 @@ function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: No
 /** Work on a value of the reader's shape joins the reader's kernel. On a smaller one it would be a step of its own. */
 const spread = (x: Node, reader: Node): Node => (x.isConstant ? x : broadcast(x, reader.dims));
 
-function multiplyBytes(node: Node, x: Centred, weights: Node, takesBytes: boolean): Node {
-  if (!takesBytes) {
+function multiplyBytes(node: Node, x: Centred, weights: Node, input: 'i8' | 'u8' | 'i16'): Node {
+  if (input === 'i16') {
     const wide = convert(x.source, 'i16');
     const centred = isZero(x.zero) ? wide : map('sub', [wide, convert(spread(x.zero, wide), 'i16')]);
     return makeNode(node.op, [x.view(centred), weights], 'i32', node.dims);
   }
-  const [codes, zero] = [x.view(toUnsigned(x.source)), toUnsigned(x.zero)];
+  const [codes, zero] = [x.view(recentre(x.source, input)), recentre(x.zero, input)];
   if (is(node, 'convolution') && !isZero(zero)) return padWithZero(node, codes, weights, zero);
   return makeNode(node.op, withZero([codes, weights], zero), 'i32', node.dims);
 }
@@ -112,10 +115,11 @@ export const integerRules = (machine: Machine): readonly Rule[] => [
     if (is(node, 'convolution') && node.op.groups > 1 && right.dims[2] === 1) {
       return makeNode(node.op, withZero([x.view(x.source), convert(right, 'i16')], x.zero), 'i32', node.dims);
     }
-    const isSmall = machine.isX64 && !machine.hasDots && areSmall(w.source);
+    const isSmall = machine.hasMaddBytes && !machine.hasDots && areSmall(w.source);
     const origin = w.source.dtype === 'i8' ? 0 : isSmall ? SMALL_REACH : 128;
     const codes = origin === SMALL_REACH ? convert(map('sub', [w.source, scalar(origin, 'u8')]), 'i8') : w.source;
-    const product = multiplyBytes(node, x, w.view(codes), machine.hasDots || isSmall);
+    const input = hasVnni(machine) || isSmall ? 'u8' : machine.hasDots ? 'i8' : 'i16';
+    const product = multiplyBytes(node, x, w.view(codes), input);
     const shift = map('sub', [scalar(origin, 'i32'), convert(w.zero, 'i32')]);
     // The sum comes first, so that it is there when the product's kernel ends.
     return isZero(shift) ? product : map('add', [map('mul', [sumInputs(node, context), shift]), product]);
@@ -136,7 +140,9 @@ export const integerRules = (machine: Machine): readonly Rule[] => [
   // dot(x, dequantize(codes)) -> dot of x's own blocks of bytes, where the caller allows that
   rule('product of blocks', ['dot'], ({ op, inputs: [x, weights], dims }) => {
     const blocks = op.mayQuantize && x.dtype === 'f32' && weights.isConstant ? asBlocks(weights) : undefined;
-    if (!blocks || blocks.op.levels || !machine.isX64 || (blocks.op.bits === 8 && !machine.hasDots)) return undefined;
+    if (!blocks || blocks.op.levels) return undefined;
+    // Codes are unsigned, so only VNNI takes those of 8 bits.
+    if (!(blocks.op.bits === 8 ? hasVnni(machine) : machine.hasMaddBytes || machine.hasDots)) return undefined;
     const block = packedBlockOf(blocks);
     if (block > LONGEST_BLOCK) return undefined;
     const [codes, ...factors] = quantizeBlocks(x, block, blocks.inputs.length > 2 ? 1 : blocks.op.zero);

@@ -43,7 +43,7 @@ export function* rewrite(results: readonly Node[], options: RewriteOptions): Gen
   const hasNarrowData = sortNodes(graph, () => false).some(({ dtype }) => bytesOf(dtype) < 4 && dtype !== 'bool');
   for (const [pass, rules] of Object.entries(passesFor(options))) {
     if (!hasNarrowData && (pass === 'quantized' || pass === 'integer')) continue;
-    if (pass === 'integer' && options.machine.isX64 && !options.machine.hasDots) yield* scanWeights(graph);
+    if (pass === 'integer' && options.machine.hasMaddBytes && !options.machine.hasDots) yield* scanWeights(graph);
     yield;
     graph = verified(yield* runPass(rules, graph, options.exactResults), pass);
   }

@@ -12,6 +12,7 @@ import { domain } from './tracing.js';
 
 export { runItems };
 export { runLoneItems } from './lone-kernel.js';
+export { runTrial } from './trial.js';
 
 export const areStepsTraced = (): boolean => domain.isTraced('kernel') || taskingDomain.isTraced('help');
 

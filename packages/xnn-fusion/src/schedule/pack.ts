@@ -38,7 +38,7 @@ export const asItLies = (view: View, panel: number, depthStride: Dim): Panels =>
 function choosePacking(weights: Node, batchRank: number, input: DataType): [Packing, Node[]] {
   if (weights.dtype === 'i16') return [{ format: 'i16', headers: [] }, [weights]];
   if (bytesOf(weights.dtype) === 1)
-    return [input === 'u8' ? { format: 'quads', headers: ['sum'] } : { format: 'pairs', headers: [] }, [weights]];
+    return [bytesOf(input) === 1 ? { format: 'quads', headers: ['sum'] } : { format: 'pairs', headers: [] }, [weights]];
   if (weights.dtype !== 'f32') return [WORDS, [weights]];
 
   const blocks = asBlocks(weights);

@@ -4,7 +4,7 @@ import { Lru, sizeOf } from '@heddle/types';
 import { type Dim, exactDiv, growingWith, isSize, nominalOf } from '../graph/dim.js';
 import type { Axis } from '../graph/layout.js';
 import type { Machine } from '../ir/instructions.js';
-import { decodeCost, formats } from '../kernels/formats.js';
+import { decodeCost, formats, hasVnni, laneOpOf } from '../kernels/formats.js';
 import type { TilePlan } from '../kernels/plans.js';
 import { hasPadding } from '../kernels/row-tiles.js';
 import { heldWeights } from '../kernels/tile-cores.js';
@@ -18,10 +18,8 @@ export type Untiled<D extends Dim = Dim> = Omit<
 >;
 export type Tiling = Pick<TilePlan, 'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
 
-// Every core that the targets are meant for starts two vector operations and two loads in a cycle, and has a
-// multiply-add's result after four.
-const PER_CYCLE = 2;
-const LATENCY = 4;
+/** Every core that the targets are meant for starts this many loads in a cycle. */
+const LOADS_PER_CYCLE = 2;
 /** Bytes in a cycle from the second-level cache, and the sizes of data that stay in the first two levels. */
 const L2_BANDWIDTH = 32;
 /** The same from the last-level cache or from memory. */
@@ -84,10 +82,20 @@ interface StepCosts {
   /** Registers for each accumulator, and beside those. */
   readonly sums: number;
   readonly temporaries: number;
+  /** Whether each row's input stays in a register, and not each vector's weights. */
+  readonly isByLane: boolean;
 }
 
 function costsOf({ weights: { packing }, staging, dtype, inputScales }: Untiled, machine: Machine): StepCosts {
-  const plain = { bytes: 4, decode: 0, product: 1, loads: 1, sums: 1, temporaries: 0 };
+  const plain = {
+    bytes: 4,
+    decode: 0,
+    product: 1,
+    loads: 1,
+    sums: 1,
+    temporaries: 0,
+    isByLane: machine.multipliesByLane,
+  };
   if (staging) return plain;
   const { stepBytes, stepDepth, multiplyAdd } = formats[packing.format];
   if (packing.blocks) {
@@ -102,9 +110,11 @@ function costsOf({ weights: { packing }, staging, dtype, inputScales }: Untiled,
       loads: 1 / 4,
       sums: 2,
       temporaries: 4,
+      isByLane: machine.multipliesByLane,
     };
   }
-  const isFused = multiplyAdd ? machine.hasDots : dtype === 'f32';
+  const isByLane = laneOpOf(machine, packing.format, dtype) !== undefined;
+  const isFused = isByLane || (multiplyAdd ? hasVnni(machine) : dtype === 'f32');
   const temporaries = Number(packing.format !== 'words' && (isFused || packing.format !== 'quads')) + Number(!isFused);
   return {
     ...plain,
@@ -112,6 +122,7 @@ function costsOf({ weights: { packing }, staging, dtype, inputScales }: Untiled,
     decode: decodeCost(packing, machine),
     product: multiplyAdd && !isFused ? 1 + stepDepth / 2 : 1,
     temporaries,
+    isByLane,
   };
 }
 
@@ -154,20 +165,21 @@ function tileCycles(plan: Nominal, machine: Machine, rows: number, vectors: numb
     const [lines, { size, stride }] = plan.window;
     const loads = (Math.min(rows * size, (rows - 1) * stride + size) + size) * vectors;
     return (
-      lines.size * (Math.max((totals * size) / PER_CYCLE, loads / PER_CYCLE, size * LATENCY) + loads / 2 + 2) +
+      lines.size *
+        (Math.max((totals * size) / machine.pipes, loads / LOADS_PER_CYCLE, size * machine.latency) + loads / 2 + 2) +
       TILE_SETUP_CYCLES
     );
   }
   const held = heldWeights(machine, rows, vectors);
-  const { bytes, decode, product } = plan.costs;
-  const loads = (rows + held + (vectors - held) * rows) * plan.costs.loads;
+  const { bytes, decode, product, isByLane } = plan.costs;
+  const loads = (isByLane ? rows / machine.lanes + vectors : rows + held + (vectors - held) * rows) * plan.costs.loads;
   const streaming = streamsWeights ? (vectors * machine.lanes * bytes) / L2_BANDWIDTH : 0;
   // Loads never hide quite entirely behind arithmetic, which also settles ties in favour of squarer tiles.
   const step =
     Math.max(
-      (totals * product + vectors * decode) / PER_CYCLE,
-      loads / PER_CYCLE,
-      LATENCY * plan.costs.loads,
+      (totals * product + vectors * decode) / machine.pipes,
+      loads / LOADS_PER_CYCLE,
+      machine.latency * plan.costs.loads,
       streaming,
     ) +
     loads / 16 +
@@ -209,7 +221,7 @@ function chooseTile(plan: Nominal, machine: Machine, allVectors: number, weightB
   const { lanes, registers } = machine;
   const isContraction = plan.core === 'contract';
   const spare = isContraction ? 0 : Math.min(plan.window[1].size, 5) + 1;
-  const { sums, temporaries } = plan.costs;
+  const { sums, temporaries, isByLane } = plan.costs;
   const panelVectors = plan.panel / lanes;
 
   const mostVectors =
@@ -218,13 +230,10 @@ function chooseTile(plan: Nominal, machine: Machine, allVectors: number, weightB
   const choices: TileChoice[] = [];
   for (let vectors = 1; vectors <= Math.min(allVectors, mostVectors); vectors++) {
     if (vectors % panelVectors !== 0 && vectors !== allVectors) continue;
-    const reserved = isContraction ? Math.max(vectors, 3) + temporaries : spare + temporaries;
     for (let rows = 1; rows <= plan.mostRows; rows++) {
-      if (
-        rows * vectors * sums + (rows === 1 && sums === 1 ? 2 + temporaries : reserved) > registers &&
-        choices.length > 0
-      )
-        break;
+      const operands = !isContraction ? spare : Math.max(isByLane ? rows + 1 : vectors, 3);
+      const reserved = (rows === 1 && sums === 1 ? 2 : operands) + temporaries;
+      if (rows * vectors * sums + reserved > registers && choices.length > 0) break;
       const across = (r: number): number =>
         sumOverPieces(allVectors, vectors, (v) => tileCycles(plan, machine, r, v, weightBytes > L1_BYTES));
       const cycles = plan.hasChangingRows
@@ -260,7 +269,7 @@ export function chooseTiling(given: Untiled, machine: Machine, { isPacked, view 
   const best = chosenTiles.get(key) ?? chosenTiles.add(key, chooseTile(plan, machine, allVectors, weightBytes));
 
   const lines = sizeOf(plan.outer.map((axis) => axis.size)) * plan.lines.size;
-  const lineCycles = best.cycles + (plan.rows.size * allVectors * costOfTerms(plan.terms)) / PER_CYCLE;
+  const lineCycles = best.cycles + (plan.rows.size * allVectors * costOfTerms(plan.terms)) / machine.pipes;
   const rowTiles = Math.ceil(plan.rows.size / best.rows);
   const columnTiles = Math.ceil(allVectors / best.vectors);
   // Weights that outgrow the cache are read once, while the input is read again for each block of them. So are weights

@@ -5,6 +5,8 @@ export interface Target {
   /** With no optional extension. */
   readonly machine: Machine;
   readonly engine: Engine;
+  /** The kind of CPU that a native target is for, as `process.arch` names it. */
+  readonly arch?: string;
   /** Why it cannot run here, if it cannot. */
   obstacle(): string | undefined;
   /** Whether this CPU has the dot products of bytes, which are an optional extension. */

@@ -6,7 +6,7 @@ import { once, type Target } from './target.js';
 import { lowerToWasm } from './wasm/lower.js';
 
 /** An instruction set that kernels can be compiled to. */
-export type TargetName = 'avx512' | 'avx2' | 'wasm';
+export type TargetName = 'avx512' | 'avx2' | 'neon' | 'wasm';
 
 /** A chosen target, and why it was chosen. */
 export interface TargetChoice {
@@ -22,10 +22,15 @@ const wasm: Machine = {
   lanes: 4,
   registers: 12,
   unroll: 1,
+  pipes: 2,
+  latency: 4,
   foldsSplats: true,
+  multipliesByLane: false,
   hasLdexp: false,
   hasDots: false,
-  isX64: false,
+  hasMaddBytes: false,
+  hasPermute: false,
+  widensF16: false,
   storesNarrow: false,
 };
 
@@ -75,7 +80,8 @@ export function selectTarget(requested?: string): TargetChoice {
   const name = (requested ?? (process.env.HEDDLE_TARGET || undefined)) as TargetName | undefined;
   if (name === undefined) {
     const [best] = availableTargets();
-    const better = names[names.indexOf(best) - 1] as TargetName | undefined;
+    const passed = names.slice(0, names.indexOf(best));
+    const better = passed.findLast((each) => targets[each].arch === process.arch) ?? (best === 'wasm' ? passed[0] : undefined);
     const reason = (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has';
     if (best === 'wasm' && better) warnOfFallback(reason);
     return { name: best, reason };

@@ -2,10 +2,16 @@ import { createRequire } from 'node:module';
 import type * as Koffi from 'koffi';
 import { HOME } from '../module-urls.js';
 import { bindLinux } from './linux.js';
+import { bindMacos } from './macos.js';
 import type { System } from './system.js';
+import { bindWindows } from './windows.js';
 
 const binders: Partial<Record<string, (koffi: typeof Koffi) => System>> = {
   'linux x64': bindLinux,
+  'linux arm64': bindLinux,
+  'darwin x64': bindMacos,
+  'darwin arm64': bindMacos,
+  'win32 x64': bindWindows,
 };
 
 let loaded: System | string | undefined;

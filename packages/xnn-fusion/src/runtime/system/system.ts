@@ -69,6 +69,8 @@ export interface System {
   functionAt(pages: Uint8Array, parameters: readonly ('uint32' | 'int32' | 'void *')[]): NativeFunction;
   /** The address of a C function without arguments that offers the caller's CPU to other threads. */
   yieldFunction(): bigint;
+  /** Whether no test has run on this system, so that native code must pass a self-check first. */
+  readonly isUntested?: boolean;
   readonly armFeatures?: ArmFeatures;
   readonly files?: FileMapper;
   readonly threads?: Threads;

@@ -197,6 +197,8 @@ class Lowering {
       case 'permute':
       case 'dotQuads':
       case 'dotPairs':
+      case 'fmaLane':
+      case 'dotLane':
         return lack(op);
 
       case 'item':

@@ -100,4 +100,4 @@ export const arithmetic = { add: 0, and: 4, sub: 5, cmp: 7 } as const;
 /** Condition codes. Flipping the lowest bit negates one. */
 export const conditions = { below: 2, eq: 4, ne: 5, lt: 12, ge: 13, le: 14, gt: 15 } as const;
 
-export const [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, , r10, , r12, r13, r14, r15] = Array(16).keys();
+export const [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, , r12, r13, r14, r15] = Array(16).keys();

@@ -12,7 +12,7 @@ import type {
 import { type AllocatedInstruction, allocateRegisters } from '../allocate-registers.js';
 import { type Address, Assembler, type Place } from './assembler.js';
 import { conditions, type Mnemonic, rax, rdx, rsp } from './encodings.js';
-import { frame } from './system-v.js';
+import { frame } from './entry.js';
 import { Avx2Unit, Avx512Unit, type VectorUnit } from './vector-unit.js';
 
 type Form = readonly [mnemonic: Mnemonic, immediate?: number];
@@ -237,6 +237,9 @@ class Lowering {
       case 'firstLane':
         unit.store({ base: rsp, offset: 0 }, first, { count: 1, bytes: 4, stride: 4 });
         return a.movsxd(to, { base: rsp, offset: 0 });
+      case 'fmaLane':
+      case 'dotLane':
+        throw new HeddleError('INTERNAL', `x86 has no ${op}.`);
       case 'scalar':
       case 'loadScalar':
       case 'storeScalar':

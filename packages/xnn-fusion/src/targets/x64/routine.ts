@@ -1,88 +1,138 @@
-// What the routines that are written by hand, and not compiled from IR, have in common.
-import { type Address, Assembler, type Place } from './assembler.js';
-import { conditions, r12, rax, rbp, rbx, rdx, rsp } from './encodings.js';
-import { frame } from './system-v.js';
+// The routines' language in x86-64 instructions.
+import { type Syscall, syscalls } from '../../runtime/system/syscalls.js';
+import { type Address, type Place, Routine } from '../routines/routine.js';
+import { Assembler } from './assembler.js';
+import { conditions, r8, r10, r12, r13, r14, r15, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
+import { frame } from './entry.js';
 
-type Condition = keyof typeof conditions;
+/** In the order of the language's registers. */
+const real = [rax, rdi, rsi, rdx, rcx, r8, rbx, rbp, r12, r13, r14, r15];
+const address = ({ base, offset }: Address): Address => ({ base: real[base], offset });
+const place = (x: Place): Place => (typeof x === 'number' ? real[x] : address(x));
 
-/** These outlive a call: the address of the arguments, the start of the heap, and the number of the item. */
-export const [ARGUMENTS, HEAP, ITEM] = [rbx, rbp, r12];
+/** Windows gives a function 32 bytes above its return address. 8 more align the stack to 16. */
+const CALL_ROOM = 40;
+const savedByFunctions = [rbp, r12, r13];
 
-export const from = (base: number, offset = 0): Address => ({ base, offset });
+export class X64Routine extends Routine {
+  protected readonly a = new Assembler();
+  protected readonly conditions = conditions;
 
-/** An assembler with named jumps. */
-export class Routine extends Assembler {
-  readonly #labels = new Map<string, number>();
-  readonly #pending = new Map<string, number[]>();
-
-  label(name: string): void {
-    this.#labels.set(name, this.position);
-    for (const jump of this.#pending.get(name) ?? []) this.land(jump);
+  mov(to: number, source: Place): void {
+    this.a.mov(real[to], place(source));
   }
 
-  go(name: string, condition?: Condition): void {
-    const jump = this.jump(condition && conditions[condition], this.#labels.get(name));
-    if (!this.#labels.has(name)) this.#pending.set(name, [...(this.#pending.get(name) ?? []), jump]);
+  mov32(to: number, source: Place): void {
+    this.a.mov32(real[to], place(source));
   }
 
-  /** Jumps if a register compares so with a place. */
-  goIf(register: number, condition: Condition, other: Place, name: string): void {
-    this.combine('cmp', register, other);
-    this.go(name, condition);
+  set(to: number, value: number): void {
+    this.a.movImmediate(real[to], value);
   }
 
-  /** Jumps if a place compares so with a number. */
-  goIfNumber(place: Place, condition: Condition, value: number, name: string): void {
-    this.combineImmediate('cmp', place, value);
-    this.go(name, condition);
+  loadByte(to: number, source: Address): void {
+    this.mov32(to, source);
+    this.a.combineImmediate('and', real[to], 0xff);
   }
 
-  /** Lowers a register to a place's value if it is above it, or with `ge` raises it. */
-  limit(register: number, keepsIf: 'le' | 'ge', bound: Place): void {
-    this.combine('cmp', register, bound);
-    const kept = this.jump(conditions[keepsIf]);
-    this.mov(register, bound);
-    this.land(kept);
+  loadDouble(to: number, source: Address): void {
+    this.a.cvttsd2si(real[to], address(source));
   }
 
-  /** Divides rax, rounding up. It overwrites rdx. */
-  divideUp(divisor: Place): void {
-    this.combine('add', rax, divisor);
-    this.combineImmediate('sub', rax, 1);
-    this.movImmediate(rdx, 0);
-    this.div(divisor);
+  store(to: Address, source: number, bytes: 4 | 8): void {
+    this.a.store(address(to), real[source], bytes);
   }
 
-  addAtomically(to: Address, value: number): void {
-    this.movImmediate(rax, value);
-    this.lockXadd(to, rax);
+  lea(to: number, of: Address): void {
+    this.a.lea(real[to], address(of));
   }
 
-  /** Adds to rax the double in a run's frame whose offset is at `offset`. It overwrites rdx. */
-  addFromFrame(runFrame: number, offset: Address): void {
-    this.mov32(rdx, offset);
-    this.combine('add', rdx, runFrame);
-    this.cvttsd2si(rdx, from(rdx));
-    this.combine('add', rax, rdx);
+  combine(op: 'add' | 'sub' | 'mul', to: number, source: Place): void {
+    if (op === 'mul') this.a.imul(real[to], place(source));
+    else this.a.combine(op, real[to], place(source));
   }
 
-  /** Puts the clock in rax. It overwrites rdx. */
+  addNumber(to: Place, value: number): void {
+    this.a.combineImmediate('add', place(to), value);
+  }
+
+  scale(to: number, source: Place, factor: number): void {
+    this.a.imulImmediate(real[to], place(source), factor);
+  }
+
+  shift(direction: 'left' | 'right', to: number, count: number): void {
+    this.a[direction === 'left' ? 'shl' : 'shr'](real[to], count);
+  }
+
+  divide(divisor: Place): void {
+    this.a.movImmediate(rdx, 0);
+    this.a.div(place(divisor));
+  }
+
+  fetchAdd(to: Address, register: number): void {
+    this.a.lockXadd(address(to), real[register]);
+  }
+
+  /** An x86 CPU keeps that order by itself. */
+  fence(): void {}
+
+  clearBit(bits: Address, register: number): void {
+    this.a.btr(address(bits), real[register]);
+  }
+
   readClock(): void {
-    this.plain('rdtsc');
-    this.shl(rdx, 32);
-    this.combine('add', rax, rdx);
+    this.a.plain('rdtsc');
+    this.a.shl(rdx, 32);
+    this.a.combine('add', rax, rdx);
   }
 
-  /** Loads what the entry gives a kernel into `ARGUMENTS`, `HEAP` and `ITEM`. */
+  pause(): void {
+    this.a.plain('pause');
+  }
+
+  callSystem(pointer: Address): void {
+    this.a.combineImmediate('sub', rsp, CALL_ROOM);
+    this.a.call(address(pointer));
+    this.a.combineImmediate('add', rsp, CALL_ROOM);
+  }
+
+  syscall(name: Syscall): void {
+    this.a.mov(r10, rcx);
+    this.a.movImmediate(rax, syscalls.x64[name]);
+    this.a.plain('syscall');
+  }
+
   beginKernel(): void {
-    const given = (name: keyof typeof frame): Address => from(rsp, 8 + frame[name]);
-    this.mov(ARGUMENTS, given('arguments'));
-    this.mov(HEAP, given('heap'));
-    this.mov(ITEM, given('item'));
+    const given = (name: keyof typeof frame): Address => ({ base: rsp, offset: 8 + frame[name] });
+    this.a.mov(rbx, given('arguments'));
+    this.a.mov(rbp, given('heap'));
+    this.a.mov(r12, given('item'));
   }
 
-  /** Runs the kernel at rdi on the arguments at rsi, for the items from rdx up to rcx. The entry starts the heap. */
+  endKernel(): void {
+    this.a.plain('ret');
+  }
+
   callKernel(): void {
-    this.call(HEAP);
+    this.a.call(rbp);
+  }
+
+  beginFunction(at: number): void {
+    for (const register of savedByFunctions) this.a.push(register);
+    this.a.leaStart(rbp);
+    this.a.combineImmediate('sub', rbp, at);
+  }
+
+  endFunction(): void {
+    for (const register of savedByFunctions.toReversed()) this.a.pop(register);
+    this.a.plain('ret');
+  }
+
+  protected compare(register: number, other: Place): void {
+    this.a.combine('cmp', real[register], place(other));
+  }
+
+  protected compareNumber(x: Place, value: number): void {
+    this.a.combineImmediate('cmp', place(x), value);
   }
 }
