@@ -1,7 +1,7 @@
 // Ships a large bundle with the bytecode that V8 makes of it, which saves a new process the parsing of its source.
 // V8 takes bytecode only for a script, so the bundle's text becomes one function, and a small module calls it.
 //
-// The bytecode suits only the V8 that built it, with its default flags. Any other V8 refuses it and parses the script.
+// The bytecode suits only the build of Node.js that made it, with V8's default flags. Any other parses the script.
 import { basename, dirname, join, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
@@ -42,7 +42,10 @@ function bytecodeOf(text, filename) {
   return script.createCachedData();
 }
 
-/** It runs where the package is installed, so it uses nothing of this file but `toScript`. */
+/** V8 checks only its version, and crashes on bytecode that the same version made on another CPU. */
+const buildOfNode = () => JSON.stringify([process.platform, process.arch, process.versions]);
+
+/** It runs where the package is installed, so it uses nothing of this file but `toScript` and `buildOfNode`. */
 function loadScript(files, { head, tail, start, end, checksum, inflatedSize }) {
   const [fs, vm, zlib] = ['fs', 'vm', 'zlib'].map((name) => process.getBuiltinModule(name));
   const [module, bytecode] = files.map((file) => fs.readFileSync(file));
@@ -50,7 +53,8 @@ function loadScript(files, { head, tail, start, end, checksum, inflatedSize }) {
   // A test runner such as Jest gives modules globals of their own, which a script would not see.
   if (vm.runInThisContext('Array') !== Array) return (0, eval)(`${source}\n//# sourceURL=${files[0]}`);
   // V8 compares only the length of the source, and would run old bytecode for a patched one.
-  let cachedData = zlib.crc32(bytecode, zlib.crc32(module)) === checksum ? bytecode : undefined;
+  let cachedData =
+    zlib.crc32(bytecode, zlib.crc32(module, zlib.crc32(buildOfNode()))) === checksum ? bytecode : undefined;
   if (cachedData && inflatedSize) cachedData = zlib.inflateRawSync(bytecode, { chunkSize: inflatedSize + 1 });
   return new vm.Script(source, { filename: files[0].href, cachedData }).runInThisContext();
 }
@@ -58,6 +62,7 @@ function loadScript(files, { head, tail, start, end, checksum, inflatedSize }) {
 /** The lines that run the script, given `$0`, `$1` and so on for its imports, and the URL of a file beside it. */
 const runScript = (stem, facts, specifiers, url) => [
   `const toScript = ${toScript};`,
+  `const buildOfNode = ${buildOfNode};`,
   loadScript,
   `const $facts = ${JSON.stringify(facts)};`,
   // Spelled out, so that tools that trace a deployment's files find them.
@@ -81,7 +86,7 @@ export function precompile({ path, text }, entries, { traced = [], deflated }) {
   const plain = bytecodeOf(toScript(head, parts[1], tail), `@heddle/${relative('..', path)}`);
   const bytecode = deflated ? deflateRawSync(plain, { level: 9 }) : plain;
   const [start, , end] = parts.map((part) => Buffer.byteLength(part));
-  const checksum = crc32(bytecode, crc32(module));
+  const checksum = crc32(bytecode, crc32(module, crc32(buildOfNode())));
   const facts = { head, tail, start, end, checksum, inflatedSize: deflated && plain.length };
   // What the bundle imports from beside it is only for bundlers.
   const load = (line) =>

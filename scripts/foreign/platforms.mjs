@@ -17,7 +17,10 @@ function install(name, ...packages) {
     mkdirSync(folder, { recursive: true });
     writeFileSync(join(folder, 'package.json'), '{}');
     const flags = ['--force', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
-    execFileSync('npm', ['install', ...flags, `@koromix/koffi-${name}@${koffi}`, ...packages], { ...quiet, cwd: folder });
+    execFileSync('npm', ['install', ...flags, `@koromix/koffi-${name}@${koffi}`, ...packages], {
+      ...quiet,
+      cwd: folder,
+    });
   }
   return join(folder, 'node_modules');
 }
@@ -41,7 +44,13 @@ export function runOnWindows(script, args, timeout) {
     execFileSync('micromamba', ['create', '-q', '-y', '-p', home, ...from, 'nodejs=22'], quiet);
   }
   const onDrive = (path) => `Z:${path.replaceAll('/', '\\')}`;
-  const env = { ...process.env, NODE_PATH: onDrive(modules), NODE_SKIP_PLATFORM_CHECK: '1', WINEDEBUG: '-all', WINEPREFIX: join(cache, 'wine') };
+  const env = {
+    ...process.env,
+    NODE_PATH: onDrive(modules),
+    NODE_SKIP_PLATFORM_CHECK: '1',
+    WINEDEBUG: '-all',
+    WINEPREFIX: join(cache, 'wine'),
+  };
   // Node.js cannot use a Unix pipe under Wine, so it prints to a file.
   const command = `${onDrive(join(home, 'node.exe'))} ${onDrive(script)} ${args.join(' ')} <NUL >${onDrive(log)} 2>&1`;
   writeFileSync(log, '');

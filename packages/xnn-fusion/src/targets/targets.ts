@@ -81,7 +81,8 @@ export function selectTarget(requested?: string): TargetChoice {
   if (name === undefined) {
     const [best] = availableTargets();
     const passed = names.slice(0, names.indexOf(best));
-    const better = passed.findLast((each) => targets[each].arch === process.arch) ?? (best === 'wasm' ? passed[0] : undefined);
+    const better =
+      passed.findLast((each) => targets[each].arch === process.arch) ?? (best === 'wasm' ? passed[0] : undefined);
     const reason = (better && targets[better].obstacle()) ?? 'the widest vectors that this CPU has';
     if (best === 'wasm' && better) warnOfFallback(reason);
     return { name: best, reason };
