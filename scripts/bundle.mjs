@@ -8,6 +8,7 @@ import { resolve } from 'node:path';
 import { asCommonJs } from './commonjs.mjs';
 import { minifiedParts } from './minify.mjs';
 import { precompile } from './precompile.mjs';
+import { readEach } from './tracers.mjs';
 
 const FOLDER = 'dist/bundle';
 const WORKER_TEXT = 'worker-text.js';
@@ -79,7 +80,11 @@ async function joinAsOne(entries, options) {
   return { files, names };
 }
 
-const minified = ({ path, text }) => ({ path, contents: minifiedParts(text).join('') });
+/** Webpack, Turbopack and Vite would try to bundle whatever `import(url)` could name, such as a task's module. */
+const leaveImportsToNode = (text) =>
+  text.replaceAll(/\bimport\((?=\w)/g, 'import(/* webpackIgnore: true */ /* @vite-ignore */ ');
+
+const minified = ({ path, text }) => ({ path, contents: leaveImportsToNode(minifiedParts(text).join('')) });
 
 /** Puts a digest of the files in the place of `HEDDLE_BUILD_DIGEST`. It tells builds apart that share a version. */
 function stamp(files) {
@@ -88,12 +93,12 @@ function stamp(files) {
 }
 
 /** The module that holds a worker as text. Bundlers follow its import, and the precompiled entry does without it. */
-async function workerAsText(worker, name) {
+async function workerAsText(worker, name, traced) {
   const [{ text }] = await join({ worker }, { plugins: [builtinsOnDemand], minify: true, conditions: [] });
   const source = `${text}//# sourceURL=heddle-${name}.js`;
   return {
     path: resolve(FOLDER, WORKER_TEXT),
-    contents: `export const EMBEDDED_WORKER = ${JSON.stringify(source)};\n`,
+    contents: `${traced ? readEach(traced) : ''}\nexport const EMBEDDED_WORKER = ${JSON.stringify(source)};\n`,
   };
 }
 
@@ -126,7 +131,7 @@ export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, 
     ...apart.map(minified),
   ];
   if (!embed) return files;
-  if (importsText) return [...files, await workerAsText(workers[embed], embed)];
+  if (importsText) return [...files, await workerAsText(workers[embed], embed, settings.traced)];
   const [{ text }] = await join(
     { embed: workers[embed] },
     { format: 'iife', minify: true, plugins: [builtinsOnDemand] },

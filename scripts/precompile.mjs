@@ -8,6 +8,7 @@ import { Script } from 'node:vm';
 import { crc32, deflateRawSync } from 'node:zlib';
 import { prelude } from './commonjs.mjs';
 import { minifiedParts } from './minify.mjs';
+import { neverRun, requireEach } from './tracers.mjs';
 
 const IMPORT = /^import (\{[^}]*\}|\w+) from "([^"]+)";$/gm;
 const EXPORT = /^export \{([^}]*)\};$/m;
@@ -96,7 +97,7 @@ export function precompile({ path, text }, entries, { traced = [], deflated }) {
     file(`${entry}.quick.js`, [
       ...load((name, from) => `import * as ${name} from '${from}';`),
       ...runScript(stem, facts, specifiers, 'import.meta.url'),
-      ...(traced.length > 0 ? [`const $traced = new URL('./traced.cjs', import.meta.url);`] : []),
+      ...(traced.length > 0 ? [neverRun(`import('./traced.cjs');`)] : []),
       ...names.map((name) =>
         name === 'default' ? 'export default $exports.default;' : `export const ${name} = $exports.${name};`,
       ),
@@ -109,11 +110,10 @@ export function precompile({ path, text }, entries, { traced = [], deflated }) {
       ...names.map((name) => `exports.${name} = $exports.${name};`),
     ]),
   ];
-  const requires = traced.map((name) => `require('${name}');`);
   return [
     { path, contents: module },
     { path: path.replace(/js$/, 'bytecode'), contents: bytecode },
     ...Object.entries(entries).flatMap(entryFiles),
-    ...(traced.length > 0 ? [file('traced.cjs', ['// For tracers. It is never run.', ...requires])] : []),
+    ...(traced.length > 0 ? [file('traced.cjs', [requireEach(traced)])] : []),
   ];
 }
