@@ -21,7 +21,8 @@ env.localModelPath = `${import.meta.env.BASE_URL}models/`;
 
 async function write(generate) {
   story.textContent = '';
-  let tokens = 0;
+  // The streamer's first call is for the opening.
+  let tokens = -1;
   const start = performance.now();
   const streamer = new TextStreamer(generate.tokenizer, {
     callback_function: (text) => story.append(text),
