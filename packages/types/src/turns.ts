@@ -1,9 +1,7 @@
 // Shares the calling thread between its event loop and the work that asynchronous calls do on it.
 import { setImmediate } from 'node:timers';
 import { Line } from './line.js';
-
-/** How long such work may go on before the event loop gets a turn. */
-const TURN_MS = 2;
+import { TURN_MS } from './turn-length.js';
 
 /** When this thread began the work that it has done since its event loop last turned. */
 let turnStart: number | undefined;
