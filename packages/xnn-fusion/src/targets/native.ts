@@ -15,7 +15,7 @@ import * as x64Entry from './x64/entry.js';
 import { lowerToX64 } from './x64/lower.js';
 import { X64Routine } from './x64/routine.js';
 
-function codeOfCpu(system: System): CpuCode {
+export function codeOfCpu(system: System): CpuCode {
   if (system.armFeatures) {
     const { hasAtomics } = system.armFeatures;
     return {
