@@ -22,7 +22,10 @@ const file = (name) => path.join(folder, name);
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const PITCH = 64;
-const hex = (bytes) => Buffer.from(bytes).toString('hex').replace(/(0{8})+$/, '');
+const hex = (bytes) =>
+  Buffer.from(bytes)
+    .toString('hex')
+    .replace(/(0{8})+$/, '');
 
 function expectSameAsGnu(cases, isFar = false) {
   const source = cases.map(([text]) => `${text}\n.balign ${PITCH}, 0`);
@@ -41,7 +44,9 @@ function expectSameAsGnu(cases, isFar = false) {
 const r = seeded(1);
 /** Cases for several choices of three different registers. */
 const withRegisters = (make) =>
-  Array.from({ length: 8 }, () => r.int(0, 30)).flatMap((d) => make(d, (d + r.int(1, 15)) % 31, (d + r.int(16, 30)) % 31));
+  Array.from({ length: 8 }, () => r.int(0, 30)).flatMap((d) =>
+    make(d, (d + r.int(1, 15)) % 31, (d + r.int(16, 30)) % 31),
+  );
 const each = (table, make) => Object.keys(table).flatMap((name) => withRegisters((...x) => [make(name, ...x)]));
 
 describe.skipIf(!hasBinutils)('agrees with GNU as', () => {
@@ -126,7 +131,10 @@ describe.skipIf(!hasBinutils)('agrees with GNU as', () => {
 
   test('on general registers', () => {
     expectSameAsGnu([
-      ...each(tables.generalEncodings, (name, d, n, m) => [`${name} x${d}, x${n}, x${m}`, (a) => a.general(name, d, n, m)]),
+      ...each(tables.generalEncodings, (name, d, n, m) => [
+        `${name} x${d}, x${n}, x${m}`,
+        (a) => a.general(name, d, n, m),
+      ]),
       ...each(tables.systemRegisters, (name, d) => [`mrs x${d}, ${name}`, (a) => a.mrs(d, name)]),
       ...Object.keys(tables.plainEncodings).map((name) => [name, (a) => a.plain(name)]),
       ...Object.entries(tables.conditions).map(([name, code]) => [
