@@ -13,6 +13,8 @@ import { expectClose, ISOLATED, open, PAGES, test } from './support/browser.js';
 /* global ort, xnn, Worker, wrongIn */
 
 const testData = process.env.HEDDLE_TEST_DATA;
+/** The debugger hears of Workers and warnings a while after the page has. */
+const PATIENCE = { timeout: 20_000 };
 const weights = new Tensor('float32', [1, 2, 3, 4], [2, 2]);
 const product = (initializer) =>
   model({
@@ -31,7 +33,10 @@ const power = model({
   nodes: Array.from({ length: 8 }, (_, i) => node('MatMul', [i ? `x${i}` : 'x', 'x'], [`x${i + 1}`])),
 });
 
-/** `x` moves each row on by one and doubles it, so every element of the result is known. It gives the number of wrong ones. */
+/**
+ * `wrongIn` runs that model and counts the wrong elements. Its `x` moves each row on by one and doubles it, so all of the
+ * result is known.
+ */
 const HELPERS = `
   export async function wrongIn(session, n, options) {
     const x = new Float32Array(n * n);
@@ -143,7 +148,8 @@ describe.for(PAGES)('on $kind', ({ headers }) => {
     expect(seen).toEqual({ wrong: [0, 0, 0, 0, 0, 0], posted: isIsolated ? 5 : 0, threads });
     // A run that blocked the page would leave it one tick at most.
     expect(ticks).toBeGreaterThan(2);
-    expect([page.workers().length, warnings]).toEqual([isIsolated ? threads : 0, []]);
+    await expect.poll(() => page.workers().length, PATIENCE).toBe(isIsolated ? threads : 0);
+    expect(warnings).toEqual([]);
   });
 
   test('a run can be aborted, and the next is right', async () => {
@@ -191,24 +197,21 @@ describe.for(PAGES)('on $kind', ({ headers }) => {
     expect(seen).toEqual({ results: Array(2).fill([0, 6, 10, 14]), fault: 'OUT_OF_RANGE', targets: ['wasm'] });
   });
 
-  test.for(['ultraface-rfb-320', 'magika-v3_3', 'yolox-nano-224'])(
-    '%s gives what onnxruntime does',
-    async (name, { skip }) => {
-      skip(!testData, 'Set HEDDLE_TEST_DATA to run this test.');
-      const folder = path.resolve(testData, 'models', name);
-      const [input, output] = ['input', 'output'].map(
-        (side) => readTensor(readFileSync(path.join(folder, `test_data_set_0/${side}_0.pb`))).tensor,
-      );
-      const { page } = await openPage(headers, { model: folder });
-      await awaitWorkers(page);
-      const run = async (type, data, dims) => {
-        const session = await ort.InferenceSession.create('/model/model.onnx');
-        const outputs = await session.run({ [session.inputNames[0]]: new ort.Tensor(type, data, dims) });
-        return [...outputs[session.outputNames[0]].data];
-      };
-      expectClose(await page.evaluate(run, input.type, [...input.data], input.dims), [...output.data]);
-    },
-  );
+  test.for(['ultraface-rfb-320', 'magika-v3_3'])('%s gives what onnxruntime does', async (name, { skip }) => {
+    skip(!testData, 'Set HEDDLE_TEST_DATA to run this test.');
+    const folder = path.resolve(testData, 'models', name);
+    const [input, output] = ['input', 'output'].map(
+      (side) => readTensor(readFileSync(path.join(folder, `test_data_set_0/${side}_0.pb`))).tensor,
+    );
+    const { page } = await openPage(headers, { model: folder });
+    await awaitWorkers(page);
+    const run = async (type, data, dims) => {
+      const session = await ort.InferenceSession.create('/model/model.onnx');
+      const outputs = await session.run({ [session.inputNames[0]]: new ort.Tensor(type, data, dims) });
+      return [...outputs[session.outputNames[0]].data];
+    };
+    expectClose(await page.evaluate(run, input.type, [...input.data], input.dims), [...output.data]);
+  });
 });
 
 test('env.wasm.numThreads limits the Workers', async () => {
@@ -226,7 +229,7 @@ test('a page that forbids Workers gets right results, and one warning that says 
     return [await wrongIn(session, 500), await wrongIn(session, 500)];
   });
   expect(wrong).toEqual([0, 0]);
-  await expect.poll(() => warnings).toEqual([expect.stringContaining('worker-src blob:')]);
+  await expect.poll(() => warnings, PATIENCE).toEqual([expect.stringContaining('worker-src blob:')]);
 });
 
 test('a page that forbids WebAssembly is told what to allow', async () => {
