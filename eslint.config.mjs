@@ -42,6 +42,11 @@ export default defineConfig(
       '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreUsingDeclarations: true }],
     },
   },
+  {
+    files: ['e2e/tools/jest/*.js', 'e2e/tools/deployed/*.cjs'],
+    languageOptions: { globals: { ...globals.commonjs, ...globals.jest } },
+    rules: { '@typescript-eslint/no-require-imports': 'off' },
+  },
   Object.keys(layers).map((name) => ({ files: [`packages/${name}/src/**`], rules: restrict(downward(name), peers) })),
   {
     files: ['packages/xnn-fusion/src/runtime/**'],

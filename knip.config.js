@@ -18,6 +18,8 @@ export default {
   workspaces: {
     '.': {
       entry: ['scripts/*.mjs', 'bin/*.js'],
+      // What these import is resolved only once the package is built, or is meant to fail.
+      ignore: ['entries/**'],
       // The siblings are bundled for an install from git. The others are named only in settings.
       ignoreDependencies: [/^@heddle\//, '@changesets/config', 'typedoc-plugin-markdown'],
     },
@@ -37,7 +39,7 @@ export default {
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: {
-      ignore: ['tools/clients/*.js'],
+      ignore: ['tools/clients/*.js', 'tools/deployed/*', 'tools/jest/*'],
       entry: [...tests, 'test/versions/*.js', 'tools/**/*.test.ts', 'tools/vitest.config.mjs'],
       ignoreDependencies: [/^@heddle\//],
     },

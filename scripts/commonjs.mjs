@@ -1,15 +1,18 @@
 // The CommonJS form of a bundle, for tools that cannot `require` an ES module, such as Jest. Node.js can, and the
 // `module-sync` condition gives it the ES module, so that `import` and `require` get one copy there.
 import { transformSync } from 'esbuild';
-import { basename } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { minifyScript } from './minify.mjs';
 
-/** It runs where the package is installed. Jest refuses `import()`, and workers load a task's module with Node's own. */
-function $import(url) {
-  const vm = process.getBuiltinModule('vm');
-  const options = { importModuleDynamically: vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER };
-  return vm.runInThisContext('(url) => import(url)', options)(url);
-}
+/**
+ * Jest refuses `import()` in what it loads, so that goes in a file of its own for Node.js to load. Only the main
+ * context's `process` leads to a `require` that Jest has not replaced.
+ */
+const IMPORTER = 'module.exports = (url) => import(url);\n';
+const IMPORT = `function $import(url) {
+  const { getBuiltinModule } = require("node:vm").runInThisContext("process");
+  return getBuiltinModule("module").createRequire($url)("./import.cjs")(url);
+}\n`;
 
 /**
  * Opens each CommonJS entry. A tracer of a deployment's files may not know that Node.js takes the ES module, so that
@@ -18,15 +21,17 @@ function $import(url) {
 export const prelude = (esModule) =>
   `"use strict";\nconst $url = require("node:url").pathToFileURL(require.resolve("./${basename(esModule)}")).href;\n`;
 
-/** The `.cjs` file for an ES module among a package's bundles. */
+/** The `.cjs` files for an ES module among a package's bundles. */
 export function asCommonJs({ path, text }) {
   const source = text
     .replaceAll(/(from |import )"(\.\/[^"]+)\.js"/g, '$1"$2.cjs"')
     .replaceAll(/\bimport\((?=\w)/g, () => '$import(');
   const define = { 'import.meta.url': '$url' };
   const { code } = transformSync(source, { format: 'cjs', define });
-  return {
-    path: path.replace(/\.js$/, '.cjs'),
-    contents: prelude(path) + minifyScript(code) + (code.includes('$import(') ? `${$import}\n` : ''),
-  };
+  const file = { path: path.replace(/\.js$/, '.cjs'), contents: prelude(path) + minifyScript(code) };
+  if (!code.includes('$import(')) return [file];
+  return [
+    { ...file, contents: file.contents + IMPORT },
+    { path: join(dirname(path), 'import.cjs'), contents: IMPORTER },
+  ];
 }

@@ -1,14 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, lstatSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
-import { nodeFileTrace } from '@vercel/nft';
-import { buildSync } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { printedScores, writeExample, writeMnist } from './support/pack-examples.js';
-import { typeErrors } from './support/pack-types.js';
-import { packages } from './support/pack-workspaces.js';
-import { install, run } from './support/pack.js';
+import { entriesOf, packages } from './support/pack-workspaces.js';
+import { install, node } from './support/pack.js';
 
 const printed = {
   '@heddle/hip-callbacks': /^read package\.json \d+ ns .*^hash sum \d+ ns /ms,
@@ -20,8 +17,6 @@ const printed = {
   '@heddle/types': /^true NOT_FOUND\n$/,
   '@heddle/xnn-fusion': /^0 6 10 14\n0 6 0 1\n$/,
 };
-
-const node = (project, args, options) => run(project, process.execPath, args, options);
 
 async function withExample(name, flags) {
   const project = await install(name, flags);
@@ -37,9 +32,7 @@ function closureOf(name) {
 }
 
 describe.each(packages.filter(({ exports }) => exports))('$name, installed alone', ({ name, exports }) => {
-  const entries = Object.keys(exports).flatMap((entry) =>
-    entry === './package.json' ? [] : path.posix.join(name, entry),
-  );
+  const entries = entriesOf({ name, exports });
   let project;
   beforeAll(async () => {
     project = await withExample(name);
@@ -65,16 +58,6 @@ describe.each(packages.filter(({ exports }) => exports))('$name, installed alone
       import(entry).then((imported) =>
         console.log(Object.keys(imported).every((key) => imported[key] === require(entry)[key])));`;
     expect((await node(project, ['-e', script])).stdout).toBe('true\n'.repeat(entries.length));
-  });
-
-  test.each(['nodenext', 'bundler'])('type-checks under %s', (resolution) => {
-    const source = entries.map((entry, index) => `export * as entry${index} from '${entry}';\n`).join('');
-    const files = ['entries.mts', 'entries.cts'];
-    for (const file of files) writeFileSync(path.join(project, file), source);
-    const errors = typeErrors(project, [...files, 'example.mjs'], resolution);
-    // Whoever imports this entry has installed its optional peer.
-    const absentPeer = /\/dist\/(prometheus|metrics)\/.* Cannot find module '(prom-client|@opentelemetry\/api)'/;
-    expect(errors.filter((error) => !absentPeer.test(error))).toEqual([]);
   });
 });
 
@@ -112,41 +95,6 @@ describe('@heddle/onnx', () => {
     await expect(node(project, ['-e', "fs.writeFileSync('probe', '')"], options)).rejects.toThrow('EACCES');
     expect((await node(project, ['example.mjs'], options)).stdout).toMatch(printedScores);
     expect(await targetIn(project, options)).toBe(target);
-  });
-
-  test.each([
-    ['esm', 'mjs'],
-    ['cjs', 'cjs'],
-  ])('runs on the pool from a bundle in %s, with node_modules beside it or not', async (format, extension) => {
-    const contents = `import { InferenceSession, Tensor } from '@heddle/onnx';
-      import { getThreadPool, setup } from '@heddle/tasking';
-      (async () => {
-        await setup();
-        const session = await InferenceSession.create('mnist.onnx');
-        const picture = new Tensor('float32', new Float32Array(4096 * 784), [4096, 1, 28, 28]);
-        let scores;
-        while (getThreadPool().stats().completed < 8) ({ scores } = await session.run({ picture }));
-        console.log(session.target.name, scores.data.at(-1));
-      })();`;
-    const runIn = async (folder) => {
-      const outfile = path.join(folder, `bundle.${extension}`);
-      const stdin = { contents, resolveDir: project };
-      expect(buildSync({ stdin, outfile, format, bundle: true, platform: 'node' }).warnings).toEqual([]);
-      writeMnist(folder, 'batch');
-      return node(folder, [outfile], { env: { HEDDLE_THREAD_POOL_SIZE: '2' } });
-    };
-    const alone = await runIn(mkdtempSync(path.join(project, '../alone-')));
-    expect(alone.stdout).toBe('wasm 3528\n');
-    expect(alone.stderr.match(/HEDDLE_FALLBACK.*koffi/g)).toHaveLength(1);
-    const beside = await runIn(mkdtempSync(path.join(project, 'beside-')));
-    expect(beside).toEqual({ stdout: `${await targetIn(project)} 3528\n`, stderr: '' });
-  });
-
-  test('runs on the same target from only the files that @vercel/nft traces', async () => {
-    const { fileList } = await nodeFileTrace([path.join(project, 'example.mjs')], { base: project });
-    const copy = mkdtempSync(path.join(project, '../traced-'));
-    for (const file of [...fileList, 'mnist.onnx']) cpSync(path.join(project, file), path.join(copy, file));
-    expect(await node(copy, ['example.mjs'])).toEqual(await node(project, ['example.mjs']));
   });
 
   test('runs on WebAssembly with --omit=optional', async () => {

@@ -1,25 +1,16 @@
 // Published clients of onnxruntime-node, unchanged. Results under the override are compared with the peer's.
-import { cpSync, existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { writeModelFolder } from './clients/model-folder.js';
 import { GIT_INSTALL_TIMEOUT, installWithOverride } from './support/git-install.js';
-import { run } from '../test/support/pack.js';
+import { installProject, newFolder, run } from '../test/support/pack.js';
 
 const fixture = (name) => fileURLToPath(new URL(`clients/${name}`, import.meta.url));
-const newFolder = () => mkdtempSync(path.join(inject('packed').scratch, 'client-'));
 const testData = process.env.HEDDLE_TEST_DATA;
-
-async function installAsItComes(dependencies) {
-  const project = newFolder();
-  writeFileSync(path.join(project, 'package.json'), JSON.stringify({ private: true, dependencies }));
-  const flags = ['--ignore-scripts', '--prefer-offline', '--no-audit', '--no-fund'];
-  await run(project, 'npm', ['install', ...flags], { timeout: GIT_INSTALL_TIMEOUT });
-  return project;
-}
 
 /** The name of the package that `client` gets when it asks for onnxruntime-node. */
 function runtimeOf(project, client) {
@@ -50,7 +41,7 @@ function useProject(engine, clients, install) {
 
 /** Installs clients twice. `beforeAndAfter` runs a script in both projects, and gives `[before, after]` the swap. */
 function useClients(clients, extraWithOverride = {}) {
-  const before = useProject('onnxruntime-node', clients, () => installAsItComes(clients));
+  const before = useProject('onnxruntime-node', clients, () => installProject({ dependencies: clients }));
   const after = useProject('heddle', clients, () => installWithOverride({ ...clients, ...extraWithOverride }));
   return { before, beforeAndAfter: (...args) => Promise.all([before(...args), after(...args)]) };
 }
@@ -108,7 +99,7 @@ describe('@huggingface/transformers', () => {
 
   test('extracts the same features from a padded batch and from one sentence', async ({ skip }) => {
     skip(!testData, 'Set HEDDLE_TEST_DATA to run this test.');
-    const folder = path.join(newFolder(), 'minilm');
+    const folder = path.join(newFolder('client'), 'minilm');
     writeModelFolder(folder, path.join(testData, 'models/minilm-l6'), ['the', 'loom', 'lifts', 'thread', '.']);
     const [before, after] = await beforeAndAfter('embed.js', '@huggingface/transformers', folder, ...sentences);
     expectSameFeatures(after, before);

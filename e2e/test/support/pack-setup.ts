@@ -1,6 +1,7 @@
 // Packs every public workspace once for the whole run, into a folder outside the checkout.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { chmodSync, mkdtempSync, realpathSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { env, packages, root } from './pack-workspaces.js';
@@ -8,10 +9,10 @@ import { env, packages, root } from './pack-workspaces.js';
 export default function setup({ provide }) {
   const scratch = realpathSync(mkdtempSync(path.join(tmpdir(), 'heddle-packed-')));
   chmodSync(scratch, 0o755); // Some tests run as another user.
-  const workspaces = packages.map(({ name }) => `--workspace=${name}`);
-  const args = ['pack', '--json', '--ignore-scripts', `--pack-destination=${scratch}`, ...workspaces];
-  const packed = JSON.parse(execFileSync('npm', args, { cwd: root, env, encoding: 'utf8' }));
-  const tarballs = Object.fromEntries(packed.map(({ name, filename }) => [name, path.join(scratch, filename)]));
+  execFileSync(process.execPath, [path.join(root, 'scripts/tarballs.mjs'), scratch], { env });
+  const tarballs = Object.fromEntries(
+    packages.map(({ name }) => [name, path.join(scratch, `${path.posix.basename(name)}.tgz`)]),
+  );
   provide('packed', { scratch, tarballs });
-  return () => rmSync(scratch, { recursive: true, force: true });
+  return () => rm(scratch, { recursive: true, force: true });
 }

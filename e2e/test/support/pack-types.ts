@@ -3,7 +3,7 @@ import path from 'node:path';
 import ts from 'typescript';
 import { root } from './pack-workspaces.js';
 
-const modules = { nodenext: 'nodenext', bundler: 'preserve' };
+const modules = { nodenext: 'nodenext', node16: 'node16', node10: 'commonjs', bundler: 'preserve' };
 
 /** The standard library and Node's types, which are most of what there is to parse. */
 const parsed = new Map();
@@ -13,6 +13,7 @@ export function typeErrors(project, files, moduleResolution) {
   const settings = {
     moduleResolution,
     module: modules[moduleResolution],
+    ignoreDeprecations: '6.0', // For node10, which `--module commonjs` meant until TypeScript 6.
     target: 'es2022',
     lib: ['es2022'],
     types: ['node'],

@@ -11,6 +11,10 @@ export const packages = ['packages', 'apps']
   .map((folder) => ({ ...JSON.parse(readFileSync(path.join(folder, 'package.json'), 'utf8')), folder }))
   .filter((manifest) => !manifest.private);
 
+/** What a program may import from a package. */
+export const entriesOf = ({ name, exports = {} }) =>
+  Object.keys(exports).flatMap((entry) => (entry === './package.json' ? [] : path.posix.join(name, entry)));
+
 // `npm test` exports its own project and flags, which a nested npm would obey.
 const ofTheCheckout = /^(npm_config_(local_prefix|workspaces?|allow_scripts)$|HEDDLE_|NODE_PATH$|FORCE_COLOR$)/;
 

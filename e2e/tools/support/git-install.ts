@@ -42,6 +42,12 @@ async function install(folder: string, project: string, tarball: string) {
   await run(project, 'tar', '-cf', tarball, '-C', 'node_modules', 'heddle');
 }
 
+/** Installs this checkout from git with `--ignore-scripts` into the empty folder `project`. */
+export async function installUnbuilt(project: string) {
+  writeFileSync(join(project, 'package.json'), '{ "private": true }');
+  await npmInstall(project, '--ignore-scripts', await snapshot(join(project, 'heddle.git')));
+}
+
 function claim(folder: string) {
   mkdirSync(shared, { recursive: true });
   try {

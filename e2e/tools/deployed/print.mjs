@@ -1,0 +1,3 @@
+import { score } from './score.mjs';
+
+void score().then((result) => console.log(JSON.stringify(result)));

@@ -1,0 +1,1 @@
+export * from '#hip-callbacks/diagnostics-channel';
