@@ -127,7 +127,9 @@ export async function bundleFiles({ entries, workers = {}, scripts = {}, embed, 
   const apart = await join(workers, { inlined });
   stamp([...joined, ...apart]);
   const files = [
-    ...(precompiled ? precompile(joined[0], names, settings) : [...joined.map(minified), ...joined.flatMap(asCommonJs)]),
+    ...(precompiled
+      ? precompile(joined[0], names, settings)
+      : [...joined.map(minified), ...joined.flatMap(asCommonJs)]),
     ...apart.map(minified),
   ];
   if (!embed) return files;

@@ -1,49 +1,49 @@
-// Checks the built packages on other versions of Node.js: `node scripts/smoke.mjs 22 24`. Each version comes from the
-// npm package `node`, loads every package both ways, and reads the sample picture on two threads on both targets.
+// Checks the built packages on other versions of Node.js, and on Bun and Deno: `node scripts/smoke.mjs 22 24 bun deno`.
+// Each comes from npm, loads every package both ways, and reads the sample picture on two threads on both targets.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { availableTargets } from '@heddle/xnn-fusion';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const { bundleDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-const libraries = bundleDependencies.filter((name) => name !== '@heddle/cli');
-const output = (cwd, command, ...args) =>
-  execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', timeout: 180_000 });
+const others = new Map([
+  ['bun', { name: 'bun', version: '1.5.0', flags: ['--no-install'] }],
+  ['deno', { name: 'deno', version: '2.9.6', flags: ['run', '-A'] }],
+]);
+const runtimeFor = (word) => (/^\d+$/.test(word) ? { name: 'node', version: word, flags: [] } : others.get(word));
 
-function installNode(major, folder) {
-  // The package fetches its binary in an install script.
-  writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, allowScripts: { node: true } }));
-  output(folder, 'npm', 'install', '--ignore-scripts=false', '--no-audit', '--no-fund', `node@${major}`);
-  return join(folder, 'node_modules/node/bin/node');
+function check({ name, version, flags }, folder) {
+  // Bun would upload crash reports, and Deno would look for a newer version.
+  const env = { ...process.env, DO_NOT_TRACK: '1', DENO_NO_UPDATE_CHECK: '1', DENO_DIR: join(folder, 'deno') };
+  const output = (command, ...args) =>
+    execFileSync(command, args, { cwd: folder, env, encoding: 'utf8', stdio: 'pipe', timeout: 180_000 });
+  // Each package puts its binary in place in an install script.
+  writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, allowScripts: { [name]: true } }));
+  output('npm', 'install', '--ignore-scripts=false', '--no-audit', '--no-fund', `${name}@${version}`);
+  const binary = join(folder, 'node_modules/.bin', name);
+  const [actual] = /\d[\d.]+/.exec(output(binary, '--version'));
+  assert.ok(`${actual}.`.startsWith(`${version}.`), `Asked for ${name} ${version}, and got ${actual}.`);
+
+  output(binary, ...flags, join(root, 'scripts/smoke-imports.mjs'));
+  const ocr = (...args) => output(binary, ...flags, join(root, 'bin/heddle.js'), 'ocr', '--threads', '2', ...args);
+  const read = (target) => new RegExp(`Heddle weaves every thread\\nTarget +${target}, 2 threads`);
+  assert.match(ocr(), read(availableTargets()[0]));
+  assert.match(ocr('--target', 'wasm'), read('wasm'));
+  console.log(`${name} ${actual} passed the smoke test.`);
 }
 
-function check(major, folder) {
-  const node = installNode(major, folder);
-  const version = output(folder, node, '--version').trim();
-  assert.ok(version.startsWith(`v${major}.`), `Asked for Node.js ${major}, and got ${version}.`);
-  for (const name of libraries) {
-    output(root, node, '--input-type=module', '-e', `import '${name}'`);
-    output(root, node, '--input-type=commonjs', '-e', `require('${name}')`);
-  }
-  for (const target of [[], ['--target', 'wasm']]) {
-    const printed = output(folder, node, join(root, 'bin/heddle.js'), 'ocr', '--threads', '2', ...target);
-    assert.match(printed, /Heddle weaves every thread/);
-  }
-  console.log(`Node.js ${version} passed the smoke test.`);
-}
-
-const majors = process.argv.slice(2);
-if (majors.length === 0 || !majors.every((major) => /^\d+$/.test(major))) {
-  console.error('Name the major versions of Node.js to check, as in `node scripts/smoke.mjs 22 24`.');
+const runtimes = process.argv.slice(2).map(runtimeFor);
+if (runtimes.length === 0 || runtimes.includes(undefined)) {
+  console.error('Name major versions of Node.js, bun or deno, as in `node scripts/smoke.mjs 22 24 bun deno`.');
   process.exit(2);
 }
-for (const major of majors) {
+for (const runtime of runtimes) {
   const folder = mkdtempSync(join(tmpdir(), 'heddle-smoke-'));
   try {
-    check(major, folder);
+    check(runtime, folder);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

@@ -26,7 +26,9 @@ describe.each([
 ])('a bundle in %s, as .%s with %j,', (format, extension, options) => {
   function bundleIn(folder) {
     const [entryPoints, outfile] = [[path.join(project, 'print.mjs')], path.join(folder, `bundle.${extension}`)];
-    expect(buildSync({ entryPoints, outfile, format, bundle: true, platform: 'node', ...options }).warnings).toEqual([]);
+    expect(buildSync({ entryPoints, outfile, format, bundle: true, platform: 'node', ...options }).warnings).toEqual(
+      [],
+    );
     return printedBy(folder, outfile);
   }
 
