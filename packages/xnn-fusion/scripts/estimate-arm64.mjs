@@ -79,8 +79,8 @@ for (const [name, build] of Object.entries(cases)) {
     .filter(({ work }) => work.kind === 'tile' || work.kind === 'attention')
     .flatMap(({ work }) => innerLoops(target.lower(emitKernel(work, target.machine)), folder));
   const loop = loops.reduce((a, b) => (b.filter(isProduct).length > a.filter(isProduct).length ? b : a));
-  // The peak is the same multiply-adds with nothing between them.
-  const products = loop.filter(isProduct);
+  // The peak is the same multiply-adds with nothing between them. Those that scale a sum of `sdot`s do not count.
+  const products = loop.filter(isProduct).filter((line) => line.startsWith(loop.find(isProduct).slice(0, 4)));
   const shares = CORES.map((core) => [
     core,
     `${cyclesOf(loop, core).toFixed(1)} (${percent(cyclesOf(products, core) / cyclesOf(loop, core))})`,

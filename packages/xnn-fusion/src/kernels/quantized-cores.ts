@@ -156,6 +156,39 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
   });
 }
 
+/** One block's integer sums, by row and vector, and where its factors lie. */
+interface BlockSums {
+  readonly sums: readonly (readonly Register[])[];
+  inputScale(row: number): Memory;
+  inputOffset(row: number): Memory;
+  header(name: 'scale' | 'zero', vector: number): Memory | undefined;
+}
+
+/** total += (sum * inputScale + inputOffset * zero) * scale */
+function scaleBySplat(k: KernelBuilder, totals: Tile['totals'], block: BlockSums): void {
+  block.sums.forEach((row, i) => {
+    const [scale, offset] = [block.inputScale(i), block.inputOffset(i)].map((x) => k.move(splatAt(x.base, x.offset)));
+    row.forEach((sum, v) => {
+      const zeros = block.header('zero', v);
+      const centred = k.fma(k.unary('toFloat', sum), scale, zeros ? k.binary('fmul', offset, zeros) : offset);
+      k.fma(centred, block.header('scale', v) as Memory, totals[i][v], totals[i][v]);
+    });
+  });
+}
+
+/** The same as two products by lane, which need no splat and no copy of the offset. */
+function scaleByLane(k: KernelBuilder, totals: Tile['totals'], block: BlockSums): void {
+  totals[0].forEach((_, v) => {
+    const [scales, zeros] = [k.move(block.header('scale', v) as Memory), block.header('zero', v)];
+    const scaledZeros = zeros ? k.binary('fmul', scales, zeros) : scales;
+    totals.forEach((row, i) => {
+      const scaled = k.binary('fmul', k.unary('toFloat', block.sums[i][v]), scales);
+      k.addByLane('fmaLane', row[v], scaled, k.move(block.inputScale(i)), 0);
+      k.addByLane('fmaLane', row[v], scaledZeros, k.move(block.inputOffset(i)), 0);
+    });
+  });
+}
+
 /** The input is i8 in whole blocks. Each has a scale, and an offset that stands for the weights' zero. Without VNNI the codes have 7 bits at most. */
 function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefetch, ...tile }: Tile): void {
   const [layout, { lanes }] = [plan.weights, k.machine];
@@ -197,16 +230,11 @@ function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefe
         });
       }
     });
-    sums.forEach((row, i) => {
-      const [scale, offset] = [
-        k.move(splatAt(scales, rowOffset(operand, i))),
-        k.move(splatAt(offsets, rowOffset(operand + 1, i))),
-      ];
-      row.forEach((sum, v) => {
-        const zeros = headerAt(layout, headers, 'zero', v * lanes);
-        const centred = k.fma(k.unary('toFloat', sum), scale, zeros ? k.binary('fmul', offset, zeros) : offset);
-        k.fma(centred, headerAt(layout, headers, 'scale', v * lanes) as Memory, totals[i][v], totals[i][v]);
-      });
+    (k.machine.multipliesByLane ? scaleByLane : scaleBySplat)(k, totals, {
+      sums,
+      inputScale: (row) => at(scales, rowOffset(operand, row)),
+      inputOffset: (row) => at(offsets, rowOffset(operand + 1, row)),
+      header: (name, v) => headerAt(layout, headers, name, v * lanes),
     });
     advance(k, [scales, offsets], [4, 4]);
   });
