@@ -1,6 +1,5 @@
 // Runs a package's tests on arm64 under qemu: `node scripts/foreign/test-arm64.mjs max packages/xnn-fusion accuracy`.
-// The CPU `max` has every extension, and `cortex-a72` has neither dot products nor `ldadd`. Tests that start a process
-// of their own cannot run this way.
+// The CPU `max` has every extension, and `cortex-a72` has neither dot products nor `ldadd`. `TEST_NAME` picks tests.
 import { join } from 'node:path';
 import { startVitest } from 'vitest/node';
 import { arm64Node, root } from './platforms.mjs';
