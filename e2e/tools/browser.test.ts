@@ -214,6 +214,28 @@ describe.for(PAGES)('on $kind', ({ headers }) => {
   });
 });
 
+test.for([
+  ['small', 60],
+  ['of the whole range', 127],
+])('products of bytes are exact, with weights that are %s', async ([, reach]) => {
+  const [rows, depth, columns] = [5, 70, 19];
+  const x = Array.from({ length: rows * depth }, (_, i) => 255 - ((i * i) % 5) * 60);
+  const w = Array.from({ length: depth * columns }, (_, i) => (i % columns ? ((7 * i) % reach) - reach : reach));
+  const expected = Array.from({ length: rows * columns }, (_, at) => {
+    const row = x.slice(Math.floor(at / columns) * depth).slice(0, depth);
+    return row.reduce((sum, value, k) => sum + value * w[k * columns + (at % columns)], 0);
+  });
+  const { page } = await openPage();
+  const multiply = (x, w, rows, depth, columns) => {
+    const inputs = [xnn.tensor(Uint8Array.from(x), [rows, depth]), xnn.constant(Int8Array.from(w), [depth, columns])];
+    const product = xnn.fuse((g, a, b) => g.dot(a, b));
+    return [[...product.runSync(inputs).read()], String(product.explain(inputs))];
+  };
+  const [actual, plan] = await page.evaluate(multiply, x, w, rows, depth, columns);
+  expect(actual).toEqual(expected);
+  expect(plan).toContain(reach < 64 && process.arch === 'x64' ? 'by quads' : 'by pairs');
+});
+
 test('env.wasm.numThreads limits the Workers', async () => {
   const { page } = await openPage(ISOLATED);
   await page.evaluate(() => (ort.env.wasm.numThreads = 1));

@@ -75,9 +75,11 @@ function decodeSignature({ pattern, isRead, example, appends, dtypes, sizes }: E
   };
 }
 
-/** Code depends on the CPU's features, and WebAssembly's on what V8 accepts. */
+/** Code depends on the CPU's features, and WebAssembly's on what V8 accepts and on how it multiplies bytes. */
 const nameOf = ({ machine, engine }: Target): string =>
-  machine.name + (machine.hasDots ? '_vnni' : '') + (engine === 'wasm' ? `_${tagOf(process.versions.v8)}` : '');
+  machine.name +
+  (machine.hasDots ? '_vnni' : '') +
+  (engine === 'wasm' ? `_${tagOf(process.versions.v8 + machine.hasMaddBytes)}` : '');
 
 type Settings = Pick<CompileOptions, 'name' | 'target' | 'threads' | 'useSlinky' | 'useWinograd' | 'exactResults'>;
 

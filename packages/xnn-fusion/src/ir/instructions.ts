@@ -37,7 +37,7 @@ export type Operand = Register | Memory | Literal;
  * The last four take no splat and no literal of one lane. `maddPairs` sums the products of a lane's two signed halves.
  * `maddBytes` does so for the two bytes of each half, unsigned by signed, and saturates. `shuffle`
  * picks from each 16 bytes of its first operand, and gives 0 for a negative index. `permute` picks lanes of its second
- * operand by the low bits of the first. Only x86 has `maddBytes` and `permute`.
+ * operand by the low bits of the first. Only x86 has `maddBytes`, also through WebAssembly, and `permute`.
  */
 export type BinaryOp =
   | 'fadd'

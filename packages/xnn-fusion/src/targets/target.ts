@@ -11,6 +11,8 @@ export interface Target {
   obstacle(): string | undefined;
   /** Whether this CPU has the dot products of bytes, which are an optional extension. */
   hasDots?(): boolean;
+  /** Whether `maddBytes` is there, for a target whose machine need not have it. */
+  hasMaddBytes?(): boolean;
   lower(kernel: Kernel): Uint8Array;
 }
 

@@ -3,6 +3,7 @@ import type { Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
 import { nativeTargets } from './native.js';
 import { once, type Target } from './target.js';
+import { multipliesUnsignedBytes } from './wasm/byte-products.js';
 import { lowerToWasm } from './wasm/lower.js';
 
 /** An instruction set that kernels can be compiled to. */
@@ -47,6 +48,7 @@ export const targets: Record<TargetName, Target> = {
     machine: wasm,
     engine: 'wasm',
     obstacle: () => undefined,
+    hasMaddBytes: once(multipliesUnsignedBytes),
     lower: (kernel) => lowerToWasm(kernel, hasRelaxedSimd()),
   },
 };
@@ -101,6 +103,7 @@ export function selectTarget(requested?: string): TargetChoice {
 /** An available target, with dot products of bytes if the CPU has those and `HEDDLE_VNNI` is not `0`. */
 export function targetNamed(name: TargetName): Target {
   const target = targets[name];
+  if (target.hasMaddBytes?.()) return { ...target, machine: { ...target.machine, hasMaddBytes: true } };
   const usesDots = target.hasDots?.() && process.env.HEDDLE_VNNI !== '0';
   return usesDots ? { ...target, machine: { ...target.machine, hasDots: true } } : target;
 }

@@ -192,8 +192,9 @@ class Lowering {
         return this.#gather(sources);
       case 'store':
         return this.#store(sources[0], sources[1] as Memory, detail);
-      case 'ldexp':
       case 'maddBytes':
+        return this.#apply('i16x8.relaxed_dot_i8x16_i7x16_s', sources.toReversed());
+      case 'ldexp':
       case 'permute':
       case 'dotQuads':
       case 'dotPairs':

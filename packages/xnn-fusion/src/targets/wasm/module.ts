@@ -25,7 +25,7 @@ const simdOpcodes = {
   'i32x4.add': 174, 'i32x4.sub': 177, 'i32x4.mul': 181, 'i32x4.min_s': 182, 'i32x4.max_s': 184,
   'f32x4.sqrt': 227, 'f32x4.add': 228, 'f32x4.sub': 229, 'f32x4.mul': 230, 'f32x4.div': 231,
   'f32x4.pmin': 234, 'f32x4.pmax': 235, 'i32x4.trunc_sat_f32x4_s': 248, 'f32x4.convert_i32x4_s': 250,
-  'i8x16.swizzle': 14, 'i32x4.dot_i16x8_s': 186, 'f32x4.relaxed_madd': 261,
+  'i8x16.swizzle': 14, 'i32x4.dot_i16x8_s': 186, 'f32x4.relaxed_madd': 261, 'i16x8.relaxed_dot_i8x16_i7x16_s': 274,
 } as const;
 
 export type SimdOpcode = keyof typeof simdOpcodes;
