@@ -14,10 +14,22 @@ function library(name, settings) {
 
 export default {
   // The system's tools, which tests check the product against.
-  ignoreBinaries: ['as', 'cc', 'micromamba', 'objcopy', 'objdump', 'script', 'taskset'],
+  ignoreBinaries: [
+    'aarch64-linux-gnu-as',
+    'aarch64-linux-gnu-objcopy',
+    'aarch64-linux-gnu-objdump',
+    'as',
+    'cc',
+    'micromamba',
+    'objcopy',
+    'objdump',
+    'script',
+    'taskset',
+    'wine',
+  ],
   workspaces: {
     '.': {
-      entry: ['scripts/*.mjs', 'bin/*.js'],
+      entry: ['scripts/**/*.mjs', 'bin/*.js'],
       // What these import is resolved only once the package is built, or is meant to fail.
       ignore: ['entries/**'],
       // The siblings are bundled for an install from git. The others are named only in settings.
@@ -33,7 +45,7 @@ export default {
     // The browser build takes these for Node.js's own modules.
     ...library('types', { entry: ['src/browser/*.ts'] }),
     // All that this module exports is public, as the `g` that users build with.
-    ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts'] }),
+    ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts', 'scripts/*.mjs'] }),
     'apps/cli': { entry: ['src/index.ts', ...tests] },
     bench: { entry: ['src/main.ts', 'src/engines/*.ts', 'src/suites/browser/page.ts', ...tests] },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
