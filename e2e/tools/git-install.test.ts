@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { typeErrors } from '../test/support/pack-types.js';
+import { typeErrors } from './support/pack-types.js';
 import { GIT_INSTALL_TIMEOUT, installFromGit, installUnbuilt, installWithOverride } from './support/git-install.js';
 
 const packages = fileURLToPath(new URL('../../packages', import.meta.url));

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { writeExample } from '../test/support/pack-examples.js';
-import { typeErrors } from '../test/support/pack-types.js';
+import { typeErrors } from './support/pack-types.js';
 import { entriesOf, packages } from '../test/support/pack-workspaces.js';
 import { install, INSTALL_TIMEOUT, installLibraries, node } from '../test/support/pack.js';
 

@@ -2,4 +2,7 @@
 import { defineConfig } from 'vitest/config';
 import quick from '../vitest.config.mjs';
 
-export default defineConfig({ ...quick, test: { ...quick.test, include: ['tools/**/*.test.ts'] } });
+// They spend much of their time waiting for installs, so three files at once keep two cores busy.
+const settings = { include: ['tools/**/*.test.ts'], maxWorkers: 3, testTimeout: 120_000, hookTimeout: 120_000 };
+
+export default defineConfig({ ...quick, test: { ...quick.test, ...settings } });

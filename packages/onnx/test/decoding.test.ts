@@ -48,8 +48,13 @@ describe.skipIf(!testData)('with the test data', () => {
     });
     await using session = await InferenceSession.create(inHub('minilm-l6'));
     const checked = new Map([1, 2, 7, 64, 65, 511, 512].map((length) => [length, undefined]));
+    // Every length takes a minute. These have each remainder of a tile, and both sides of each power of two.
+    const isSampled = (length) =>
+      length <= 70 || length % 29 === 0 || [128, 256, 512].some((power) => Math.abs(length - power) <= 1);
+    const every = Array.from({ length: 512 }, (_, i) => i + 1);
+    const lengths = process.env.HEDDLE_LARGE ? every : every.filter(isSampled);
     const compiles = await countCompiles(async () => {
-      for (let length = 1; length <= 512; length++) {
+      for (const length of lengths) {
         const [y] = Object.values(await session.run(feeds(length)));
         if (checked.has(length)) checked.set(length, y);
       }

@@ -1,7 +1,7 @@
 // Type-checks files of an installed project as a Node.js user would: no DOM, and declarations checked too.
 import path from 'node:path';
 import ts from 'typescript';
-import { root } from './pack-workspaces.js';
+import { root } from '../../test/support/pack-workspaces.js';
 
 const modules = { nodenext: 'nodenext', node16: 'node16', node10: 'commonjs', bundler: 'preserve' };
 

@@ -1,9 +1,10 @@
+// One short round of each benchmark, beside the real peers.
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 
-const main = fileURLToPath(new URL('../dist/main.js', import.meta.url));
+const main = fileURLToPath(new URL('../../bench/dist/main.js', import.meta.url));
 const bench = (args) =>
   spawnSync(
     process.execPath,

@@ -3,8 +3,8 @@ import { copyFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { Tensor } from '@heddle/onnx';
 import { model, node, stored } from '../../../packages/onnx/test/support/writer.js';
-import { writeMnist } from './pack-examples.js';
-import { root } from './pack-workspaces.js';
+import { writeMnist } from '../../test/support/pack-examples.js';
+import { root } from '../../test/support/pack-workspaces.js';
 
 /** The mean of each colour of a picture, as the scores of three classes. */
 const classifier = model({

@@ -7,7 +7,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, describe, expect, test } from 'vitest';
 import { typeErrors } from './support/pack-types.js';
-import { root } from './support/pack-workspaces.js';
+import { root } from '../test/support/pack-workspaces.js';
 import { writeSampleFiles } from './support/sample-files.js';
 
 const project = mkdtempSync(path.join(tmpdir(), 'heddle-samples-'));
