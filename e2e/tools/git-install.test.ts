@@ -1,8 +1,10 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { nodeFileTrace } from '@vercel/nft';
+import { buildSync } from 'esbuild';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { typeErrors } from './support/pack-types.js';
 import { GIT_INSTALL_TIMEOUT, installFromGit, installUnbuilt, installWithOverride } from './support/git-install.js';
@@ -47,6 +49,22 @@ test.each(['node10', 'node16'])('the entries have types under %s', (resolution) 
   writeFileSync(join(user, 'user.cts'), source);
   const errors = typeErrors(user, ['user.cts'], resolution);
   expect(errors).toEqual(Array(2).fill(expect.stringContaining("'number' is not assignable to type 'string'")));
+});
+
+test('the entries can be bundled and traced', async ({ onTestFinished }) => {
+  const program = `import { InferenceSession } from 'heddle'; import { availableTargets } from 'heddle/xnn-fusion';
+    console.log(typeof InferenceSession.create, ...availableTargets());`;
+  const [bundled, traced] = ['bundled-', 'traced-'].map((name) => mkdtempSync(join(scratch, name)));
+  const stdin = { contents: program, resolveDir: project };
+  buildSync({ stdin, outfile: join(bundled, 'app.cjs'), bundle: true, platform: 'node' });
+  expect(output(bundled, process.execPath, 'app.cjs')).toBe('function wasm');
+
+  const app = join(project, 'traced.mjs');
+  writeFileSync(app, program);
+  onTestFinished(() => rmSync(app));
+  const { fileList } = await nodeFileTrace([app], { base: project });
+  for (const file of fileList) cpSync(join(project, file), join(traced, file));
+  expect(evaluate(traced, 'module', program)).toBe(evaluate(project, 'module', program));
 });
 
 test('every export of every library has an entry with the same names', () => {
