@@ -1,18 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Pool } from './pool.js';
-import type { TaskGroup } from './tasks/group.js';
 import type { TransferListItem } from './shared/transfer.js';
 
-/** What a running task knows about itself. */
-export interface TaskContext {
-  /** The pool that runs the task. Nested tasks, groups and loops start here. */
-  readonly pool: Pool;
-  /** Aborted when the submitter's signal is. `aborted` and `throwIfAborted()` are current even in synchronous code. */
+/** What `currentTask()` returns. The pool is opaque here, because pools are built on this module. */
+export interface TaskScope {
+  readonly pool: object;
   readonly signal: AbortSignal;
 }
 
 /** A task as its own thread sees it. */
-export interface RunningTask extends TaskContext {
+export interface RunningTask extends TaskScope {
   /** The owner's number for it. */
   readonly job?: number;
   /** Lets the worker take other tasks until `promise` settles. Absent where there is no worker to free. */
@@ -24,10 +20,10 @@ export interface RunningTask extends TaskContext {
 interface ThreadContext {
   readonly tasks: AsyncLocalStorage<RunningTask>;
   /** Stands in for a task inside a loop body that no task on this thread started. */
-  loop: TaskContext | undefined;
+  loop: TaskScope | undefined;
   participant: number;
-  /** On a worker of a default pool: that pool. */
-  inherited: { pool: Pool; group(id: number): TaskGroup } | undefined;
+  /** On a worker of a default pool: the `InheritedPool` of default-pool.ts. */
+  inherited: object | undefined;
 }
 
 // A worker's entry point and a task's module may hold different copies of this package, so the state is global.
@@ -42,7 +38,7 @@ export const context: ThreadContext = (globals[Symbol.for('heddle.tasking.contex
 });
 
 /** The task or loop body that is calling, also after an `await`; `undefined` outside one. */
-export function currentTask(): TaskContext | undefined {
+export function currentScope(): TaskScope | undefined {
   return context.tasks.getStore() ?? context.loop;
 }
 

@@ -16,13 +16,21 @@ import {
   within,
 } from './thread-pool.js';
 
+/** The default pool as its own workers reach it. */
+export interface InheritedPool {
+  readonly pool: Pool;
+  group(id: number): TaskGroup;
+}
+
+const inherited = () => context.inherited as InheritedPool | undefined;
+
 /** This thread's default pool. A closed one stays here until the next use replaces it. */
 let owned: ThreadPool | undefined;
 let stopping: { pool: ThreadPool; done: Promise<void> } | undefined;
 
 /** Where this thread's default pool is in its life. After `finalized`, any use starts a new one. */
 export function threadPoolState(): 'pre-init' | 'active' | 'finalized' {
-  if (context.inherited) return 'active';
+  if (inherited()) return 'active';
   return owned ? (owned.closed ? 'finalized' : 'active') : 'pre-init';
 }
 
@@ -35,7 +43,7 @@ export function defaultPoolSize(): number {
 
 /** Starts the default pool. If it is active already, nothing happens and `options` are not used. */
 export function setup(options?: ThreadPoolOptions): void {
-  if (!context.inherited) ownPool(options);
+  if (!inherited()) ownPool(options);
 }
 
 /**
@@ -43,7 +51,7 @@ export function setup(options?: ThreadPoolOptions): void {
  * workers. Any other Worker has its own.
  */
 export function getThreadPool(): Pool {
-  return context.inherited?.pool ?? ownPool();
+  return inherited()?.pool ?? ownPool();
 }
 
 /** Starts the default pool with `size` workers, or resizes it. Returns the size. */
@@ -60,7 +68,7 @@ export function initializeThreadPool(size: number): number {
  */
 export function getTaskGroup(id: number = threadId): TaskGroup {
   if (!Number.isSafeInteger(id) || id < 0) throw invalid("A task group's id", 'a whole number, 0 or more', id);
-  return context.inherited?.group(id) ?? schedulerOf(ownPool()).group(id);
+  return inherited()?.group(id) ?? schedulerOf(ownPool()).group(id);
 }
 
 /** Joins every group from `getTaskGroup`, the workers' too, until all are empty. It throws as a group's join does. */
@@ -108,7 +116,7 @@ function ownPool(options?: ThreadPoolOptions): ThreadPool {
 }
 
 function checkOwner(name: string): void {
-  if (!context.inherited) return;
+  if (!inherited()) return;
   const message = `${name}() is for the thread that owns the default pool, and this is one of its workers.`;
   throw new HeddleError('FAILED_PRECONDITION', message);
 }

@@ -1,4 +1,4 @@
-export { currentTask, participantIndex, type TaskContext } from './context.js';
+export { participantIndex } from './context.js';
 export {
   defaultPoolSize,
   getTaskGroup,
@@ -11,11 +11,12 @@ export {
 } from './default-pool.js';
 export type { Loop, LoopOptions } from './loops/loop.js';
 export type { ThreadPoolOptions } from './options.js';
-export type { Pool, RunOptions } from './pool.js';
+export { currentTask, type Pool, type TaskContext } from './pool.js';
 export type { PoolStats, WorkerStats } from './reporting/figures.js';
 export { taskingDomain } from './reporting/tracing.js';
 export type { TransferListItem } from './shared/transfer.js';
 export type { TaskGroup } from './tasks/group.js';
 export { move } from './tasks/move.js';
+export type { RunOptions } from './tasks/run-options.js';
 export { type Task, task, type Tasks } from './tasks/task.js';
 export { type CloseOptions, ThreadPool } from './thread-pool.js';

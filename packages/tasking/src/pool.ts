@@ -1,30 +1,24 @@
 import { HeddleError } from '@heddle/types';
-import { aborted, invalid } from './errors.js';
+import { currentScope } from './context.js';
+import { invalid } from './errors.js';
 import { type Loop, type LoopHost, ParallelLoop } from './loops/loop.js';
 import type { PoolStats } from './reporting/figures.js';
 import { LocalGroup, type TaskGroup } from './tasks/group.js';
+import { checkRunOptions, checkSignal, type RunOptions } from './tasks/run-options.js';
 import { checkCall, loadTasks, type Task, type TaskHandle, type Tasks } from './tasks/task.js';
-import type { TransferListItem } from './shared/transfer.js';
 
-/** How one task is run. */
-export interface RunOptions {
-  /**
-   * Drops the task, with `ABORTED`, if it has not started. A task that has started sees the abort through
-   * `currentTask().signal`, and settles when it returns or throws.
-   */
-  signal?: AbortSignal;
-  /** Buffers and ports among the arguments that are moved to the worker instead of copied. */
-  transfer?: readonly TransferListItem[];
-  /**
-   * Milliseconds that a started task gets to settle after `signal` aborts. Then its worker is terminated and replaced,
-   * the task rejects with `ABORTED`, and others that the worker had started reject with `WORKER_DIED`. By default no
-   * worker is ever killed.
-   */
-  killAfter?: number;
+/** What a running task knows about itself. */
+export interface TaskContext {
+  /** The pool that runs the task. Nested tasks, groups and loops start here. */
+  readonly pool: Pool;
+  /** Aborted when the submitter's signal is. `aborted` and `throwIfAborted()` are current even in synchronous code. */
+  readonly signal: AbortSignal;
 }
 
-/** The longest delay that a timer takes. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
+/** The task or loop body that is calling, also after an `await`; `undefined` outside one. */
+export function currentTask(): TaskContext | undefined {
+  return currentScope() as TaskContext | undefined;
+}
 
 /** One thread's end of a pool. */
 export interface PoolHost extends LoopHost {
@@ -137,19 +131,4 @@ export class Pool {
     }
     return new ParallelLoop(this.#host, handle, handle.fn, [...args]);
   }
-}
-
-/** Throws if `options` are malformed, or say that the task should not start. */
-export function checkRunOptions(task: TaskHandle, { signal, transfer, killAfter }: RunOptions): void {
-  if (transfer !== undefined && !Array.isArray(transfer)) throw invalid('transfer', 'an array', transfer);
-  if (killAfter !== undefined && !(typeof killAfter === 'number' && killAfter >= 0)) {
-    throw invalid('killAfter', 'milliseconds, 0 or more', killAfter);
-  }
-  checkSignal(task.name, signal);
-}
-
-function checkSignal(name: string, signal: AbortSignal | undefined): void {
-  if (signal === undefined) return;
-  if (typeof signal?.addEventListener !== 'function') throw invalid('signal', 'an AbortSignal', signal);
-  if (signal.aborted) throw aborted(name, signal.reason);
 }

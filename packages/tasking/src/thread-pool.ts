@@ -2,12 +2,13 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { invalid } from './errors.js';
 import { poolSettings, type ThreadPoolOptions } from './options.js';
-import { TERMINATE_TIMEOUT_MS } from './owner/crew.js';
-import { rejectAll } from './owner/losses.js';
+import { TERMINATE_TIMEOUT_MS } from './owner/supervisor.js';
+import { rejectAll } from './owner/recovery.js';
 import { Scheduler } from './owner/scheduler.js';
-import { MAX_TIMER_MS, Pool } from './pool.js';
+import { Pool } from './pool.js';
 import { checkSize, chooseSize, usableCpus } from './size.js';
 import { throwFirst } from './tasks/group.js';
+import { MAX_TIMER_MS } from './tasks/run-options.js';
 
 /** How a pool is closed. */
 export interface CloseOptions {
@@ -51,7 +52,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
   resize(size: number): void {
     checkSize(size);
     if (this.closed) throw new HeddleError('FAILED_PRECONDITION', 'A closed pool cannot be resized. Make a new one.');
-    this.#scheduler.crew.resize(size);
+    this.#scheduler.supervisor.resize(size);
     this.#scheduler.onChange();
   }
 
@@ -72,12 +73,12 @@ export class ThreadPool extends Pool implements AsyncDisposable {
 
   async #close(timeout: number): Promise<void> {
     const scheduler = this.#scheduler;
-    const { crew } = scheduler;
-    const ended = () => scheduler.vigil.until(() => crew.workers.length === 0);
+    const { supervisor } = scheduler;
+    const ended = () => scheduler.keepAlive.until(() => supervisor.workers.length === 0);
     const drain = async () => {
-      await scheduler.vigil.until(() => scheduler.isIdle);
+      await scheduler.keepAlive.until(() => scheduler.isIdle);
       scheduler.state = 'closed';
-      crew.resize(0);
+      supervisor.resize(0);
       await ended();
       await scheduler.inline.finalize().catch((error: unknown) => scheduler.finalizerFailed(error));
     };
@@ -86,7 +87,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
       scheduler.state = 'closed';
       const message = `The pool was closed, and this task had not finished ${timeout} ms later.`;
       rejectAll(scheduler, new HeddleError('DEADLINE_EXCEEDED', message));
-      crew.terminate();
+      supervisor.terminate();
       await within(TERMINATE_TIMEOUT_MS, ended());
     }
     scheduler.release();

@@ -111,7 +111,7 @@ describe('ending', () => {
     const text = `
       const pool = new tasking.ThreadPool({ size: 2 });
       const flags = new Int32Array(new SharedArrayBuffer(32));
-      await Promise.all([0, 1].map(() => pool.run(work.meet, [flags, 2])));
+      await Promise.all([0, 1].map(() => pool.run(work.barrier, [flags, 2])));
       pool.loopSync(work.add, []).runSync(100, { threads: 3 });
       // The compiler's threads may still be busy at first. A spinning worker never has a quiet spell.
       let quiet = false;

@@ -31,7 +31,7 @@ export async function start(size, options = {}) {
 /** The thread ids of all the workers, which proves that they are all running at once. */
 export function everyWorker(pool, work) {
   const flags = ints();
-  return Promise.all(Array.from({ length: pool.size }, () => pool.run(work.meet, [flags, pool.size])));
+  return Promise.all(Array.from({ length: pool.size }, () => pool.run(work.barrier, [flags, pool.size])));
 }
 
 /** Runs Node with these arguments from the package's folder, and gives what it printed. */

@@ -1,8 +1,8 @@
 // The three pools behind one interface. Each is imported only when it is started, and has its default settings but for
 // a fixed number of workers.
-import type { bill, busy, meet } from './tasks.js';
+import type { bill, busy, barrier } from './tasks.js';
 
-type Unary = { bill: typeof bill; busy: typeof busy; meet: typeof meet };
+type Unary = { bill: typeof bill; busy: typeof busy; barrier: typeof barrier };
 
 export interface AnyPool {
   add(a: number, b: number): Promise<number>;
@@ -51,7 +51,7 @@ export type PoolName = keyof typeof pools;
 export async function startReady(name: PoolName, workers: number): Promise<AnyPool> {
   const pool = await pools[name](workers);
   const missing = new Int32Array(new SharedArrayBuffer(4)).fill(workers);
-  const threads = new Set(await Promise.all(Array.from({ length: workers }, () => pool.run('meet', missing))));
+  const threads = new Set(await Promise.all(Array.from({ length: workers }, () => pool.run('barrier', missing))));
   if (threads.size !== workers || threads.has(0)) throw new Error(`${name} did not run on ${workers} workers.`);
   return pool;
 }

@@ -25,7 +25,7 @@ export function busy(ms: number): number {
 }
 
 /** Returns once as many workers as `missing[0]` are in it together. */
-export function meet(missing: Int32Array): number {
+export function barrier(missing: Int32Array): number {
   Atomics.sub(missing, 0, 1);
   Atomics.notify(missing, 0);
   for (let left; (left = Atomics.load(missing, 0)) > 0;) {

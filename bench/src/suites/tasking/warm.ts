@@ -96,7 +96,9 @@ async function loopWorkload(workload: LoopWorkload, workers: number, steps: numb
   const { task, ThreadPool } = await import('@heddle/tasking');
   const pool = new ThreadPool({ size: workers });
   const missing = new Int32Array(new SharedArrayBuffer(4)).fill(workers);
-  await Promise.all(Array.from({ length: workers }, () => pool.run(task(tasksUrl, 'meet', tasks.meet), [missing])));
+  await Promise.all(
+    Array.from({ length: workers }, () => pool.run(task(tasksUrl, 'barrier', tasks.barrier), [missing])),
+  );
   const options = { threads: workload === 'serialLoop' ? 1 : 2 };
   if (workload === 'emptyLoop') {
     const loop = await pool.loop(task(tasksUrl, 'nothing', tasks.nothing), []);

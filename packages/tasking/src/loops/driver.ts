@@ -1,24 +1,24 @@
 import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
-import { context, type TaskContext } from '../context.js';
+import { context, type TaskScope } from '../context.js';
 import { type Describe, describerOf, taskingDomain, tracePart } from '../reporting/tracing.js';
 import type { Board } from '../shared/board.js';
 import { type Body, MAX_TILES, type Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
 import type { Callable } from '../tasks/task.js';
 
-/** Loads that a driver spends on a helper before it sleeps: about 200 µs, more than the last piece of most runs. */
+/** How many times a driver polls a helper's share before it sleeps: about 200 µs, more than the last piece of most runs. */
 const JOIN_SPINS = 20_000;
 /** How often a sleeping driver asks whether its helper is alive. */
 const LIVENESS_MS = 20;
 
-/** Where a thread stands in a pool, as far as loops are concerned. */
-export interface Station {
+/** A pool's owner or one of its workers, as a loop sees it. */
+export interface PoolThread {
   readonly board: Board;
   readonly seat: number;
   readonly cpus: number;
   /** What `currentTask()` gives in a body that no task started. */
-  readonly bodyContext: TaskContext;
+  readonly bodyContext: TaskScope;
   hasDied(seat: number, threadId: number): boolean;
 }
 
@@ -50,7 +50,7 @@ function withArguments(fn: Callable, bound: readonly unknown[], args: readonly u
 }
 
 /** Ends a run whose driver has died, and resolves when the last helper has left the body. */
-export async function abandonRun(shares: Shares, pool: Pick<Station, 'hasDied'>): Promise<void> {
+export async function abandonRun(shares: Shares, pool: Pick<PoolThread, 'hasDied'>): Promise<void> {
   shares.cancel();
   for (let share = 1; share < shares.reach; share++) {
     for (let inside; (inside = shares.tryClose(share)) !== 0;) {
@@ -63,15 +63,15 @@ export async function abandonRun(shares: Shares, pool: Pick<Station, 'hasDied'>)
 
 /** Runs one loop from the calling thread: forks, works and joins. */
 export class Driver {
-  readonly #station: Station;
+  readonly #thread: PoolThread;
   readonly #id: number;
   readonly #name: string;
   readonly #shares: Shares;
   readonly #body: Body;
   readonly #describe: Describe;
 
-  constructor(station: Station, id: number, name: string, shares: Shares, body: AppliedBody) {
-    this.#station = station;
+  constructor(thread: PoolThread, id: number, name: string, shares: Shares, body: AppliedBody) {
+    this.#thread = thread;
     this.#id = id;
     this.#name = name;
     this.#shares = shares;
@@ -82,7 +82,7 @@ export class Driver {
   /** Visits `[0, count)` with at most `threads` threads. A run that succeeds and has no signal allocates nothing. */
   run(count: number, grain: number, threads: number, signal?: AbortSignal): void {
     if (count === 0) return;
-    const { board, seat, bodyContext } = this.#station;
+    const { board, seat, bodyContext } = this.#thread;
     const shares = this.#shares;
     const grains = Math.ceil(count / grain);
     const tile = grains > MAX_TILES ? grain * Math.ceil(grains / MAX_TILES) : grain;
@@ -127,13 +127,13 @@ export class Driver {
   /** Waits until no helper is in the body, and returns what went wrong among them, if anything did. */
   #join(helpers: number): { error: unknown } | undefined {
     const shares = this.#shares;
-    let spins = this.#station.cpus > 1 ? JOIN_SPINS : 0;
+    let spins = this.#thread.cpus > 1 ? JOIN_SPINS : 0;
     let died = false;
     for (let share = 1; share <= helpers; share++) {
       for (let inside, slept = false; (inside = shares.tryClose(share)) !== 0;) {
         if (spins > 0) {
           spins--;
-        } else if (slept && this.#station.hasDied(shares.seat(share), inside)) {
+        } else if (slept && this.#thread.hasDied(shares.seat(share), inside)) {
           // The helper may have left in good order just before it ended.
           died ||= shares.tryClose(share) !== 0;
           shares.leave(share);

@@ -1,12 +1,12 @@
 import { HeddleError } from '@heddle/types';
-import { currentTask } from '../context.js';
+import { currentScope } from '../context.js';
 import { invalid, uncloneable } from '../errors.js';
-import type { RunOptions } from '../pool.js';
 import { NO_SEAT } from '../shared/board.js';
 import { DRIVE_LOOP_MODULE, type LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
+import type { RunOptions } from '../tasks/run-options.js';
 import { type Callable, TaskHandle } from '../tasks/task.js';
-import { abandonRun, applyBody, Driver, type Station } from './driver.js';
+import { abandonRun, applyBody, Driver, type PoolThread } from './driver.js';
 
 /** How one run of a loop is divided. */
 export interface LoopOptions {
@@ -33,7 +33,7 @@ export interface Loop extends Disposable {
 }
 
 /** What a loop needs from its pool. */
-export interface LoopHost extends Station {
+export interface LoopHost extends PoolThread {
   /** Throws if the pool has closed. */
   checkOpen(): void;
   addLoop(id: number, source: LoopSource): void;
@@ -73,7 +73,7 @@ export class ParallelLoop implements Loop {
     this.#driver = driver;
     // A pool without workers calls this function. A worker uses its own driver for the loop.
     const driveHere = (_id: number, count: number, grain: number, threads: number, stoppable: boolean) =>
-      driver.run(count, grain, threads, stoppable ? currentTask()?.signal : undefined);
+      driver.run(count, grain, threads, stoppable ? currentScope()?.signal : undefined);
     this.#drive = new TaskHandle({ module: DRIVE_LOOP_MODULE, name: body.name, bound: [] }, driveHere as Callable);
     collected.register(this, { host, id }, this);
   }

@@ -2,60 +2,61 @@
 import { performance } from 'node:perf_hooks';
 import { HeddleError } from '@heddle/types';
 import { uncloneable } from '../errors.js';
-import type { Books } from './books.js';
+import type { SchedulerState } from './scheduler-state.js';
 import { HANDED_OVER, type Job, TICK_MASK } from './job.js';
 import { freeWorker, rebalance, workerAhead } from './placement.js';
 import type { WorkerLink } from './worker-link.js';
 
-export function dispatch(books: Books): void {
-  const { workers, failure } = books.crew;
-  const { queue } = books;
+export function dispatch(scheduler: SchedulerState): void {
+  const { workers, failure } = scheduler.supervisor;
+  const { queue } = scheduler;
   const now = performance.now();
   rebalance(workers, queue, now);
-  if (books.pinned.length > 0) books.pinned = books.pinned.filter((job) => !placePinned(books, job, now));
+  if (scheduler.pinned.length > 0)
+    scheduler.pinned = scheduler.pinned.filter((job) => !placePinned(scheduler, job, now));
   for (let job; (job = queue.peek());) {
     const worker = freeWorker(workers) ?? workerAhead(workers, job, now);
     const stranded = failure !== undefined && !workers.some((each) => each.state === 'serving');
-    if (!worker && !stranded && books.board.size > 0) break;
+    if (!worker && !stranded && scheduler.board.size > 0) break;
     queue.shift();
-    if (worker) offer(books, worker, job, now);
-    else if (stranded) books.settle(job, false, failure);
-    else runInline(books, job);
+    if (worker) offer(scheduler, worker, job, now);
+    else if (stranded) scheduler.complete(job, false, failure);
+    else runInline(scheduler, job);
   }
   for (const worker of workers) worker.announce();
 }
 
-/** Offers a job to the worker in its seat, who may be a replacement. Returns false if it must wait for room. */
-function placePinned(books: Books, job: Job, now: number): boolean {
-  if (job.settled) return true;
-  const worker = books.crew.workers.find(({ seat }) => seat === job.terms.seat);
+/** Offers a job to the worker in its seat, which may be a replacement. Returns false if that worker's channel is full. */
+function placePinned(scheduler: SchedulerState, job: Job, now: number): boolean {
+  if (job.isDone) return true;
+  const worker = scheduler.supervisor.workers.find(({ seat }) => seat === job.options.seat);
   if (worker && worker.state !== 'stopping') {
-    if (!worker.hasRoom) return false;
-    offer(books, worker, job, now);
+    if (!worker.hasCapacity) return false;
+    offer(scheduler, worker, job, now);
   } else {
     const message = `The worker that was to run "${job.task.name}" ended first.`;
-    books.settle(job, false, books.crew.failure ?? new HeddleError('WORKER_DIED', message));
+    scheduler.complete(job, false, scheduler.supervisor.failure ?? new HeddleError('WORKER_DIED', message));
   }
   return true;
 }
 
-/** Hands a job to a worker, which is yet to be rung. `now` ends the wait of one that was queued. */
-export function offer(books: Books, worker: WorkerLink, job: Job, now: number): void {
+/** Hands a job to a worker, and leaves waking it to the caller. A queued job's wait is recorded as ending at `now`. */
+export function offer(scheduler: SchedulerState, worker: WorkerLink, job: Job, now: number): void {
   if (job.queuedAt !== HANDED_OVER) {
-    books.figures.waitTimes.observe(((((now * 1000) & TICK_MASK) - job.queuedAt) & TICK_MASK) / 1e6);
+    scheduler.figures.waitTimes.observe(((((now * 1000) & TICK_MASK) - job.queuedAt) & TICK_MASK) / 1e6);
     job.queuedAt = HANDED_OVER;
   }
   try {
     worker.offer(job);
   } catch (cause) {
-    books.settle(job, false, uncloneable(`The arguments of "${job.task.name}"`, cause));
+    scheduler.complete(job, false, uncloneable(`The arguments of "${job.task.name}"`, cause));
   }
 }
 
-function runInline(books: Books, job: Job): void {
-  const settle = (ok: boolean) => (outcome: unknown) => {
-    books.settle(job, ok, outcome);
-    books.onChange();
+function runInline(scheduler: SchedulerState, job: Job): void {
+  const complete = (ok: boolean) => (outcome: unknown) => {
+    scheduler.complete(job, ok, outcome);
+    scheduler.onChange();
   };
-  books.inline.run(job).then(settle(true), settle(false));
+  scheduler.inline.run(job).then(complete(true), complete(false));
 }

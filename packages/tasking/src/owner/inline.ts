@@ -1,17 +1,17 @@
 import { HeddleError } from '@heddle/types';
 import { context } from '../context.js';
-import { applyBody, Driver, type Station } from '../loops/driver.js';
+import { applyBody, Driver, type PoolThread } from '../loops/driver.js';
 import type { WorkerSettings } from '../options.js';
 import { callTask } from '../reporting/tracing.js';
 import { DRIVE_LOOP_MODULE } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
 import { callHook, initializerFailed } from '../tasks/hooks.js';
 import { type Callable, TaskHandle } from '../tasks/task.js';
-import type { Crew } from './crew.js';
+import type { Supervisor } from './supervisor.js';
 import type { Job } from './job.js';
 
-interface Owner extends Station {
-  readonly crew: Crew;
+interface Owner extends PoolThread {
+  readonly supervisor: Supervisor;
 }
 
 /** Stands in for the workers of a pool that has none. Jobs run on the owner, and nothing is cloned. */
@@ -28,7 +28,7 @@ export class InlineWorker {
   }
 
   async run(job: Job): Promise<unknown> {
-    const { task, args, terms } = job;
+    const { task, args, options } = job;
     const controller = new AbortController();
     const { signal } = controller;
     this.jobs.set(job, controller);
@@ -40,17 +40,17 @@ export class InlineWorker {
       task.fn ?? (await (task.module === DRIVE_LOOP_MODULE ? this.#adoptLoop(args[0] as number, signal) : task.load()));
     signal.throwIfAborted();
     const running = { pool: this.#owner.bodyContext.pool, signal };
-    return context.tasks.run(running, callTask, fn, [...task.bound, ...args], task.name, terms.causeId);
+    return context.tasks.run(running, callTask, fn, [...task.bound, ...args], task.name, options.causeId);
   }
 
-  /** Calls the finalizer, if the owner has ever stood in. */
+  /** Calls the finalizer, if any job has run on the owner. */
   async finalize(): Promise<void> {
     if (this.#initialized) await callHook(this.#settings.finalizer);
   }
 
   /** Gives the function that drives a loop of a task on a worker that is retiring. */
   async #adoptLoop(id: number, signal: AbortSignal): Promise<Callable> {
-    const source = this.#owner.crew.loop(id);
+    const source = this.#owner.supervisor.loop(id);
     if (!source)
       throw new HeddleError('INVALID_ARGUMENT', "The loop's arguments could not be sent to the pool's owner.");
     const body = applyBody(await new TaskHandle(source.body).load(), source.body, source.args);

@@ -1,6 +1,5 @@
-import type { RunOptions } from '../pool.js';
+import type { RunOptions } from '../tasks/run-options.js';
 import type { TaskHandle } from '../tasks/task.js';
-import type { WorkerLink } from './worker-link.js';
 import type { TransferListItem } from '../shared/transfer.js';
 
 /** What the owner knows of one task, over all its calls. */
@@ -10,8 +9,8 @@ export interface Definition {
   cost: number;
 }
 
-/** How a job differs from the usual. */
-export interface Terms {
+/** The settings of a job that most jobs leave at their defaults. */
+export interface JobOptions {
   /** How many tasks it is nested in. */
   readonly depth: number;
   /** The correlation id of its submission, or 0. */
@@ -25,8 +24,8 @@ export interface Terms {
   readonly onMoved: ((items: TransferListItem[]) => void) | undefined;
 }
 
-/** Most jobs share these terms. */
-const USUAL: Terms = {
+/** Jobs with no settings share this object, which keeps a long queue small. */
+const DEFAULT_OPTIONS: JobOptions = {
   depth: 0,
   causeId: 0,
   transfer: undefined,
@@ -36,11 +35,18 @@ const USUAL: Terms = {
   onMoved: undefined,
 };
 
-/** The terms for a submission with checked options. */
-export function termsOf(options: RunOptions | undefined, causeId: number): Terms {
-  if (!options && causeId === 0) return USUAL;
+/** The options for a submission with checked options. */
+export function jobOptions(options: RunOptions | undefined, causeId: number): JobOptions {
+  if (!options && causeId === 0) return DEFAULT_OPTIONS;
   const { transfer, signal, killAfter } = options ?? {};
-  return { ...USUAL, causeId, transfer: transfer?.length ? [...transfer] : undefined, signal, killAfter };
+  return { ...DEFAULT_OPTIONS, causeId, transfer: transfer?.length ? [...transfer] : undefined, signal, killAfter };
+}
+
+/** What a job needs from the worker that holds it. */
+interface JobHolder {
+  remove(job: Job): void;
+  revoke(job: Job): boolean;
+  command(kind: number, id: number): void;
 }
 
 /** Times are whole microseconds modulo 2^30, which V8 does not box, so a wait is right up to 17 minutes. */
@@ -49,19 +55,19 @@ export const TICK_MASK = 0x3fffffff;
 export const HANDED_OVER = -1;
 
 /**
- * One call of a task, from submission until it settles. The collector copies every queued job twice, which is most of
- * what a long queue costs, so whatever is rare belongs in {@link Terms}.
+ * One call of a task, from submission until it completes. The collector copies every queued job twice, which is most of
+ * what a long queue costs, so whatever is rare belongs in {@link JobOptions}.
  */
 export class Job {
   readonly task: TaskHandle;
   readonly definition: Definition;
   readonly args: unknown[];
-  readonly terms: Terms;
-  /** Settles its promise, and is gone once it has. */
+  readonly options: JobOptions;
+  /** Resolves its promise. It is cleared when the job completes. */
   resolve: ((outcome: unknown) => void) | undefined;
   queuedAt = HANDED_OVER;
   /** The worker that holds it. */
-  worker: WorkerLink | undefined = undefined;
+  worker: JobHolder | undefined = undefined;
   /** The worker's number for it, and the estimate that it added to the worker's backlog. */
   id = 0;
   cost = 0;
@@ -69,26 +75,26 @@ export class Job {
   /** Set when it is asked to stop after it has started. */
   abortError: Error | undefined = undefined;
 
-  constructor(task: TaskHandle, definition: Definition, args: unknown[], terms: Terms) {
+  constructor(task: TaskHandle, definition: Definition, args: unknown[], options: JobOptions) {
     this.task = task;
     this.definition = definition;
     this.args = args;
-    this.terms = terms;
+    this.options = options;
   }
 
-  get settled(): boolean {
+  get isDone(): boolean {
     return this.resolve === undefined;
   }
 
   /** Whether it may go to another worker once it has been offered. What was transferred cannot be sent again. */
   get isMovable(): boolean {
-    return this.terms.transfer === undefined && this.terms.seat === undefined;
+    return this.options.transfer === undefined && this.options.seat === undefined;
   }
 }
 
 /**
  * Jobs that no worker has yet. The deepest come first, which bounds how many parents are suspended at once; within a
- * depth, the oldest. Every operation takes amortised constant time. A job that settles here is skipped later.
+ * depth, the oldest. Every operation takes amortised constant time. A job that is aborted while it waits is skipped later.
  */
 export class JobQueue {
   /** For each depth, `front` holds the oldest jobs in reverse and `back` the newest in order. */
@@ -109,7 +115,7 @@ export class JobQueue {
       const level = this.#levels[this.#deepest];
       if (level.front.length > 0) {
         const job = level.front[level.front.length - 1];
-        if (!job.settled) return job;
+        if (!job.isDone) return job;
         level.front.pop();
       } else if (level.back.length > 0) {
         [level.front, level.back] = [level.back.reverse(), level.front];
@@ -124,7 +130,7 @@ export class JobQueue {
     return this.peek() && this.#levels[this.#deepest].front.pop();
   }
 
-  #level({ terms: { depth } }: Job): { front: Job[]; back: Job[] } {
+  #level({ options: { depth } }: Job): { front: Job[]; back: Job[] } {
     while (this.#levels.length <= depth) this.#levels.push({ front: [], back: [] });
     this.#deepest = Math.max(this.#deepest, depth);
     return this.#levels[depth];

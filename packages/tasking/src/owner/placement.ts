@@ -1,7 +1,7 @@
 /*
  * Which worker gets which job. A job goes to a worker that has nothing to do. Short jobs are also sent ahead, so that
- * a worker need not wait for the owner between them. That is a bet on an estimate, and whatever has not started is
- * recalled when the bet turns out wrong.
+ * a worker need not wait for the owner between them. That relies on an estimate of their length, so jobs that have
+ * not started are taken back when the estimate proves wrong.
  */
 import type { Job, JobQueue } from './job.js';
 import type { WorkerLink } from './worker-link.js';
@@ -46,12 +46,12 @@ export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: 
     const stalled = now - worker.lastProgress > STALL_MS;
     let most = 0;
     if (worker.state !== 'serving' || (stalled && idle?.ready)) most = worker.load;
-    else if (stalled) most = worker.load - worker.width;
-    else if (idle) most = (worker.load - worker.width + 1) >> 1;
+    else if (stalled) most = worker.load - worker.concurrency;
+    else if (idle) most = (worker.load - worker.concurrency + 1) >> 1;
     if (most <= 0) continue;
     const before = worker.load;
     worker.recall(most, (job) => queue.unshift(job));
-    // It seemed free and started nothing, so something else is holding its thread.
-    if (worker.load < Math.min(before, worker.width)) worker.ready = false;
+    // It had capacity and did not start the job, so other code blocks its thread. Others are preferred until it reports.
+    if (worker.load < Math.min(before, worker.concurrency)) worker.ready = false;
   }
 }

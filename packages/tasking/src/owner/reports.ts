@@ -5,13 +5,13 @@ import { Command, type LoopSource, MAX_COST, Report, type Submission } from '../
 import { packThrown, type Thrown, unpackThrown } from '../shared/thrown.js';
 import { initializerFailed } from '../tasks/hooks.js';
 import { TaskHandle, type TaskSource } from '../tasks/task.js';
-import type { Books } from './books.js';
-import { type Job, termsOf } from './job.js';
+import type { SchedulerState } from './scheduler-state.js';
+import { type Job, jobOptions } from './job.js';
 import type { WorkerLink } from './worker-link.js';
 import type { TransferListItem } from '../shared/transfer.js';
 
 /** Acts on what a worker has reported, and returns how many reports there were. It reads one ringful at most. */
-export function readReports(books: Books, worker: WorkerLink): number {
+export function readReports(scheduler: SchedulerState, worker: WorkerLink): number {
   const { reports } = worker;
   let count = 0;
   for (; count < reports.slots && reports.next(); count++) {
@@ -20,12 +20,12 @@ export function readReports(books: Books, worker: WorkerLink): number {
     switch (kind) {
       case Report.Returned:
       case Report.Threw:
-        finish(books, worker, id, detail, kind === Report.Returned, value);
+        finish(scheduler, worker, id, detail, kind === Report.Returned, value);
         break;
       case Report.Moved: {
         const [result, items] = value instanceof Unreadable ? [value, []] : (value as [unknown, TransferListItem[]]);
-        worker.jobs.get(id)?.terms.onMoved?.(items);
-        finish(books, worker, id, detail, true, result);
+        worker.jobs.get(id)?.options.onMoved?.(items);
+        finish(scheduler, worker, id, detail, true, result);
         break;
       }
       case Report.Waiting: {
@@ -43,19 +43,19 @@ export function readReports(books: Books, worker: WorkerLink): number {
         worker.nestedTasks.delete(id);
         break;
       case Report.Submit:
-        submitNested(books, worker, id, detail, value);
+        submitNested(scheduler, worker, id, detail, value);
         break;
       case Report.Abort:
-        for (const job of worker.nestedJobs.get(id) ?? []) books.abort(job, aborted(job.task.name));
+        for (const job of worker.nestedJobs.get(id) ?? []) scheduler.abort(job, aborted(job.task.name));
         break;
       case Report.Join:
-        answer(worker, id, books.group(value as number).join());
+        answer(worker, id, scheduler.group(value as number).join());
         break;
       case Report.AddLoop:
-        if (!(value instanceof Unreadable)) books.crew.addLoop(id, value as LoopSource, worker);
+        if (!(value instanceof Unreadable)) scheduler.supervisor.addLoop(id, value as LoopSource, worker);
         break;
       case Report.DropLoop:
-        books.crew.dropLoop(id);
+        scheduler.supervisor.dropLoop(id);
         break;
       case Report.Printing:
         worker.printing = detail === 1;
@@ -67,43 +67,59 @@ export function readReports(books: Books, worker: WorkerLink): number {
         worker.failure = initializerFailed(unpackThrown(value as Thrown));
         break;
       case Report.FinalizerThrew:
-        books.finalizerFailed(unpackThrown(value as Thrown));
+        scheduler.finalizerFailed(unpackThrown(value as Thrown));
         break;
     }
   }
   return count;
 }
 
-function finish(books: Books, worker: WorkerLink, id: number, cost: number, ok: boolean, value: unknown): void {
+function finish(
+  scheduler: SchedulerState,
+  worker: WorkerLink,
+  id: number,
+  cost: number,
+  ok: boolean,
+  value: unknown,
+): void {
   const job = worker.jobs.get(id);
   if (!job) return;
   // The estimate falls fast, so that a first, cold call is soon forgotten.
   job.definition.cost = Math.max(1, (job.definition.cost + 3 * Math.min(cost, MAX_COST)) >> 2);
   worker.lastProgress = performance.now();
-  books.crew.noteSuccess();
+  scheduler.supervisor.noteSuccess();
   if (value instanceof Unreadable) {
-    books.settle(job, false, uncloneable(`The result of "${job.task.name}"`, value.cause));
+    scheduler.complete(job, false, uncloneable(`The result of "${job.task.name}"`, value.cause));
   } else {
-    books.settle(job, ok, ok ? value : unpackThrown(value as Thrown));
+    scheduler.complete(job, ok, ok ? value : unpackThrown(value as Thrown));
   }
 }
 
-function submitNested(books: Books, worker: WorkerLink, request: number, definition: number, value: unknown) {
+function submitNested(
+  scheduler: SchedulerState,
+  worker: WorkerLink,
+  request: number,
+  definition: number,
+  value: unknown,
+) {
   try {
     const task = worker.nestedTasks.get(definition);
     if (!(task instanceof TaskHandle)) throw task;
     if (value instanceof Unreadable) throw uncloneable(`The arguments of "${task.name}"`, value.cause);
     const [parent, causeId, target, transfer, killAfter, ...args] = value as Submission;
-    const depth = (worker.jobs.get(parent)?.terms.depth ?? 0) + 1;
-    const terms = { ...termsOf({ transfer: transfer as TransferListItem[] | undefined, killAfter }, causeId), depth };
+    const depth = (worker.jobs.get(parent)?.options.depth ?? 0) + 1;
+    const options = {
+      ...jobOptions({ transfer: transfer as TransferListItem[] | undefined, killAfter }, causeId),
+      depth,
+    };
     const jobs: Job[] = [];
     worker.nestedJobs.set(request, jobs);
-    if (target === 'all') return answer(worker, request, books.enqueueOnAll(task, args, terms, jobs));
+    if (target === 'all') return answer(worker, request, scheduler.enqueueOnAll(task, args, options, jobs));
     // A group keeps the result for its join too, so only a lone task's is moved on.
     let moved: TransferListItem[] | undefined;
-    if (target === undefined) terms.onMoved = (items) => (moved = items);
-    const outcome = books.enqueue(task, args, terms, jobs);
-    answer(worker, request, target === undefined ? outcome : books.group(target).add(outcome), () => moved);
+    if (target === undefined) options.onMoved = (items) => (moved = items);
+    const outcome = scheduler.enqueue(task, args, options, jobs);
+    answer(worker, request, target === undefined ? outcome : scheduler.group(target).add(outcome), () => moved);
   } catch (error) {
     answer(worker, request, Promise.reject(error));
   }

@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
-import { context, type TaskContext } from '../context.js';
+import { context } from '../context.js';
 import { aborted } from '../errors.js';
 import type { PoolSettings } from '../options.js';
-import { checkRunOptions, MAX_TIMER_MS, type Pool, type PoolHost, type RunOptions } from '../pool.js';
+import type { Pool, PoolHost, TaskContext } from '../pool.js';
 import { OwnerFigures, type PoolStats } from '../reporting/figures.js';
 import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
@@ -13,39 +13,40 @@ import { type Next, Pump, type Pumped } from '../shared/pump.js';
 import { AbortWatch } from '../tasks/abort-watch.js';
 import { LocalGroup } from '../tasks/group.js';
 import { TaskInterner } from '../tasks/interner.js';
+import { checkRunOptions, MAX_TIMER_MS, type RunOptions } from '../tasks/run-options.js';
 import type { TaskHandle } from '../tasks/task.js';
-import type { Books } from './books.js';
-import { Crew, type CrewListener } from './crew.js';
+import type { SchedulerState } from './scheduler-state.js';
+import { Supervisor, type SupervisorListener } from './supervisor.js';
 import { dispatch, offer } from './dispatch.js';
 import { InlineWorker } from './inline.js';
-import { type Definition, Job, JobQueue, type Terms, termsOf, TICK_MASK } from './job.js';
-import { killWorkerOf, recoverJobs } from './losses.js';
+import { type Definition, Job, JobQueue, type JobOptions, jobOptions, TICK_MASK } from './job.js';
+import { killWorkerOf, recoverJobs } from './recovery.js';
 import { freeWorker } from './placement.js';
 import { readReports } from './reports.js';
-import { Room } from './room.js';
-import { Vigil } from './vigil.js';
+import { BackPressure } from './back-pressure.js';
+import { KeepAlive } from './keep-alive.js';
 import type { WorkerLink } from './worker-link.js';
 
 /** The owner spins for a result only if it expects one within this many microseconds. */
 const SPIN_BELOW_US = 50;
 /**
  * A caller that submits this many tasks without a pause takes a step itself. Workers then work while it submits, and
- * most jobs settle before the collector has had to copy them.
+ * most jobs complete before the collector has had to copy them.
  */
 const BURST = 256;
 
-/** The owner's side of a pool: it takes jobs, places them on workers, and settles each exactly once. */
-export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
+/** The owner's side of a pool: it takes jobs, places them on workers, and completes each exactly once. */
+export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorListener {
   readonly board = new Board();
   readonly seat = NO_SEAT;
   readonly cpus: number;
   readonly bodyContext: TaskContext;
-  readonly crew: Crew;
+  readonly supervisor: Supervisor;
   readonly inline: InlineWorker;
   readonly figures: OwnerFigures;
   readonly queue = new JobQueue();
   pinned: Job[] = [];
-  readonly vigil = new Vigil(() => this.onChange());
+  readonly keepAlive = new KeepAlive(() => this.onChange());
   /** What finalizers have thrown since the close began. */
   readonly finalizerErrors: unknown[] = [];
   /** The default pool's groups, by id. */
@@ -56,15 +57,15 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
   readonly #pool: Pool;
   readonly #settings: PoolSettings;
   /** Absent if the queue has no bound. */
-  readonly #room: Room | undefined;
+  readonly #backPressure: BackPressure | undefined;
   readonly #bell = this.board.doorbell(NO_SEAT);
   readonly #pump: Pump;
   readonly #signals = new AbortWatch<Job>((job, reason) => this.abort(job, aborted(job.task.name, reason)));
   readonly #definitions = new TaskInterner<Definition>(
     () => ({ id: (this.#lastDefinition = nextId(this.#lastDefinition)), cost: MAX_COST }),
-    ({ id }) => this.crew.workers.forEach((worker) => worker.forget(id)),
+    ({ id }) => this.supervisor.workers.forEach((worker) => worker.forget(id)),
   );
-  #unsettled = 0;
+  #pending = 0;
   /** Submissions since the last step. */
   #burst = 0;
   #lastDefinition = 0;
@@ -73,20 +74,20 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
     this.#pool = pool;
     this.#settings = settings;
     this.figures = new OwnerFigures(settings.worker.name);
-    this.#room = settings.maxQueue < Infinity ? new Room(() => this.#places) : undefined;
+    this.#backPressure = settings.maxQueue < Infinity ? new BackPressure(() => this.#freeCapacity) : undefined;
     this.cpus = settings.worker.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.inline = new InlineWorker(this, settings.worker);
-    this.crew = new Crew(this.board, settings, this);
+    this.supervisor = new Supervisor(this.board, settings, this);
     this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus));
   }
 
   get isFull(): boolean {
-    return this.#places <= 0 && !this.#isNested;
+    return this.#freeCapacity <= 0 && !this.#isNested;
   }
 
   get isIdle(): boolean {
-    return this.#unsettled === 0;
+    return this.#pending === 0;
   }
 
   checkOpen(): void {
@@ -96,29 +97,29 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
   submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined): Promise<unknown> {
     if (this.state !== 'open' && !this.#isNested) throw this.#closedError();
     if (options) checkRunOptions(task, options);
-    if (this.#room && !this.#isNested && !this.#room.take()) {
+    if (this.#backPressure && !this.#isNested && !this.#backPressure.take()) {
       const { worker, maxQueue } = this.#settings;
       const message = `The queue of the pool "${worker.name}" is full, at ${maxQueue}. Await pool.waitForRoom() first.`;
       throw new HeddleError('RESOURCE_EXHAUSTED', message);
     }
-    const outcome = this.enqueue(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
+    const outcome = this.enqueue(task, args.slice(), jobOptions(options, traceSubmit(task.name, args)));
     if (++this.#burst >= BURST && this.board.size > 0) this.#pump.stepNow();
     return outcome;
   }
 
   submitToAll(task: TaskHandle, args: unknown[], options: RunOptions): Promise<unknown[]> {
     if (this.state !== 'open' && !this.#isNested) throw this.#closedError();
-    return this.enqueueOnAll(task, args.slice(), termsOf(options, traceSubmit(task.name, args)));
+    return this.enqueueOnAll(task, args.slice(), jobOptions(options, traceSubmit(task.name, args)));
   }
 
   waitForRoom(signal: AbortSignal | undefined): Promise<void> {
     if (this.#isNested) return Promise.resolve();
     if (this.state !== 'open') throw this.#closedError();
-    return this.#room?.wait(signal) ?? Promise.resolve();
+    return this.#backPressure?.wait(signal) ?? Promise.resolve();
   }
 
   stats(): PoolStats {
-    const { workers } = this.crew;
+    const { workers } = this.supervisor;
     const running = workers.reduce((sum, worker) => sum + worker.started, this.inline.jobs.size);
     this.figures.publish();
     return this.figures.read(
@@ -127,84 +128,84 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
     );
   }
 
-  enqueue(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown> {
+  enqueue(task: TaskHandle, args: unknown[], options: JobOptions, made?: Job[]): Promise<unknown> {
     this.checkOpen();
-    const job = new Job(task, this.#definitions.get(task), args, terms);
+    const job = new Job(task, this.#definitions.get(task), args, options);
     const promise = new Promise((resolve) => (job.resolve = resolve));
     made?.push(job);
-    if (terms.signal) this.#signals.add(terms.signal, job);
-    this.#unsettled++;
+    if (options.signal) this.#signals.add(options.signal, job);
+    this.#pending++;
     this.figures.submitted++;
     this.#pump.kick();
     this.#retry();
-    const worker = terms.seat !== undefined || this.queue.peek() ? undefined : freeWorker(this.crew.workers);
+    const worker = options.seat !== undefined || this.queue.peek() ? undefined : freeWorker(this.supervisor.workers);
     if (worker) {
       this.figures.waitTimes.observe(0);
       offer(this, worker, job, 0);
       worker.announce();
     } else {
       job.queuedAt = (performance.now() * 1000) & TICK_MASK;
-      if (terms.seat === undefined) this.queue.push(job);
+      if (options.seat === undefined) this.queue.push(job);
       else this.pinned.push(job);
     }
     return promise;
   }
 
-  enqueueOnAll(task: TaskHandle, args: unknown[], terms: Terms, made?: Job[]): Promise<unknown[]> {
+  enqueueOnAll(task: TaskHandle, args: unknown[], options: JobOptions, made?: Job[]): Promise<unknown[]> {
     this.checkOpen();
     this.#retry();
-    if (this.crew.failure) throw this.crew.failure;
+    if (this.supervisor.failure) throw this.supervisor.failure;
     const group = new LocalGroup(this.#pool);
-    for (const { seat, state } of this.crew.workers) {
-      if (state === 'serving') void group.add(this.enqueue(task, args, { ...terms, seat }, made));
+    for (const { seat, state } of this.supervisor.workers) {
+      if (state === 'serving') void group.add(this.enqueue(task, args, { ...options, seat }, made));
     }
     return group.join();
   }
 
-  settle(job: Job, ok: boolean, outcome: unknown): void {
-    const { resolve, terms } = job;
+  complete(job: Job, ok: boolean, outcome: unknown): void {
+    const { resolve, options } = job;
     if (!resolve) return;
     job.resolve = undefined;
     if (job.worker) job.worker.remove(job);
     else this.inline.jobs.delete(job);
-    if (terms.signal) this.#signals.delete(terms.signal, job);
-    this.#unsettled--;
+    if (options.signal) this.#signals.delete(options.signal, job);
+    this.#pending--;
     if (ok) {
       this.figures.completed++;
       return resolve(outcome);
     }
     this.figures.failed++;
-    // The task's own abort error does not know the submitter's reason.
+    // A task that throws its signal's reason lacks the submitter's reason, so the owner's error replaces it.
     const stopped = outcome instanceof HeddleError && outcome.code === 'ABORTED';
-    // A job keeps no function for rejecting, which would be a fifth of its size. A thenable is handed one.
+    // Keeping `reject` would make each job a fifth larger, so the promise is resolved with a thenable that rejects.
     resolve({
       then: (_: unknown, reject: (error: unknown) => void) => reject(stopped ? (job.abortError ?? outcome) : outcome),
     });
   }
 
   abort(job: Job, error: Error): void {
-    if (job.settled || job.abortError) return;
+    if (job.isDone || job.abortError) return;
     job.abortError = error;
-    const { worker, terms } = job;
+    const { worker, options } = job;
     const inline = this.inline.jobs.get(job);
     if (inline) {
       inline.abort(error);
     } else if (worker && !worker.revoke(job)) {
       worker.command(Command.Abort, job.id);
-      const { killAfter = Infinity } = terms;
+      const { killAfter = Infinity } = options;
       if (killAfter <= MAX_TIMER_MS) setTimeout(() => killWorkerOf(this, job), killAfter).unref();
     } else {
-      this.settle(job, false, error);
+      this.complete(job, false, error);
     }
     this.#pump.kick();
   }
 
   beginClosing(): void {
     this.state = 'closing';
-    this.#room?.rejectAll(this.#closedError());
+    this.#backPressure?.rejectAll(this.#closedError());
   }
 
-  /** Nobody awaits a resize, so a finalizer's error is then a warning. */
+  /** `close` throws a finalizer's error. At any other time there is no caller to throw it to, so it is a warning. */
   finalizerFailed(error: unknown): void {
     if (this.state !== 'open') this.finalizerErrors.push(error);
     else process.emitWarning(`The finalizer of the pool "${this.#settings.worker.name}" failed: ${String(error)}`);
@@ -212,10 +213,10 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
 
   /** Lets go of the last resources of a closed pool. */
   release(): void {
-    this.vigil.release();
+    this.keepAlive.release();
     this.figures.publish();
     this.#bell.release();
-    this.crew.release();
+    this.supervisor.release();
   }
 
   group(id: number): LocalGroup {
@@ -225,64 +226,64 @@ export class Scheduler implements PoolHost, Books, Pumped, CrewListener {
   }
 
   addLoop(id: number, source: LoopSource): void {
-    this.crew.addLoop(id, source);
+    this.supervisor.addLoop(id, source);
   }
 
   dropLoop(id: number): void {
-    this.crew.dropLoop(id);
+    this.supervisor.dropLoop(id);
   }
 
   hasDied(seat: number, threadId: number): boolean {
-    return this.crew.hasDied(seat, threadId);
+    return this.supervisor.hasDied(seat, threadId);
   }
 
   onChange(): void {
     this.#pump.kick();
   }
 
-  onLastWords(worker: WorkerLink): void {
+  drainReports(worker: WorkerLink): void {
     while (readReports(this, worker) > 0);
   }
 
-  onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean {
-    return recoverJobs(this, worker, how, cause, quiet);
+  recoverJobs(worker: WorkerLink, how: string, cause: unknown, loopsStopped: Promise<unknown>): boolean {
+    return recoverJobs(this, worker, how, cause, loopsStopped);
   }
 
   step(): Next {
     this.#burst = 0;
     let reports = 0;
-    for (const worker of this.crew.workers) reports += readReports(this, worker);
-    if (this.#unsettled > 0) dispatch(this);
-    this.#room?.admit();
+    for (const worker of this.supervisor.workers) reports += readReports(this, worker);
+    if (this.#pending > 0) dispatch(this);
+    this.#backPressure?.admit();
     this.figures.publish();
     let soon = false;
-    for (const worker of this.crew.workers) {
-      if (worker.state === 'retiring' && worker.jobs.size === 0) this.crew.stop(worker);
+    for (const worker of this.supervisor.workers) {
+      if (worker.state === 'retiring' && worker.jobs.size === 0) this.supervisor.stop(worker);
       soon ||= worker.load > 0 && worker.backlog < worker.load * SPIN_BELOW_US;
     }
-    this.vigil.afterStep();
+    this.keepAlive.afterStep();
     return reports > 0 ? 'again' : soon ? 'spin' : 'sleep';
   }
 
   maySleep(): boolean {
-    this.vigil.beforeSleep(this.crew.workers, this.#unsettled > 0);
+    this.keepAlive.beforeSleep(this.supervisor.workers, this.#pending > 0);
     return true;
   }
 
-  /** A closed pool leaves no wait behind. */
+  /** Once this is true the pump stops waiting on the doorbell, so that a closed pool can be collected. */
   get finished(): boolean {
-    return this.state === 'closed' && this.crew.workers.length === 0;
+    return this.state === 'closed' && this.supervisor.workers.length === 0;
   }
 
-  /** Each new job earns a pool that has given up on its workers one more try. */
+  /** If the pool has stopped replacing workers because they kept failing, a new job makes it try once more. */
   #retry(): void {
-    if (this.crew.failure) this.crew.resize(this.board.size);
+    if (this.supervisor.failure) this.supervisor.resize(this.board.size);
   }
 
   /** How many more jobs the bound allows. */
-  get #places(): number {
+  get #freeCapacity(): number {
     const { maxQueue, worker } = this.#settings;
-    return maxQueue + Math.max(1, this.board.size) * worker.tasksPerWorker - this.#unsettled;
+    return maxQueue + Math.max(1, this.board.size) * worker.tasksPerWorker - this.#pending;
   }
 
   /** Whether the caller is a task of this pool, which can be so on the owner only at size 0. */

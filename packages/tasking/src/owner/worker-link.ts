@@ -13,7 +13,7 @@ import type { TransferListItem } from '../shared/transfer.js';
 
 const TASK_SLOTS = 256;
 const COMMAND_SLOTS = 64;
-/** Room for a result for every task, and as much again for what tasks ask for. */
+/** BackPressure for a result for every task, and as much again for what tasks ask for. */
 const REPORT_SLOTS = 2 * TASK_SLOTS;
 
 /** The owner's end of one worker: its thread, its channels, and the jobs that it holds. */
@@ -30,7 +30,7 @@ export class WorkerLink {
   readonly nestedTasks = new Map<number, TaskHandle | Error>();
   readonly nestedJobs = new Map<number, Job[]>();
   /** How many tasks it runs at once. */
-  readonly width: number;
+  readonly concurrency: number;
   /** The job for whose sake it is being terminated. */
   killedFor: Job | undefined;
   /** Set if its initializer threw. */
@@ -59,7 +59,7 @@ export class WorkerLink {
     this.bytes = tasks.byteLength + commands.byteLength + reports.byteLength;
     this.seat = seat;
     this.name = `${settings.name}.${seat}`;
-    this.width = settings.tasksPerWorker;
+    this.concurrency = settings.tasksPerWorker;
     this.#board = board;
     this.#tasks = new ChannelWriter({ memory: tasks, port: taskPorts.port1 });
     this.#commands = new ChannelWriter({ memory: commands, port: ports.port1 });
@@ -79,17 +79,17 @@ export class WorkerLink {
   }
 
   /** Whether a job that is offered now can be taken back. */
-  get hasRoom(): boolean {
-    return (this.load < TASK_SLOTS || this.load < this.width) && this.#tasks.hasRoom;
+  get hasCapacity(): boolean {
+    return (this.load < TASK_SLOTS || this.load < this.concurrency) && this.#tasks.hasCapacity;
   }
 
   get takesJobs(): boolean {
-    return this.state === 'serving' && this.hasRoom;
+    return this.state === 'serving' && this.hasCapacity;
   }
 
   /** Whether it should start another job without finishing one. */
   get isFree(): boolean {
-    return (this.load === 0 || (this.load < this.width && this.ready)) && this.takesJobs;
+    return (this.load === 0 || (this.load < this.concurrency && this.ready)) && this.takesJobs;
   }
 
   /** How many of its jobs it has started. */
@@ -119,7 +119,7 @@ export class WorkerLink {
   /** Hands over a job, to be followed by `announce`. If its arguments cannot be cloned, it throws and the job stays with the caller. */
   offer(job: Job): void {
     const { definition } = job;
-    const { causeId, transfer } = job.terms;
+    const { causeId, transfer } = job.options;
     if (!this.#defined.has(definition.id)) {
       this.#commands.write(Command.Define, definition.id, 0, job.task.source());
       this.#defined.add(definition.id);
@@ -131,7 +131,7 @@ export class WorkerLink {
     this.jobs.add(job);
     job.worker = this;
     job.cost = definition.cost;
-    if (this.load < this.width) this.lastProgress = performance.now();
+    if (this.load < this.concurrency) this.lastProgress = performance.now();
     this.#count(job, 1);
   }
 

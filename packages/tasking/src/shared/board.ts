@@ -1,5 +1,6 @@
 /*
- * Board: one for each pool, where every thread can see every worker. A worker has a seat, which a replacement reuses.
+ * Board: one for each pool, where every thread can see every worker. A worker's index in this table is its
+ * seat. It is also the number in the worker's name, and a later worker reuses it.
  *
  * Header   SIZE, SEATS   the pool's size, and one more than the highest seat ever taken; the owner writes them
  *          LAST_LOOP     the last loop id given out

@@ -74,7 +74,7 @@ export class ChannelWriter extends Ring {
   }
 
   /** Whether the next record goes in the ring, from where it can be taken back. */
-  get hasRoom(): boolean {
+  get hasCapacity(): boolean {
     if (this.#spilling && Atomics.load(this.words, UNSPILLED) !== this.#spilled) return false;
     this.#spilling = false;
     return ((this.tail - this.#head) | 0) < this.slots || this.unread < this.slots;
@@ -83,7 +83,7 @@ export class ChannelWriter extends Ring {
   /** Writes a record. If `value` cannot be cloned, it throws and has written nothing. */
   write(kind: number, id: number, detail = 0, value?: unknown, transfer?: readonly TransferListItem[]): void {
     const at = this.slotAt(this.tail);
-    if (!this.hasRoom) return this.#spill([kind, id, detail, value], transfer);
+    if (!this.hasCapacity) return this.#spill([kind, id, detail, value], transfer);
     const inline = !transfer && encode(this.words, at + VALUE, at + SLOT_WORDS, value);
     if (!inline) this.port.postMessage(value, transfer);
     this.#publish(at, kind, id, detail, inline);
@@ -92,7 +92,7 @@ export class ChannelWriter extends Ring {
   /** Like `write`, for an array that this package made. */
   writeList(kind: number, id: number, detail: number, list: unknown[], transfer?: readonly TransferListItem[]): void {
     const at = this.slotAt(this.tail);
-    if (!this.hasRoom) return this.#spill([kind, id, detail, list], transfer);
+    if (!this.hasCapacity) return this.#spill([kind, id, detail, list], transfer);
     const inline = !transfer && encodeList(this.words, at + VALUE, at + SLOT_WORDS, list);
     if (!inline) this.port.postMessage(list, transfer);
     this.#publish(at, kind, id, detail, inline);

@@ -19,7 +19,7 @@ export type Next = 'again' | 'yield' | 'spin' | 'sleep';
 export interface Pumped {
   /** Does what can be done now, and starts nothing new after `deadline`. */
   step(deadline: number): Next;
-  /** The last look before sleeping. Returns false to stay awake. */
+  /** Called just before the thread sleeps. Returns false to stay awake. */
   maySleep(): boolean;
   /** True once nothing can ring again, so that no wait should be left behind. */
   readonly finished?: boolean;

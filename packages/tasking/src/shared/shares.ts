@@ -24,7 +24,7 @@
 import { MAX_WORKERS } from '../size.js';
 import { packThrown, type Thrown, unpackThrown } from './thrown.js';
 
-/** It takes milliseconds to load, and only a loop that fails needs it. */
+/** `node:v8` takes milliseconds to load, and only a loop that fails needs it. */
 const v8 = () => process.getBuiltinModule('node:v8');
 
 const FAILURE = 0;

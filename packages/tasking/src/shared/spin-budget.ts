@@ -26,7 +26,7 @@ export class SpinBudget {
     this.#pause = 0;
   }
 
-  /** A spin ran out. The first in a row costs nothing, because every burst of work ends with one. */
+  /** A spin ran out. The first in a row causes no pause, because every burst of work ends with one. */
   miss(): void {
     this.#left = this.#pause;
     this.#pause = Math.min(2 * this.#pause + 1, MAX_PAUSE);

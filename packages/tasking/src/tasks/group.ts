@@ -1,5 +1,5 @@
 import { context } from '../context.js';
-import type { Pool, RunOptions } from '../pool.js';
+import type { RunOptions } from './run-options.js';
 import type { Task } from './task.js';
 
 /** Tasks that are waited for together. A group is empty again after a join, and can be reused. */
@@ -43,16 +43,19 @@ export function throwFirst(errors: unknown[]): void {
   throw first;
 }
 
+/** What a group needs from its pool. */
+type Submitter = Pick<TaskGroup, 'run'>;
+
 /** A group that lives on the calling thread. */
 export class LocalGroup<Result = unknown> implements TaskGroup<Result> {
-  readonly #pool: Pool;
+  readonly #pool: Submitter;
   #results: Result[] = [];
   #errors: [index: number, error: unknown][] = [];
   #pending = 0;
   #joined: Promise<Result[]> | undefined;
   #onEmpty: (() => void) | undefined;
 
-  constructor(pool: Pool) {
+  constructor(pool: Submitter) {
     this.#pool = pool;
   }
 
@@ -72,11 +75,11 @@ export class LocalGroup<Result = unknown> implements TaskGroup<Result> {
     outcome.then(
       (result) => {
         this.#results[index] = result;
-        this.#settled();
+        this.#onTaskDone();
       },
       (error: unknown) => {
         this.#errors.push([index, error]);
-        this.#settled();
+        this.#onTaskDone();
       },
     );
     return outcome;
@@ -93,7 +96,7 @@ export class LocalGroup<Result = unknown> implements TaskGroup<Result> {
     return (this.#joined ??= new Promise((resolve) => (this.#onEmpty = () => resolve(this.#collect()))));
   }
 
-  #settled(): void {
+  #onTaskDone(): void {
     if (--this.#pending === 0) this.#onEmpty?.();
   }
 

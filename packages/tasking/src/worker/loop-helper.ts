@@ -1,8 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
-import { context, currentTask } from '../context.js';
-import { type AppliedBody, applyBody, Driver, type Station } from '../loops/driver.js';
+import { context, currentScope } from '../context.js';
+import { type AppliedBody, applyBody, Driver, type PoolThread } from '../loops/driver.js';
 import type { WorkerFigures } from '../reporting/figures.js';
 import { taskingDomain, tracePart } from '../reporting/tracing.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
@@ -24,7 +24,7 @@ interface KnownLoop {
 
 /** A worker's part in the pool's parallel loops. */
 export class LoopHelper {
-  readonly #station: Station;
+  readonly #thread: PoolThread;
   readonly #bell: Doorbell;
   readonly #figures: WorkerFigures;
   readonly #budget: SpinBudget;
@@ -36,11 +36,11 @@ export class LoopHelper {
   /** When watching that share stops being worth it, or 0 if it is not being watched. */
   #lingerUntil = 0;
 
-  constructor(station: Station, bell: Doorbell, figures: WorkerFigures) {
+  constructor(thread: PoolThread, bell: Doorbell, figures: WorkerFigures) {
     this.#figures = figures;
-    this.#station = station;
+    this.#thread = thread;
     this.#bell = bell;
-    this.#budget = new SpinBudget(station.cpus);
+    this.#budget = new SpinBudget(thread.cpus);
   }
 
   /** Learns a loop, and calls `onLoaded` when it can take part. */
@@ -50,7 +50,7 @@ export class LoopHelper {
     const driver = new TaskHandle(source.body).load().then((fn) => {
       loop.body = applyBody(fn, source.body, source.args);
       onLoaded();
-      return new Driver(this.#station, id, name, shares, loop.body);
+      return new Driver(this.#thread, id, name, shares, loop.body);
     });
     const loop: KnownLoop = { id, shares, driver };
     driver.catch((error: Error) => process.emitWarning(`A worker cannot help with "${name}". ${error.message}`));
@@ -66,12 +66,12 @@ export class LoopHelper {
   readonly drive = async (id: number, count: number, grain: number, threads: number, stoppable: boolean) => {
     const driver = await this.#loops.get(id)?.driver;
     if (!driver) throw new HeddleError('INVALID_ARGUMENT', "The loop's arguments could not be sent to a worker.");
-    driver.run(count, grain, threads, stoppable ? currentTask()?.signal : undefined);
+    driver.run(count, grain, threads, stoppable ? currentScope()?.signal : undefined);
   };
 
   /** Whether `help` has anything to do, going by the last share and the board's hint. */
   isWanted(): boolean {
-    const { board, seat } = this.#station;
+    const { board, seat } = this.#thread;
     return (
       this.#select(this.#loop, this.#share) ||
       this.#select(this.#loops.get(board.hintedLoop(seat)), board.hintedShare(seat)) ||
@@ -92,7 +92,7 @@ export class LoopHelper {
    * rings past `seen`, or `deadline` passes. The caller must set the worker's activity again afterwards.
    */
   help(seen: number, deadline: number, linger: boolean): void {
-    const { board, seat, bodyContext } = this.#station;
+    const { board, seat, bodyContext } = this.#thread;
     const loop = this.#loop as Required<KnownLoop>;
     const { id, shares } = loop;
     const share = this.#share;
@@ -144,7 +144,7 @@ export class LoopHelper {
   }
 
   #select(loop: KnownLoop | undefined, share: number): boolean {
-    if (!loop?.body || !loop.shares.isOpenFor(share, this.#station.seat)) return false;
+    if (!loop?.body || !loop.shares.isOpenFor(share, this.#thread.seat)) return false;
     this.#loop = loop;
     this.#share = share;
     this.#lingerUntil = 0;

@@ -4,6 +4,7 @@ import { threadId, workerData } from 'node:worker_threads';
 import { setThreadRecorded } from '@heddle/hip-callbacks';
 import { setThreadName } from '@heddle/per-thread';
 import { context } from '../context.js';
+import type { InheritedPool } from '../default-pool.js';
 import { Pool } from '../pool.js';
 import { Report, type WorkerSetup } from '../shared/messages.js';
 import { packThrown } from '../shared/thrown.js';
@@ -39,7 +40,7 @@ if (settings.isDefault) {
     groups.set(id, found);
     return found;
   };
-  context.inherited = { pool, group };
+  context.inherited = { pool, group } satisfies InheritedPool;
 }
 
 // A driver that is blocked in a loop gets no exit event, and learns of the death from the board.

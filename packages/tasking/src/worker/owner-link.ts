@@ -1,7 +1,7 @@
 import { HeddleError } from '@heddle/types';
-import { context, type TaskContext } from '../context.js';
+import { context } from '../context.js';
 import { aborted, uncloneable } from '../errors.js';
-import { checkRunOptions, type Pool, type PoolHost, type RunOptions } from '../pool.js';
+import type { Pool, PoolHost, TaskContext } from '../pool.js';
 import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
 import { ChannelWriter, Unreadable } from '../shared/channel.js';
@@ -10,6 +10,7 @@ import { type Thrown, unpackThrown } from '../shared/thrown.js';
 import { AbortWatch } from '../tasks/abort-watch.js';
 import { foldResults, type TaskGroup } from '../tasks/group.js';
 import { TaskInterner } from '../tasks/interner.js';
+import { checkRunOptions, type RunOptions } from '../tasks/run-options.js';
 import { checkCall, type TaskHandle } from '../tasks/task.js';
 import type { TransferListItem } from '../shared/transfer.js';
 
@@ -103,7 +104,7 @@ export class OwnerLink implements PoolHost {
   }
 
   /** The owner has answered a request. */
-  settle(id: number, ok: boolean, value: unknown): void {
+  complete(id: number, ok: boolean, value: unknown): void {
     const request = this.#requests.get(id);
     if (!request) return;
     const { name, signal } = request;
@@ -144,7 +145,7 @@ export class OwnerLink implements PoolHost {
     return { run, join } as TaskGroup;
   }
 
-  /** A worker never outlives its pool. */
+  /** There is nothing to check, because a pool ends its workers when it closes. */
   checkOpen(): void {}
 
   addLoop(id: number, source: LoopSource): void {

@@ -110,7 +110,7 @@ export class Runner implements Pumped, TaskHost {
           break;
         case Command.Resolve:
         case Command.Reject:
-          this.#owner.settle(id, kind === Command.Resolve, value);
+          this.#owner.complete(id, kind === Command.Resolve, value);
           this.#answered = true;
           break;
         case Command.AddLoop:
@@ -153,7 +153,7 @@ export class Runner implements Pumped, TaskHost {
   #start(): void {
     const { kind, id, detail, claimed } = this.#tasks;
     const args = this.#tasks.take();
-    // The owner may have given up on this worker, or be waiting for the room that a revoked task took.
+    // The owner took this task back. It must hear that the worker is responsive again, and that the slot is free.
     if (!claimed) return this.#owner.report(Report.Ready);
     this.#setActivity(BUSY);
     this.#active++;

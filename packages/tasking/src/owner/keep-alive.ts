@@ -2,10 +2,10 @@ import { clearTimeout, setInterval, setTimeout } from 'node:timers';
 import { freeWorker, STALL_MS } from './placement.js';
 import type { WorkerLink } from './worker-link.js';
 
-/** What a pool's owner waits for while it sleeps. It keeps the process alive exactly that long. */
-export class Vigil {
+/** Keeps the process alive while the owner waits for a job, a worker's output or a close, and no longer. */
+export class KeepAlive {
   readonly #wake: () => void;
-  /** A pending `waitAsync` keeps no process alive. This does. */
+  /** A pending `waitAsync` does not keep the process alive, so this timer is referenced in its place. */
   readonly #keepAlive = setInterval(() => {}, 2 ** 30).unref();
   #stallTimer: NodeJS.Timeout | undefined;
   #conditions: { holds: () => boolean; resolve: () => void }[] = [];
@@ -29,7 +29,7 @@ export class Vigil {
   beforeSleep(workers: readonly WorkerLink[], hasJobs: boolean): void {
     if (hasJobs || this.#conditions.length > 0 || workers.some((worker) => worker.printing)) this.#keepAlive.ref();
     else this.#keepAlive.unref();
-    // A stalled worker rings no bell, so an offer that it may be sitting on needs another look.
+    // A worker that is stuck in a task reports nothing, so a timer brings the step that moves its queued jobs elsewhere.
     if (!this.#stallTimer && workers.some((worker) => worker.hasOffers) && freeWorker(workers)?.ready) {
       this.#stallTimer = setTimeout(() => {
         this.#stallTimer = undefined;

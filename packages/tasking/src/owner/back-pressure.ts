@@ -12,8 +12,8 @@ interface Waiter {
  * Lets producers wait, in order, for a place in a bounded queue. A place that is granted is held until a task is
  * submitted or the event loop turns, so that two producers are not woken for one place and an unused one is not lost.
  */
-export class Room {
-  readonly #places: () => number;
+export class BackPressure {
+  readonly #freeCapacity: () => number;
   /** Waiters by ticket. Tickets before `#next` have been served, and one that was aborted is missing. */
   readonly #waiters = new Map<number, Waiter>();
   readonly #signals = new AbortWatch<number>((ticket, reason) =>
@@ -24,14 +24,14 @@ export class Room {
   #held = 0;
   #expiring = false;
 
-  /** @param places How many more tasks the pool would take now. */
-  constructor(places: () => number) {
-    this.#places = places;
+  /** @param freeCapacity How many more tasks the pool would take now. */
+  constructor(freeCapacity: () => number) {
+    this.#freeCapacity = freeCapacity;
   }
 
   /** Takes a place for a task, if there is one. */
   take(): boolean {
-    if (this.#places() <= 0) return false;
+    if (this.#freeCapacity() <= 0) return false;
     if (this.#held > 0) this.#held--;
     return true;
   }
@@ -46,7 +46,7 @@ export class Room {
 
   /** Wakes as many waiters as there are places. */
   admit(): void {
-    while (this.#waiters.size > 0 && this.#places() > this.#held) {
+    while (this.#waiters.size > 0 && this.#freeCapacity() > this.#held) {
       const waiter = this.#remove(this.#next++);
       if (!waiter) continue;
       this.#held++;

@@ -8,7 +8,7 @@ import { Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
 import { WorkerLink } from './worker-link.js';
 
-/** Workers that may die in a row, with no task or loop body to blame, before the pool stops replacing them. */
+/** Workers that may die in a row, outside any task or loop body, before the pool stops replacing them. */
 const MAX_UNEXPLAINED_DEATHS = 3;
 /** A thread that is inside native code cannot be terminated, and is not waited for beyond this. */
 export const TERMINATE_TIMEOUT_MS = 1000;
@@ -17,22 +17,22 @@ declareStat('ThreadPool', { releaseOnExit: true });
 /** The shared memory of boards, channels and loops, which goes when their owner does. */
 const sharedBytes = hostStat('ThreadPool');
 
-/** What a crew tells the scheduler. */
-export interface CrewListener {
-  /** A worker has ended, and what it reported before that is still to be read. */
-  onLastWords(worker: WorkerLink): void;
+/** What a supervisor tells the scheduler. */
+export interface SupervisorListener {
+  /** Reads what an ended worker had reported, so that the tasks that it finished are not failed. */
+  drainReports(worker: WorkerLink): void;
   /**
    * Deals with an ended worker's jobs, and returns whether it had started any.
    *
-   * @param quiet Resolves when no thread is left in the body of a loop that the worker was driving.
+   * @param loopsStopped Resolves when no thread is left in the body of a loop that the worker was driving.
    */
-  onGone(worker: WorkerLink, how: string, cause: unknown, quiet: Promise<unknown>): boolean;
+  recoverJobs(worker: WorkerLink, how: string, cause: unknown, loopsStopped: Promise<unknown>): boolean;
   /** The set of workers has changed. */
   onChange(): void;
 }
 
 /** Keeps a pool's workers at their number, and gives each of them every loop. */
-export class Crew {
+export class Supervisor {
   /** Every worker that has not ended. The array is replaced, never changed, so it is safe to iterate. */
   workers: readonly WorkerLink[] = [];
   /** Why workers are missing, once replacing them has been given up. */
@@ -40,11 +40,11 @@ export class Crew {
 
   readonly #board: Board;
   readonly #settings: PoolSettings;
-  readonly #listener: CrewListener;
-  readonly #loops = new Map<number, { source: LoopSource; maker: WorkerLink | undefined }>();
+  readonly #listener: SupervisorListener;
+  readonly #loops = new Map<number, { source: LoopSource; creator: WorkerLink | undefined }>();
   #unexplainedDeaths = 0;
 
-  constructor(board: Board, settings: PoolSettings, listener: CrewListener) {
+  constructor(board: Board, settings: PoolSettings, listener: SupervisorListener) {
     this.#board = board;
     this.#settings = settings;
     this.#listener = listener;
@@ -68,7 +68,7 @@ export class Crew {
     this.#fill();
   }
 
-  /** A task has finished, so workers are viable. */
+  /** A task has finished, which shows that workers can boot, so the count of deaths in a row starts again. */
   noteSuccess(): void {
     this.#unexplainedDeaths = 0;
   }
@@ -93,11 +93,11 @@ export class Crew {
     for (const worker of this.workers) void worker.thread.terminate();
   }
 
-  /** Gives a loop to every worker, present and future. `maker` is the worker whose loop it is, if not the owner's. */
-  addLoop(id: number, source: LoopSource, maker?: WorkerLink): void {
+  /** Gives a loop to every worker, present and future. `creator` is the worker whose loop it is, if not the owner's. */
+  addLoop(id: number, source: LoopSource, creator?: WorkerLink): void {
     // A replacement must get what the first workers got, whatever has happened to the originals since.
-    if (!maker && this.#board.size > 0) source = structuredClone(source);
-    this.#loops.set(id, { source, maker });
+    if (!creator && this.#board.size > 0) source = structuredClone(source);
+    this.#loops.set(id, { source, creator });
     sharedBytes.update(source.shares.byteLength);
     for (const worker of this.workers) this.#sendLoop(worker, id, source);
   }
@@ -121,7 +121,7 @@ export class Crew {
     const died =
       this.#board.hasDied(seat, threadId) ||
       (!this.#board.isWatchedBySystem(seat) && worker.thread.performance.eventLoopUtilization().idle < 0);
-    if (died) this.#bury(worker, 'ended inside a loop', undefined);
+    if (died) this.#handleExit(worker, 'ended inside a loop', undefined);
     return died;
   }
 
@@ -152,7 +152,11 @@ export class Crew {
     let error: unknown;
     worker.thread.on('error', (thrown) => (error = thrown));
     worker.thread.on('exit', (code) => {
-      this.#bury(worker, error === undefined ? `exited with code ${code}` : `failed with ${String(error)}`, error);
+      this.#handleExit(
+        worker,
+        error === undefined ? `exited with code ${code}` : `failed with ${String(error)}`,
+        error,
+      );
     });
     worker.thread.unref();
     sharedBytes.update(worker.bytes);
@@ -168,7 +172,7 @@ export class Crew {
     }
   }
 
-  #bury(worker: WorkerLink, how: string, cause: unknown): void {
+  #handleExit(worker: WorkerLink, how: string, cause: unknown): void {
     if (worker.state === 'gone') return;
     const expected = worker.state !== 'serving';
     const wasInLoop = this.#board.activity(worker.seat) > 0;
@@ -176,11 +180,11 @@ export class Crew {
     this.#board.vacate(worker.seat);
     this.workers = this.workers.filter((each) => each !== worker);
     sharedBytes.update(-worker.bytes);
-    this.#listener.onLastWords(worker);
-    const orphans = [...this.#loops].filter(([, { maker }]) => maker === worker);
-    const quiet = Promise.all(orphans.map(([, { source }]) => abandonRun(new Shares(source.shares), this)));
+    this.#listener.drainReports(worker);
+    const orphans = [...this.#loops].filter(([, { creator }]) => creator === worker);
+    const loopsStopped = Promise.all(orphans.map(([, { source }]) => abandonRun(new Shares(source.shares), this)));
     for (const [id] of orphans) this.dropLoop(id);
-    const wasInTask = this.#listener.onGone(worker, how, cause, quiet);
+    const wasInTask = this.#listener.recoverJobs(worker, how, cause, loopsStopped);
     if (worker.failure) {
       if (!expected) this.failure = worker.failure;
     } else if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
