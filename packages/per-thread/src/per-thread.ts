@@ -37,7 +37,7 @@ class SharedStruct<L extends Layout> implements PerThread<Struct<L>> {
       if (!this.#own) return;
       const before = this.#views[0];
       const bytes = new Uint8Array(before.buffer, before.byteOffset, type.bytes);
-      new Uint8Array(this.#instances.place.arena.buffer).set(bytes, this.#bind());
+      new Uint8Array(this.#instances.place.arena.buffer, this.#bind(), type.bytes).set(bytes);
     });
   }
 

@@ -28,9 +28,15 @@ const HEADER_WORDS = 2 * LINE;
 
 const roots = { slots: 0, names: 1, directory: 2, strings: 3 };
 
+/**
+ * The buffer is growable, although it never grows. Node.js adds the whole length of an ordinary buffer to
+ * `process.memoryUsage().arrayBuffers`, written or not, whereas a growable one is mapped by V8 itself and is not counted.
+ * It has its full length from the start because other versions of this package share it, and cannot grow it.
+ */
 function reserve(bytes: number): SharedArrayBuffer {
   try {
-    return new SharedArrayBuffer(bytes);
+    // Bun counts both kinds of buffer, and its views of a growable one are slower.
+    return new SharedArrayBuffer(bytes, process.versions.bun ? undefined : { maxByteLength: bytes });
   } catch (cause) {
     throw new HeddleError(
       'RESOURCE_EXHAUSTED',
@@ -54,9 +60,10 @@ export class Arena {
 
   constructor(buffer: SharedArrayBuffer) {
     this.buffer = buffer;
-    const i32 = (this.i32 = new Int32Array(buffer));
-    this.i64 = new BigInt64Array(buffer);
-    this.f64 = new Float64Array(buffer);
+    // A view without a length would track the growable buffer's length, which makes every access slower.
+    const i32 = (this.i32 = new Int32Array(buffer, 0, buffer.byteLength / 4));
+    this.i64 = new BigInt64Array(buffer, 0, buffer.byteLength / 8);
+    this.f64 = new Float64Array(buffer, 0, buffer.byteLength / 8);
     const [threads, registries, strings, bytes] = i32.subarray(LIMITS, LIMITS + 4);
     this.limits = Object.freeze({ threads, registries, strings, bytes });
     this.founder = i32[FOUNDER];
