@@ -3,7 +3,7 @@ export const Phase = { ENTER: 0, EXIT: 1 } as const;
 /** `Phase.ENTER` or `Phase.EXIT`. */
 export type Phase = (typeof Phase)[keyof typeof Phase];
 
-/** One traced call. Both phases, and both slots, see the same object. */
+/** One traced call. Both phases, and all listeners, see the same object. */
 export interface Call<Op extends string = string> {
   /** The domain's name. */
   readonly domain: string;
@@ -17,7 +17,7 @@ export interface Call<Op extends string = string> {
   readonly phase: Phase;
   /** Unique in the process. The first is 1. */
   readonly correlationId: number;
-  /** The correlation id of the call that this one is inside on this thread, or 0. */
+  /** The correlation id of the call that this one is inside, or 0. With async context, that call may have ended. */
   readonly parentId: number;
   /** The correlation id of the call that asked for this one, on any thread, or 0. */
   readonly causeId: number;
@@ -29,7 +29,7 @@ export interface Call<Op extends string = string> {
   readonly detail: string | undefined;
   /** The values of the attributes that the domain declared for the op, in that order. */
   readonly attributes: readonly number[] | undefined;
-  /** Captured after the activity hook's ENTER, and only if the op has a callback. */
+  /** Captured after the activity hook's ENTER, and only if the op has a callback or a subscriber. */
   readonly args: readonly unknown[] | undefined;
   /** At EXIT, what the call returned, or what its promise resolved to. */
   readonly result: unknown;
@@ -39,7 +39,7 @@ export interface Call<Op extends string = string> {
   readonly failed: boolean;
 }
 
-/** What an activity hook sees: the call, with its thread and its times on the clock of `nowNs()`. */
+/** What an activity hook or a subscriber sees: the call, with its thread and its times on the clock of `nowNs()`. */
 export interface TimedCall<Op extends string = string> extends Call<Op> {
   /** The calling thread's `threadId` from `node:worker_threads`. */
   readonly threadId: number;
@@ -55,6 +55,9 @@ export type Callback<Op extends string = string, Arg = unknown> = (call: Call<Op
 /** Runs at both ends of a call, outside the callback, with the argument that it was installed with. */
 export type ActivityHook<Op extends string = string, Arg = unknown> = (call: TimedCall<Op>, arg: Arg) => void;
 
+/** Runs at both ends of a call, inside the callback, with the argument that it subscribed with. */
+export type Subscriber<Op extends string = string, Arg = unknown> = (call: TimedCall<Op>, arg: Arg) => void;
+
 /** Named values that survive JSON. A bigint becomes a string. */
 export type Metadata = Readonly<Record<string, unknown>>;
 
@@ -66,6 +69,8 @@ export interface CallInfo {
   readonly detail?: string;
   /** Data for this call's record alone, copied as JSON. A function is called only if the call is being recorded. */
   readonly metadata?: Metadata | (() => Metadata);
+  /** Makes the metadata when the call ends, in the place of `metadata`: for what is known only then, such as a status. */
+  readonly metadataAtEnd?: () => Metadata;
   /** Values for the attributes that the domain declared for the op, in that order. */
   readonly attributes?: ArrayLike<number>;
   /** The correlation id of the call that asked for this one, on any thread. 0 means none. */
@@ -74,6 +79,14 @@ export interface CallInfo {
   readonly args?: readonly unknown[] | (() => readonly unknown[]);
   /** Set this on a scope that stays open across an `await`: what runs on the thread meanwhile is not inside it. */
   readonly async?: boolean;
+}
+
+/** Work that was timed elsewhere, in nanoseconds on the clock of `nowNs()`. It is `async` unless it says otherwise. */
+export interface FinishedCall extends Omit<CallInfo, 'args'> {
+  /** When the work began. */
+  readonly begin: number;
+  /** Now, by default. */
+  readonly end?: number;
 }
 
 /** An open call. The first of `end`, `fail` and disposal closes it, and the others then do nothing. */

@@ -2,25 +2,21 @@ import { inspect } from 'node:util';
 import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
-import type { ActivityHook, Callback, CallInfo, Scope } from './call.js';
+import type { ActivityHook, Callback, CallInfo, FinishedCall, Scope, Subscriber } from './call.js';
+import { checkCallInfo, checkFinishedCall } from './calls/check-info.js';
 import type { Body } from './calls/new-call.js';
 import { OpenCall, reportCall, UNTRACED } from './calls/open-call.js';
 import { type Describe, wrap } from './calls/wrap.js';
+import { wrapCallbackStyle } from './calls/wrap-callback-style.js';
 import { define, type DomainOptions, unknownOp } from './table/definition.js';
 import { type OpDescription, OpEntry } from './table/op.js';
 import type { Listener } from './table/slot.js';
-
-/** Work that was timed elsewhere, in nanoseconds on the clock of `nowNs()`. It is `async` unless it says otherwise. */
-export interface FinishedCall extends Omit<CallInfo, 'args'> {
-  /** When the work began. */
-  readonly begin: number;
-  /** Now, by default. */
-  readonly end?: number;
-}
+import { type Subscription, subscription } from './table/subscribers.js';
 
 /**
- * A traced API: a table with a callback slot and an activity slot for each op. The slots and `setEnabled` belong to
- * the calling thread. Every method takes an op's name or its id, and throws `INVALID_ARGUMENT` for an unknown one.
+ * A traced API: a table with a callback slot and an activity slot for each op, and any number of subscribers.
+ * These and `setEnabled` belong to the calling thread. Every method takes an op's name or its id, and throws
+ * `INVALID_ARGUMENT` for an unknown one.
  *
  * Under the condition `heddle-no-tracing` nothing is traced, and the setters return false instead of true.
  */
@@ -46,6 +42,16 @@ export interface Domain<Op extends string = string> {
     describe?: (this: ThisParameterType<F>, ...args: Parameters<F>) => Omit<CallInfo, 'args' | 'async'> | undefined,
   ): F;
 
+  /**
+   * Like `wrap`, for a function whose last argument is an error-first callback, as in `node:fs`. The call ends when
+   * `body` first calls back, or throws. A call whose last argument is no function is traced as `wrap` does it.
+   */
+  wrapCallbackStyle<F extends (...args: never[]) => unknown>(
+    op: Op | number,
+    body: F,
+    describe?: (this: ThisParameterType<F>, ...args: Parameters<F>) => Omit<CallInfo, 'args' | 'async'> | undefined,
+  ): F;
+
   /** Begins a call of `op`, for `using`. If it is not traced, `info` is not read and nothing is allocated. */
   scope(op: Op | number, info?: CallInfo): Scope;
 
@@ -58,12 +64,27 @@ export interface Domain<Op extends string = string> {
   /** Replaces the op's activity hook, which also enables the domain, or removes it, given `null`. Returns true. */
   setActivity<Arg = undefined>(op: Op | number, hook: ActivityHook<Op, Arg> | null, arg?: Arg): boolean;
 
+  /** What the op's callback slot holds, so that a tool can call on to it or put it back. Undefined if it is empty. */
+  getCallback(op: Op | number): { readonly callback: Callback; readonly arg: unknown } | undefined;
+
+  /** What the op's activity slot holds. Undefined if it is empty. */
+  getActivity(op: Op | number): { readonly hook: ActivityHook; readonly arg: unknown } | undefined;
+
+  /**
+   * Adds a listener that takes no slot, so that several tools can watch one op. Subscribers get ENTER after the
+   * callback, in order of subscription, and EXIT in the reverse order. Subscribing does not enable a disabled domain.
+   */
+  subscribe<Arg = undefined>(op: Op | number, subscriber: Subscriber<Op, Arg>, arg?: Arg): Subscription;
+
+  /** False after `setEnabled(false)` on this thread, and under the condition `heddle-no-tracing`. */
+  isEnabled(): boolean;
+
   /** While false, no new call of this domain on this thread is traced or recorded. Open calls still get their EXIT. */
   setEnabled(enabled: boolean): void;
 
   /**
-   * Resolves when no call is open that began under a callback or hook that has been removed, replaced or disabled, so
-   * that what those use can be freed. With no `op`, it waits for all of them.
+   * Resolves when no call is open that began under a listener that has been removed, replaced or disabled, so that
+   * what the listener uses can be freed. With no `op`, it waits for all of them.
    */
   drain(op?: Op | number): Promise<void>;
 }
@@ -95,15 +116,24 @@ class Table<Op extends string> implements Domain<Op> {
   }
 
   wrap<F>(op: Op | number, body: F, describe?: unknown): F {
+    return this.#wrapWith(wrap, op, body, describe);
+  }
+
+  wrapCallbackStyle<F>(op: Op | number, body: F, describe?: unknown): F {
+    return this.#wrapWith(wrapCallbackStyle, op, body, describe);
+  }
+
+  #wrapWith<F>(wrapper: typeof wrap, op: Op | number, body: F, describe: unknown): F {
     const entry = this.#entry(op);
     this.#checkFunction(entry, 'function to wrap', body);
     if (describe !== undefined) this.#checkFunction(entry, 'describing function', describe);
-    return TRACING ? (wrap(entry, body as Body, describe as Describe | undefined) as F) : body;
+    return TRACING ? (wrapper(entry, body as Body, describe as Describe | undefined) as F) : body;
   }
 
   scope(op: Op | number, info?: CallInfo): Scope {
     const entry = this.#entry(op);
     if (!entry.isTraced()) return UNTRACED;
+    checkCallInfo(info);
     const call = new OpenCall(entry, info, info?.args);
     if (entry.isObserved()) call.observe(info?.args).start();
     if (info?.async) call.suspend();
@@ -121,7 +151,9 @@ class Table<Op extends string> implements Domain<Op> {
       );
     }
     const recordings = entry.recordings();
-    return recordings === 0 ? 0 : reportCall(entry, recordings, call, begin, end);
+    if (recordings === 0) return 0;
+    checkFinishedCall(call);
+    return reportCall(entry, recordings, call, begin, end);
   }
 
   setCallback(op: Op | number, callback: unknown, arg?: unknown): boolean {
@@ -130,6 +162,26 @@ class Table<Op extends string> implements Domain<Op> {
 
   setActivity(op: Op | number, hook: unknown, arg?: unknown): boolean {
     return this.#install(op, 'activity', hook, arg);
+  }
+
+  getCallback(op: Op | number): ReturnType<Domain<Op>['getCallback']> {
+    const { current } = this.#entry(op).callback;
+    return current && { callback: current.listener as Callback, arg: current.arg };
+  }
+
+  getActivity(op: Op | number): ReturnType<Domain<Op>['getActivity']> {
+    const { current } = this.#entry(op).activity;
+    return current && { hook: current.listener, arg: current.arg };
+  }
+
+  subscribe(op: Op | number, subscriber: unknown, arg?: unknown): Subscription {
+    const entry = this.#entry(op);
+    this.#checkFunction(entry, 'subscriber', subscriber);
+    return subscription(entry.subscribe(subscriber as Listener, arg));
+  }
+
+  isEnabled(): boolean {
+    return this.#entries[0].isEnabled();
   }
 
   setEnabled(enabled: boolean): void {
@@ -141,7 +193,7 @@ class Table<Op extends string> implements Domain<Op> {
 
   async drain(op?: Op | number): Promise<void> {
     const entries = op === undefined ? this.#entries : [this.#entry(op)];
-    await Promise.all(entries.flatMap(({ callback, activity }) => [...callback.draining(), ...activity.draining()]));
+    await Promise.all(entries.flatMap((entry) => entry.draining()));
   }
 
   #install(op: Op | number, slot: 'callback' | 'activity', listener: unknown, arg: unknown): boolean {

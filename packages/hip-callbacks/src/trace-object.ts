@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { Body } from './calls/new-call.js';
 import { defineDomain, type Domain } from './domain.js';
@@ -14,7 +14,15 @@ export type MethodName<Api> =
       string]
   | (Api extends (...args: never[]) => unknown ? '()' : never);
 
-/** These stay on the view, so that a call made through them is traced. */
+/** Settings of `traceObject()`. */
+export interface TraceObjectOptions<Api = Record<string, () => unknown>> {
+  /** The methods whose last argument is an error-first callback. Their calls last until they call back. */
+  readonly callbackStyle?: readonly MethodName<Api>[];
+}
+
+const checkOptions = optionChecker<TraceObjectOptions>('traceObject()', { callbackStyle: true });
+
+/** `call`, `apply` and `bind` keep the view as their receiver, so that a call made through them is traced. */
 const CALLING = new Set<unknown>([Function.prototype.call, Function.prototype.apply, Function.prototype.bind]);
 
 const domains = new WeakMap<object, Domain>();
@@ -53,7 +61,9 @@ function standInFor(api: object): object {
   return Object.setPrototypeOf(standIn, { [inspect.custom]: () => api });
 }
 
-function viewOf(api: object, domain: Domain): object {
+function viewOf(api: object, domain: Domain, callbackStyle: readonly string[]): object {
+  const wrap = (op: string, body: Body): Body =>
+    callbackStyle.includes(op) ? domain.wrapCallbackStyle(op, body) : domain.wrap(op, body);
   const ops = new Set<string | symbol>(domain.ops);
   const methods = new Map<string | symbol, { original: Body; shown: Body }>();
   const originals = new WeakMap<object, Body>();
@@ -67,7 +77,7 @@ function viewOf(api: object, domain: Domain): object {
   // A proxy of the function keeps its own properties, such as `realpath.native`, and lets `new` through.
   function forward(key: string | symbol, original: Body): Body {
     if (key === 'constructor' || isClass(original) || CALLING.has(original)) return original;
-    const body = ops.has(key) ? domain.wrap(key as string, original) : original;
+    const body = ops.has(key) ? wrap(key as string, original) : original;
     const shown: Body = new Proxy(original, {
       apply: (_, self, args) => invoke(body, self, args),
       construct: (_, args, newTarget) => Reflect.construct(original, args, newTarget === shown ? original : newTarget),
@@ -87,7 +97,7 @@ function viewOf(api: object, domain: Domain): object {
 
   /** Putting back a method that was read from the view must not trace it twice. */
   const unwrap = (value: unknown): unknown => originals.get(value as object) ?? value;
-  const ownCall = ops.has(OWN_CALL) && typeof api === 'function' ? domain.wrap(OWN_CALL, api as Body) : (api as Body);
+  const ownCall = ops.has(OWN_CALL) && typeof api === 'function' ? wrap(OWN_CALL, api as Body) : (api as Body);
 
   const view: object = new Proxy(standInFor(api), {
     get: (_, key) => show(key, Reflect.get(api, key)),
@@ -113,6 +123,25 @@ function viewOf(api: object, domain: Domain): object {
   return view;
 }
 
+function callbackStyleMethods(name: string, ops: readonly string[], options?: { callbackStyle?: unknown }): string[] {
+  checkOptions(options);
+  const methods = options?.callbackStyle ?? [];
+  if (!Array.isArray(methods)) {
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `callbackStyle must be an array of method names, not ${inspect(methods)}.`,
+    );
+  }
+  for (const method of methods) {
+    if (ops.includes(method)) continue;
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `The object for "${name}" has no method ${inspect(method)}. Remove it from callbackStyle.`,
+    );
+  }
+  return [...methods];
+}
+
 /**
  * A view of `api` whose methods, own and inherited, are the ops of the domain `name`. `api` is not changed, so calls
  * that do not go through the view, such as its own, are not traced. Objects with the same methods may share a name.
@@ -121,7 +150,11 @@ function viewOf(api: object, domain: Domain): object {
  * const files = traceObject(await import('node:fs/promises'), 'fs');
  * domainOf(files).setCallback('readFile', (call) => console.log(call.phase, call.args));
  */
-export function traceObject<Api extends object>(api: Api, name: string): Api {
+export function traceObject<Api extends object>(
+  api: Api,
+  name: string,
+  options?: TraceObjectOptions<NoInfer<Api>>,
+): Api {
   if (Object(api) !== api) {
     throw new HeddleError('INVALID_ARGUMENT', `traceObject() takes an object or a function, not ${inspect(api)}.`);
   }
@@ -130,8 +163,9 @@ export function traceObject<Api extends object>(api: Api, name: string): Api {
   if (ops.length === 0) {
     throw new HeddleError('INVALID_ARGUMENT', `The object for "${name}" has no methods. Trace the one that has them.`);
   }
+  const callbackStyle = callbackStyleMethods(name, ops, options);
   const domain = defineDomain(name, ops);
-  const view = TRACING ? viewOf(api, domain) : api;
+  const view = TRACING ? viewOf(api, domain, callbackStyle) : api;
   domains.set(view, domain);
   return view as Api;
 }

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { recordActivity } from '@heddle/hip-callbacks';
 import { loadHip } from '@heddle/hip-callbacks/hip';
 import { deviceStat } from '@heddle/mem-stats';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { refusal } from './helpers.js';
 import { describeWith, thrownBy } from './hip-helpers.js';
 
@@ -145,6 +145,12 @@ describeWith(
       expect(hip.moduleGetFunction(module, 'echo')).not.toBe(0n);
       expect(() => hip.moduleGetFunction(module, 'other')).toThrow(refusal(/hipModuleGetFunction/, 'NOT_FOUND'));
       expect(() => hip.moduleLoad(path.join(folder, 'missing'))).toThrow(refusal(/hipModuleLoad/, 'NOT_FOUND'));
+    });
+
+    test('an unknown launch option warns by name', () => {
+      using warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+      expect(() => hip.moduleLaunchKernel(0n, { grid: 1, blocks: 1 })).toThrow(refusal(/block/));
+      expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringContaining('no option "blocks"'), expect.anything());
     });
 
     test('a malformed launch never reaches the runtime', () => {

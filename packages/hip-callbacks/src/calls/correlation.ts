@@ -1,59 +1,108 @@
+/*
+ * Correlation ids, and which call the running code is inside.
+ *
+ * Two things say so. The *call stack* holds the calls that are running synchronously on this thread. The *async
+ * context*, if it is enabled, names the wrapped call that started the running code. Each entry of the stack remembers
+ * the context that it was pushed in, and counts only in that context. So a scope that one request leaves open across an
+ * `await` does not adopt another request's calls, and neither does a call that runs another request's bound callback.
+ */
 import { inspect } from 'node:util';
 import { onAttach, sharedBlock } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
+import { type Context, contextStorage, currentContext, isAsyncContextEnabled } from './async-context.js';
+import { pushedExternalId } from './external-ids.js';
 
-/** A thread takes ids a run at a time, so that a call pays for no atomic operation. */
-const RUN_LENGTH = 1024;
+/** A thread reserves ids in batches, so that a call pays for no atomic operation. */
+const BATCH_SIZE = 1024;
 
-const runsTaken = sharedBlock(`${NAMESPACE} correlation ids`, 8);
-const run = { last: 0, end: 0 };
-onAttach(() => (run.end = run.last));
+const batchesTaken = sharedBlock(`${NAMESPACE} correlation ids`, 8);
+const batch = { last: 0, end: 0 };
+onAttach(() => (batch.end = batch.last));
 
 export function nextCorrelationId(): number {
-  if (run.last === run.end) {
-    run.last = Number(Atomics.add(runsTaken.i64, 0, 1n)) * RUN_LENGTH;
-    run.end = run.last + RUN_LENGTH;
+  if (batch.last === batch.end) {
+    batch.last = Number(Atomics.add(batchesTaken.i64, 0, 1n)) * BATCH_SIZE;
+    batch.end = batch.last + BATCH_SIZE;
   }
-  return ++run.last;
+  return ++batch.last;
 }
 
-/** The ids of the calls that the running code is inside, up to `depth`. Entry 0 stands for none. */
-const inside = { ids: [0], depth: 0 };
+/** The call stack, up to `depth`. Entry 0 stands for no call. */
+const stack = { ids: [0], contexts: [undefined] as (Context | undefined)[], depth: 0 };
 
-/** The correlation id of the innermost traced call that is running on this thread, or 0. It does not cross `await`. */
+/**
+ * The correlation id of the innermost traced call that the running code is inside, or 0. It crosses `await` only after
+ * `enableAsyncContext()`.
+ */
 export function currentCorrelationId(): number {
-  return inside.ids[inside.depth];
+  return parentIdIn(currentContext(), false);
 }
 
-/** Makes `id` current, and returns the depth to give `stepOut`. */
-export function stepInto(id: number): number {
-  inside.ids[++inside.depth] = id;
-  return inside.depth;
+/**
+ * The parent of a call that begins in `context`. A call that names its cause inherits no parent from the context: it
+ * comes out of a queue, whose consumer runs in the context of whichever request happened to start it.
+ */
+export function parentIdIn(context: Context | undefined, hasCause: boolean): number {
+  const top = stack.ids[stack.depth];
+  if (context === undefined) return stack.contexts[stack.depth] === undefined || !isAsyncContextEnabled() ? top : 0;
+  if (stack.contexts[stack.depth] === context || top === context.correlationId) return top;
+  return hasCause ? 0 : context.correlationId;
+}
+
+/** Pushes `id` on the call stack, and returns the depth to give `popCall`. */
+export function pushCall(id: number): number {
+  const depth = ++stack.depth;
+  stack.ids[depth] = id;
+  stack.contexts[depth] = currentContext();
+  return depth;
 }
 
 /** Restores what was current before `id`. That also drops scopes left open inside it, and their own ends do nothing. */
-export function stepOut(id: number, depth: number): void {
-  if (depth <= inside.depth && inside.ids[depth] === id) inside.depth = depth - 1;
+export function popCall(id: number, depth: number): void {
+  if (depth <= stack.depth && stack.ids[depth] === id) stack.depth = depth - 1;
 }
 
-const externalIds: number[] = [];
-
-export function currentExternalId(): number | undefined {
-  return externalIds.length === 0 ? undefined : externalIds[externalIds.length - 1];
+function checkCorrelationId(id: number): void {
+  if (Number.isSafeInteger(id) && id >= 0) return;
+  throw new HeddleError(
+    'INVALID_ARGUMENT',
+    `A correlation id must be a whole number, 0 or more, not ${inspect(id)}. Take it from currentCorrelationId() or a scope.`,
+  );
 }
 
-/** Links the calls that begin on this thread, until the matching pop, to an id of your own, such as a request's. */
-export function pushExternalId(id: number): void {
-  if (!Number.isSafeInteger(id)) {
-    throw new HeddleError('INVALID_ARGUMENT', `An external id must be a safe integer, not ${inspect(id)}.`);
+/** The inherited external id is left out, because it may belong to another request than `correlationId` does. */
+function contextFor(correlationId: number): Context {
+  return { correlationId, externalId: pushedExternalId(currentContext()) };
+}
+
+/**
+ * Runs `body` as part of the call `id`, which may be on any thread, or of no call if `id` is 0. With async context
+ * enabled, that also holds for whatever `body` starts. Use it for an `async` scope, and for the jobs of your own queue.
+ *
+ * @example
+ * using scope = api.scope('request', { async: true });
+ * await runWithCorrelationId(scope.correlationId, () => handle(request));
+ */
+export function runWithCorrelationId<T>(id: number, body: () => T): T {
+  checkCorrelationId(id);
+  if (typeof body !== 'function') {
+    throw new HeddleError('INVALID_ARGUMENT', `runWithCorrelationId() needs a function to run, not ${inspect(body)}.`);
   }
-  externalIds.push(id);
+  const depth = pushCall(id);
+  try {
+    return isAsyncContextEnabled() ? contextStorage().run(contextFor(id), body) : body();
+  } finally {
+    popCall(id, depth);
+  }
 }
 
-/** Undoes this thread's last `pushExternalId()`, and returns its id. */
-export function popExternalId(): number {
-  const id = externalIds.pop();
-  if (id !== undefined) return id;
-  throw new HeddleError('FAILED_PRECONDITION', 'This thread has no external id to pop. Pair each pop with a push.');
+/**
+ * Like `runWithCorrelationId()`, for a hook that cannot wrap the code that follows it, such as a diagnostics channel's
+ * subscriber. As with AsyncLocalStorage's `enterWith()`, it lasts for the rest of the current callback of the event
+ * loop, callers included. It does nothing unless async context is enabled.
+ */
+export function enterWithCorrelationId(id: number): void {
+  checkCorrelationId(id);
+  if (isAsyncContextEnabled()) contextStorage().enterWith(contextFor(id));
 }

@@ -1,10 +1,12 @@
-// The object that stands for a call, made from what its user says of it.
+// Builds the `Call` object from the caller's `CallInfo`. Nothing in a `CallInfo` may make the traced call throw.
 import { inspect } from 'node:util';
 import { threadId } from 'node:worker_threads';
 import { type CallInfo, Phase, type TimedCall } from '../call.js';
 import type { OpEntry } from '../table/op.js';
 import { warnOfThrow } from '../table/slot.js';
-import { currentCorrelationId, currentExternalId, nextCorrelationId } from './correlation.js';
+import { currentContext } from './async-context.js';
+import { nextCorrelationId, parentIdIn } from './correlation.js';
+import { pushedExternalId } from './external-ids.js';
 
 /** Any function, as this package calls it. */
 export type Body = (this: unknown, ...args: unknown[]) => unknown;
@@ -46,7 +48,7 @@ function number(value: unknown): number {
   return typeof value === 'number' ? value : toNumber(value);
 }
 
-// Converting throws for some values, such as a parsed query string, which has no prototype.
+// `String()` and `Number()` throw for an object without a prototype, such as a parsed query string.
 
 function toText(value: unknown): string {
   try {
@@ -72,6 +74,8 @@ function copyValues(values: ArrayLike<number>, count: number): number[] {
 
 export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
   const { description } = entry;
+  const context = currentContext();
+  const causeId = number(info?.causeId ?? 0);
   return {
     domain: description.domain,
     domainId: description.domainId,
@@ -79,9 +83,9 @@ export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall
     opId: description.opId,
     phase: Phase.ENTER,
     correlationId: nextCorrelationId(),
-    parentId: currentCorrelationId(),
-    causeId: number(info?.causeId ?? 0),
-    externalId: currentExternalId(),
+    parentId: parentIdIn(context, causeId !== 0),
+    causeId,
+    externalId: pushedExternalId(context) ?? context?.externalId,
     label: text(info?.label),
     detail: text(info?.detail),
     attributes: info?.attributes && copyValues(info.attributes, description.attributes.length),

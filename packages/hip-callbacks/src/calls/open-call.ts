@@ -4,7 +4,8 @@ import { record } from '../recording/recording.js';
 import type { Observation } from '../table/observer.js';
 import type { OpEntry } from '../table/op.js';
 import type { Installation } from '../table/slot.js';
-import { stepInto, stepOut } from './correlation.js';
+import { contextStorage, isAsyncContextEnabled } from './async-context.js';
+import { popCall, pushCall } from './correlation.js';
 import { guarded, metadataJson, type MutableCall, newCall } from './new-call.js';
 
 /** Records a call that is already over, and returns its correlation id. */
@@ -12,18 +13,21 @@ export function reportCall(entry: OpEntry, recordings: number, info: CallInfo, b
   const call = newCall(entry, info);
   call.begin = begin;
   call.end = end;
-  record(entry.kind, call, recordings, info.async ?? true, info.metadata && metadataJson(entry, info.metadata));
+  const metadata = info.metadataAtEnd ?? info.metadata;
+  record(entry.kind, call, recordings, info.async ?? true, metadata && metadataJson(entry, metadata));
   return call.correlationId;
 }
 
-/** A traced call between its two ends. Who hears of its exit is settled when it enters. */
+/** A traced call between its two ends. The listeners that get its ENTER also get its EXIT. */
 export class OpenCall implements Scope {
   readonly #entry: OpEntry;
   readonly #call: MutableCall;
   readonly #callback: Installation | undefined;
   readonly #activity: Installation | undefined;
+  readonly #subscribers: readonly Installation[] | undefined;
   readonly #recordings: number;
   readonly #metadata: string | undefined;
+  readonly #metadataAtEnd: CallInfo['metadataAtEnd'];
   readonly #depth: number;
   #observation: Observation | undefined = undefined;
   #async = false;
@@ -33,24 +37,27 @@ export class OpenCall implements Scope {
     const call = newCall(entry, info);
     const callback = entry.callback.current;
     const activity = entry.activity.current;
+    const subscribers = entry.subscribers.current;
     const recordings = entry.recordings();
     this.#entry = entry;
     this.#call = call;
     this.#callback = callback;
     this.#activity = activity;
+    this.#subscribers = subscribers;
     this.#recordings = recordings;
-    // Hold both before running either: one may remove the other and drain.
+    // All listeners are held before any runs, because one may remove another and then wait for it in `drain()`.
     callback?.hold();
     activity?.hold();
+    if (subscribers) for (const subscriber of subscribers) subscriber.hold();
     this.#metadata = recordings !== 0 && info?.metadata ? metadataJson(entry, info.metadata) : undefined;
-    this.#depth = stepInto(call.correlationId);
+    this.#metadataAtEnd = info?.metadataAtEnd;
+    this.#depth = pushCall(call.correlationId);
     activity?.notify(call);
-    if (callback) {
-      call.args = typeof args === 'function' ? guarded(entry, args) : args;
-      callback.notify(call);
-    }
+    if (callback || subscribers) call.args = typeof args === 'function' ? guarded(entry, args) : args;
+    callback?.notify(call);
+    if (subscribers) for (const subscriber of subscribers) subscriber.notify(call);
     // A callback alone does not pay for the clock, which costs more than the rest of the call.
-    if (activity || recordings !== 0) call.begin = nowNs();
+    if (activity || subscribers || recordings !== 0) call.begin = nowNs();
   }
 
   get correlationId(): number {
@@ -63,11 +70,25 @@ export class OpenCall implements Scope {
     return (this.#observation = this.#entry.observer!.observe(this.#call, captured));
   }
 
+  /** Whether a wrapped function's body must go through `runBody`. Calling it directly saves a closure. */
+  needsRunBody(): boolean {
+    return isAsyncContextEnabled() || this.#entry.isObserved();
+  }
+
+  /** Runs a wrapped function's body inside this call's async context, and inside the stores bound to its channel. */
+  runBody<T>(args: readonly unknown[], body: () => T): T {
+    const observed = this.#entry.isObserved() ? (): T => this.observe(args).startAround(body) : body;
+    if (!isAsyncContextEnabled()) return observed();
+    const { correlationId, externalId } = this.#call;
+    return contextStorage().run({ correlationId, externalId }, observed);
+  }
+
   /** The call stays open, but what the thread runs from now on is not inside it. */
   suspend(): void {
+    if (!this.#open) return;
     this.#async = true;
     this.#observation?.suspend();
-    stepOut(this.#call.correlationId, this.#depth);
+    popCall(this.#call.correlationId, this.#depth);
   }
 
   end(result?: unknown): void {
@@ -91,16 +112,22 @@ export class OpenCall implements Scope {
     const call = this.#call;
     const callback = this.#callback;
     const activity = this.#activity;
+    const subscribers = this.#subscribers;
     this.#open = false;
-    if (activity || this.#recordings !== 0) call.end = nowNs();
-    if (this.#recordings !== 0) record(this.#entry.kind, call, this.#recordings, this.#async, this.#metadata);
+    if (activity || subscribers || this.#recordings !== 0) call.end = nowNs();
+    if (this.#recordings !== 0) {
+      const metadata = this.#metadataAtEnd ? metadataJson(this.#entry, this.#metadataAtEnd) : this.#metadata;
+      record(this.#entry.kind, call, this.#recordings, this.#async, metadata);
+    }
     this.#observation?.exit(call);
     call.phase = Phase.EXIT;
+    if (subscribers) for (let i = subscribers.length - 1; i >= 0; i--) subscribers[i].notify(call);
     callback?.notify(call);
     activity?.notify(call);
     callback?.release();
     activity?.release();
-    stepOut(call.correlationId, this.#depth);
+    if (subscribers) for (const subscriber of subscribers) subscriber.release();
+    popCall(call.correlationId, this.#depth);
   }
 }
 

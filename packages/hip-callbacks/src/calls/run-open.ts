@@ -1,9 +1,9 @@
-// The general way to run a wrapped call, for any mix of callback, activity hook, recordings and observer.
+// The general way to run a wrapped call, for any mix of listeners, recordings, observer and async context.
 import type { CallInfo } from '../call.js';
 import type { OpEntry } from '../table/op.js';
 import type { Body } from './new-call.js';
 import { OpenCall } from './open-call.js';
-import { endOnSettling, isAwaited } from './settling.js';
+import { endWhenSettled, isAwaited } from './promises.js';
 
 export function runOpen(
   entry: OpEntry,
@@ -13,12 +13,12 @@ export function runOpen(
   args: unknown[],
 ): unknown {
   const call = new OpenCall(entry, info, args);
-  return entry.isObserved() ? runObserved(call, body, self, args) : run(call, body, self, args);
+  return call.needsRunBody() ? runInContext(call, body, self, args) : run(call, body, self, args);
 }
 
-// Kept out of its caller, where its closure would make every call allocate a context.
-function runObserved(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
-  return call.observe(args).startAround(() => run(call, body, self, args));
+// This is a function of its own because a closure in `runOpen` would make V8 allocate on every call, used or not.
+function runInContext(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
+  return call.runBody(args, () => run(call, body, self, args));
 }
 
 function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknown {
@@ -29,7 +29,7 @@ function run(call: OpenCall, body: Body, self: unknown, args: unknown[]): unknow
     call.fail(error);
     throw error;
   }
-  if (isAwaited(result)) return endOnSettling(call, result);
+  if (isAwaited(result)) return endWhenSettled(call, result);
   call.end(result);
   return result;
 }

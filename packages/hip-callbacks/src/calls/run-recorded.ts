@@ -2,9 +2,9 @@
 import { nowNs } from '@heddle/per-thread';
 import { record } from '../recording/recording.js';
 import type { OpEntry } from '../table/op.js';
-import { stepInto, stepOut } from './correlation.js';
+import { popCall, pushCall } from './correlation.js';
 import type { Body, MutableCall } from './new-call.js';
-import { endOnSettling, isAwaited, type Pending } from './settling.js';
+import { endWhenSettled, isAwaited, type Pending } from './promises.js';
 
 export function runRecorded(
   entry: OpEntry,
@@ -14,7 +14,7 @@ export function runRecorded(
   self: unknown,
   args: unknown[],
 ): unknown {
-  const depth = stepInto(call.correlationId);
+  const depth = pushCall(call.correlationId);
   let result: unknown;
   call.begin = nowNs();
   try {
@@ -23,7 +23,7 @@ export function runRecorded(
     exitRecorded(entry, call, recordings, depth, true, false);
     throw error;
   }
-  if (isAwaited(result)) return endOnSettling(pendingRecord(entry, call, recordings, depth), result);
+  if (isAwaited(result)) return endWhenSettled(pendingRecord(entry, call, recordings, depth), result);
   exitRecorded(entry, call, recordings, depth, false, false);
   return result;
 }
@@ -39,12 +39,12 @@ function exitRecorded(
   call.end = nowNs();
   call.failed = failed;
   record(entry.kind, call, recordings, async);
-  stepOut(call.correlationId, depth);
+  popCall(call.correlationId, depth);
 }
 
 function pendingRecord(entry: OpEntry, call: MutableCall, recordings: number, depth: number): Pending {
   return {
-    suspend: () => stepOut(call.correlationId, depth),
+    suspend: () => popCall(call.correlationId, depth),
     end: () => exitRecorded(entry, call, recordings, depth, false, true),
     fail: () => exitRecorded(entry, call, recordings, depth, true, true),
   };

@@ -4,29 +4,32 @@
  *   nobody            straight to the body
  *   a callback alone  here, in `traced`
  *   recordings alone  run-recorded.ts
- *   any other mix     run-open.ts
+ *   any other mix     run-open.ts, which also serves subscribers and async context
  */
 import { type CallInfo, Phase } from '../call.js';
 import type { OpEntry } from '../table/op.js';
 import type { Installation } from '../table/slot.js';
-import { stepInto, stepOut } from './correlation.js';
+import { isAsyncContextEnabled } from './async-context.js';
+import { checkCallInfo } from './check-info.js';
+import { popCall, pushCall } from './correlation.js';
 import { type Body, failedToDescribe, type MutableCall, newCall } from './new-call.js';
 import { runOpen } from './run-open.js';
 import { runRecorded } from './run-recorded.js';
-import { endOnSettling, isAwaited, type Pending } from './settling.js';
+import { endWhenSettled, isAwaited, type Pending } from './promises.js';
 
 export type Describe = (this: unknown, ...args: unknown[]) => CallInfo | undefined;
 
 export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined): Body {
   function traced(this: unknown, ...args: unknown[]): unknown {
     const info = describe && describeCall(entry, describe, this, args);
-    const recordings = info?.metadata ? 0 : entry.soleRecordings();
+    if (isAsyncContextEnabled()) return runOpen(entry, info, body, this, args);
+    const recordings = info?.metadata || info?.metadataAtEnd ? 0 : entry.soleRecordings();
     if (recordings !== 0) return runRecorded(entry, newCall(entry, info), recordings, body, this, args);
     const callback = entry.soleCallback();
     if (!callback) return runOpen(entry, info, body, this, args);
     // A callback alone needs no `OpenCall`, which would be half of the cost. This is inline so that `args` is forwarded.
     const call = newCall(entry, info);
-    const depth = stepInto(call.correlationId);
+    const depth = pushCall(call.correlationId);
     call.args = args;
     callback.hold();
     callback.notify(call);
@@ -37,7 +40,7 @@ export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined)
       exitCallback(call, callback, depth, true, error);
       throw error;
     }
-    if (isAwaited(result)) return endOnSettling(pendingCallback(call, callback, depth), result);
+    if (isAwaited(result)) return endWhenSettled(pendingCallback(call, callback, depth), result);
     exitCallback(call, callback, depth, false, result);
     return result;
   }
@@ -57,20 +60,22 @@ function exitCallback(call: MutableCall, callback: Installation, depth: number, 
   call.phase = Phase.EXIT;
   callback.notify(call);
   callback.release();
-  stepOut(call.correlationId, depth);
+  popCall(call.correlationId, depth);
 }
 
 function pendingCallback(call: MutableCall, callback: Installation, depth: number): Pending {
   return {
-    suspend: () => stepOut(call.correlationId, depth),
+    suspend: () => popCall(call.correlationId, depth),
     end: (result) => exitCallback(call, callback, depth, false, result),
     fail: (error) => exitCallback(call, callback, depth, true, error),
   };
 }
 
-function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: unknown[]): CallInfo | undefined {
+export function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: unknown[]): CallInfo | undefined {
   try {
-    return describe.apply(self, args);
+    const info = describe.apply(self, args);
+    checkCallInfo(info);
+    return info;
   } catch (error) {
     return failedToDescribe(entry, error);
   }

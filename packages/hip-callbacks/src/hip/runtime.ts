@@ -1,3 +1,4 @@
+import { optionChecker } from '@heddle/types';
 import { defineDomain } from '../index.js';
 import { bytesOf, handle, refuse, text, whole } from './error.js';
 import { packArguments } from './kernel-arguments.js';
@@ -9,6 +10,15 @@ import type { Hip, HipOptions, LaunchOptions } from './types.js';
 const DOMAIN_ID = 3;
 const INT_MAX = 2 ** 31 - 1;
 const UINT_MAX = 2 ** 32 - 1;
+
+const checkHipOptions = optionChecker<HipOptions>('loadHip()', { library: true, deviceStat: true });
+const checkLaunchOptions = optionChecker<LaunchOptions>('moduleLaunchKernel()', {
+  grid: true,
+  block: true,
+  args: true,
+  sharedBytes: true,
+  stream: true,
+});
 
 function defineHipDomain({ opIds }: Library): Hip['domain'] {
   const ops = [...opIds.keys()];
@@ -30,6 +40,7 @@ function volume(size: LaunchOptions['grid']): number {
 
 function launch(library: Library, kernel: bigint, options: LaunchOptions): void {
   if (typeof options !== 'object' || options === null) refuse('A launch', 'an object with a grid and a block', options);
+  checkLaunchOptions(options);
   const { grid, block, args = [], sharedBytes = 0, stream = 0n } = options;
   library.call(
     'hipModuleLaunchKernel',
@@ -57,6 +68,7 @@ function fillArguments(pointer: bigint, byte: number, bytes: number): unknown[] 
  */
 export function loadHip(options: HipOptions = {}): Hip {
   if (typeof options !== 'object' || options === null) refuse("loadHip's options", 'an object', options);
+  checkHipOptions(options);
   const { library: file, deviceStat } = options;
   if (deviceStat !== undefined && typeof deviceStat !== 'function') {
     refuse('The deviceStat option', 'the function of that name from @heddle/mem-stats', deviceStat);

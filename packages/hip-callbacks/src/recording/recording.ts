@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { type EventListener, nowNs, onAttach, threadExits } from '@heddle/per-thread';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import type { TimedCall } from '../call.js';
 import { checkName, definedOps, unknownOp } from '../table/definition.js';
 import { Backlog } from './backlog.js';
@@ -33,12 +33,15 @@ export interface ActivityRecording extends Disposable {
   stop(): ActivityBatch;
 }
 
+const DEFAULT_LIMIT = 2_000_000;
 /** A thread's queue of 65,536 rows then overflows only at a rate that no writer reaches. Each wake-up delays a busy core. */
 const COLLECT_EVERY_MS = 10;
 /** The timer leaves fewer rows than this for later, because collecting takes a core from the program. */
 const WORTH_COLLECTING = 2048;
 /** A thread that is too busy for timers collects as it writes. */
 const COLLECT_EVERY_RECORDS = 512;
+
+const checkOptions = optionChecker<RecordingOptions>('recordActivity()', { domain: true, ops: true, limit: true });
 
 const open = new Set<Recording>();
 let written = 0;
@@ -182,7 +185,8 @@ export function recordActivity(options: RecordingOptions = {}): ActivityRecordin
       `recordActivity() takes options, such as { domain: 'storage' }, not ${inspect(options)}.`,
     );
   }
-  const { limit = 2_000_000 } = options;
+  checkOptions(options);
+  const { limit = DEFAULT_LIMIT } = options;
   if (!(Number.isInteger(limit) || limit === Infinity) || limit < 1) {
     throw new HeddleError('INVALID_ARGUMENT', `The limit must be a whole number above 0, not ${inspect(limit)}.`);
   }

@@ -20,7 +20,7 @@ export interface Activity {
   readonly opId: number;
   /** Unique in the process. */
   readonly correlationId: number;
-  /** The correlation id of the call that it was inside on its thread, or 0. */
+  /** The correlation id of the call that it was inside, or 0. With async context, that call may have ended earlier. */
   readonly parentId: number;
   /** The correlation id of the call that asked for it, on any thread, or 0. */
   readonly causeId: number;

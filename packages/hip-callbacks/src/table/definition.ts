@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { MAX_ATTRIBUTES } from '../recording/records.js';
 import type { OpDescription } from './op.js';
 
@@ -12,6 +12,8 @@ export interface DomainOptions<Op extends string = string> {
   /** For each op, the names of up to four numbers that its calls carry, such as `['flops', 'bytes']`. */
   readonly attributes?: Readonly<Partial<Record<Op, readonly string[]>>>;
 }
+
+const checkOptions = optionChecker<DomainOptions>('defineDomain()', { id: true, opIds: true, attributes: true });
 
 const defined = new Map<string, readonly OpDescription[]>();
 
@@ -66,6 +68,7 @@ function describeOps(domain: string, ops: readonly string[], options: DomainOpti
   const owner = `the domain "${domain}"`;
   checkNames(`The ops of ${owner}`, ops);
   if (ops.length === 0) refuse(`The domain "${domain}" has no ops. Name at least one.`);
+  checkOptions(options);
   const { id = hash(domain), opIds = [...ops.keys()], attributes = {} } = options;
   const domainId = checkId(`The id of ${owner}`, id);
   const ids = Array.isArray(opIds) ? opIds : ops.map((op) => (opIds as Record<string, number>)[op]);

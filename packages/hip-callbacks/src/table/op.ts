@@ -2,9 +2,11 @@ import { inspect } from 'node:util';
 import { intern, onAttach } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
+import type { Subscriber } from '../call.js';
 import { EVERYTHING, SEAT_BITS, switches, switchOf } from '../recording/switches.js';
 import type { Observer } from './observer.js';
-import { type Installation, Slot } from './slot.js';
+import { type Installation, type Listener, Slot } from './slot.js';
+import { Subscribers, type Subscription, subscription } from './subscribers.js';
 
 /** All that a reader in another thread needs to know of an op. Records refer to it by the id of its JSON. */
 export interface OpDescription {
@@ -16,6 +18,8 @@ export interface OpDescription {
 }
 
 const entries: OpEntry[] = [];
+/** For each subscriber to all ops, the function that adds it to an op that is defined later. */
+const subscribersToAll = new Set<(entry: OpEntry) => void>();
 let threadRecorded = true;
 
 /** One op's row in this thread's table. */
@@ -23,6 +27,7 @@ export class OpEntry {
   readonly description: OpDescription;
   readonly callback = new Slot();
   readonly activity = new Slot();
+  readonly subscribers = new Subscribers();
   /** The interned id of the description. */
   kind = 0;
   observer: Observer | undefined = undefined;
@@ -39,6 +44,7 @@ export class OpEntry {
     this.locate();
     this.refresh();
     entries.push(this);
+    for (const addTo of subscribersToAll) addTo(this);
   }
 
   /** The bits of the recordings that want a call that begins now. A plain read: `Atomics.load` costs ten times more. */
@@ -57,7 +63,8 @@ export class OpEntry {
 
   /** The callback, if nothing else wants a call that begins now. */
   soleCallback(): Installation | undefined {
-    return this.activity.current || this.recordings() !== 0 || this.isObserved() ? undefined : this.callback.current;
+    const isShared = this.activity.current || this.subscribers.current || this.recordings() !== 0 || this.isObserved();
+    return isShared ? undefined : this.callback.current;
   }
 
   /** The bits of the recordings, if nothing else wants a call that begins now. */
@@ -65,19 +72,41 @@ export class OpEntry {
     return this.#listened !== 0 || this.isObserved() ? 0 : this.recordings();
   }
 
+  /** Returns the function that removes the subscriber. */
+  subscribe(listener: Listener, arg: unknown): () => void {
+    if (!TRACING) return () => {};
+    const remove = this.subscribers.add(listener, arg);
+    this.refresh();
+    return () => {
+      remove();
+      this.refresh();
+    };
+  }
+
+  /** One promise for each removed, replaced or disabled listener that still has a call open. */
+  draining(): Promise<void>[] {
+    return [...this.callback.draining(), ...this.activity.draining(), ...this.subscribers.draining()];
+  }
+
+  isEnabled(): boolean {
+    return TRACING && this.#enabled;
+  }
+
   setEnabled(enabled: boolean): void {
     if (this.#enabled && !enabled) {
       this.callback.renew();
       this.activity.renew();
+      this.subscribers.renew();
     }
     this.#enabled = enabled;
     this.refresh();
   }
 
-  /** Call this after changing a slot. */
+  /** Call this after changing a slot or the subscribers. */
   refresh(): void {
     this.#recordable = TRACING && this.#enabled && threadRecorded ? SEAT_BITS : 0;
-    this.#listened = this.#enabled && (this.callback.current || this.activity.current) ? 1 : 0;
+    this.#listened =
+      this.#enabled && (this.callback.current || this.activity.current || this.subscribers.current) ? 1 : 0;
   }
 
   locate(): void {
@@ -90,6 +119,21 @@ export class OpEntry {
 }
 
 onAttach(() => entries.forEach((entry) => entry.locate()));
+
+/** Subscribes to every op of every domain on this thread, including domains that are defined later. */
+export function subscribeToAll(subscriber: Subscriber<string, undefined>): Subscription {
+  if (typeof subscriber !== 'function') {
+    throw new HeddleError('INVALID_ARGUMENT', `subscribeToAll() takes a function, not ${inspect(subscriber)}.`);
+  }
+  const removers: (() => void)[] = [];
+  const addTo = (entry: OpEntry): void => void removers.push(entry.subscribe(subscriber as Listener, undefined));
+  entries.forEach(addTo);
+  subscribersToAll.add(addTo);
+  return subscription(() => {
+    subscribersToAll.delete(addTo);
+    for (const remove of removers.splice(0)) remove();
+  });
+}
 
 /** Leaves the calling thread out of every recording, or takes it back in. Its callbacks and hooks still run. */
 export function setThreadRecorded(recorded: boolean): void {

@@ -1,6 +1,6 @@
 import type { TimedCall } from '../call.js';
 
-/** A callback or activity hook, without the type of its argument. */
+/** A callback, activity hook or subscriber, without the type of its argument. */
 export type Listener = (call: TimedCall, arg: unknown) => void;
 
 /**
@@ -46,7 +46,7 @@ export class Installation {
   }
 }
 
-/** Where an op keeps its callback, or its activity hook. */
+/** Where an op keeps its callback, its activity hook, or one subscriber. */
 export class Slot {
   current: Installation | undefined = undefined;
   readonly #draining = new Set<Promise<void>>();

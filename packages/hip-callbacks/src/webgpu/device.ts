@@ -3,7 +3,7 @@
  * of traced methods that inherits from its own. Other devices, and the implementation's classes, are left as they are.
  */
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { Account, type LocalStat, release } from './account.js';
 import { describer, type Kind, MAKES, METHODS, webgpuDomain, type WebGpuOp } from './ops.js';
 import { bufferBytes, type BufferShape, type Limits, textureBytes, type TextureShape } from './sizes.js';
@@ -13,6 +13,8 @@ export interface TraceDeviceOptions {
   /** Counts the device's buffers and textures: `deviceStat('Allocated', 0)` from `@heddle/mem-stats`, say. */
   readonly stat?: LocalStat;
 }
+
+const checkOptions = optionChecker<TraceDeviceOptions>('traceDevice()', { stat: true });
 
 /** The parts of `GPUDevice` that are needed, so that users need no particular package of WebGPU types. */
 interface Device {
@@ -92,7 +94,9 @@ function isDevice(value: unknown): boolean {
  * @example
  * const device = traceDevice(await adapter.requestDevice(), { stat: deviceStat('Allocated', 0) });
  */
-export function traceDevice<D extends Device>(device: D, { stat }: TraceDeviceOptions = {}): D {
+export function traceDevice<D extends Device>(device: D, options: TraceDeviceOptions = {}): D {
+  checkOptions(options);
+  const { stat } = options;
   if (!isDevice(device)) {
     throw new HeddleError(
       'INVALID_ARGUMENT',

@@ -18,7 +18,7 @@ function isForeignPromise(value: unknown): value is Promise<unknown> {
 }
 
 /** Ends the call when `promise` settles, and returns the promise to give its caller. */
-export function endOnSettling(call: Pending, promise: Promise<unknown>): Promise<unknown> {
+export function endWhenSettled(call: Pending, promise: Promise<unknown>): Promise<unknown> {
   call.suspend();
   // Listening marks a promise as handled, so the caller gets a new one, whose rejection can still go unhandled. But
   // that would lose a subclass's methods and extras such as `child`, so those promises are passed on themselves.
