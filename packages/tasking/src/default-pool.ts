@@ -3,7 +3,7 @@ import { threadId } from 'node:worker_threads';
 import { HeddleError } from '@heddle/types';
 import { context } from './context.js';
 import { invalid } from './errors.js';
-import type { ThreadPoolOptions } from './options.js';
+import { checkPoolOptionNames, type ThreadPoolOptions } from './options.js';
 import type { Pool } from './pool.js';
 import { checkSize, chooseSize, usableCpus } from './size.js';
 import { type TaskGroup, throwFirst } from './tasks/group.js';
@@ -43,6 +43,7 @@ export function defaultPoolSize(): number {
 
 /** Starts the default pool. If it is active already, nothing happens and `options` are not used. */
 export function setup(options?: ThreadPoolOptions): void {
+  checkPoolOptionNames(options);
   if (!inherited()) ownPool(options);
 }
 

@@ -18,5 +18,5 @@ export type { TransferListItem } from './shared/transfer.js';
 export type { TaskGroup } from './tasks/group.js';
 export { move } from './tasks/move.js';
 export type { RunOptions } from './tasks/run-options.js';
-export { type Task, task, type Tasks } from './tasks/task.js';
+export { type Task, task, type Tasks, tasks } from './tasks/task.js';
 export { type CloseOptions, ThreadPool } from './thread-pool.js';

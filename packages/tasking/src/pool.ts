@@ -1,4 +1,4 @@
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { currentScope } from './context.js';
 import { invalid } from './errors.js';
 import { type Loop, type LoopHost, ParallelLoop } from './loops/loop.js';
@@ -28,6 +28,8 @@ export interface PoolHost extends LoopHost {
   stats(): PoolStats;
 }
 
+const checkWaitNames = optionChecker<{ signal?: AbortSignal }>('waitForRoom()', { signal: true });
+
 /** What a pool's owner and its tasks can both do with it. */
 export class Pool {
   readonly #host: PoolHost;
@@ -37,7 +39,7 @@ export class Pool {
     this.#host = connect(this);
   }
 
-  /** How many workers the pool keeps. With 0, everything runs on the caller. */
+  /** How many workers the pool keeps, or the most that an elastic one starts. With 0, everything runs on the caller. */
   get size(): number {
     return this.#host.board.size;
   }
@@ -52,7 +54,10 @@ export class Pool {
     return this.#host.stats();
   }
 
-  /** Imports a module on this thread, and gives a handle for each function that it exports. */
+  /**
+   * Imports a module on this thread, and gives a handle for each function that it exports. For a module that can run
+   * only in a worker, such as one that reads `workerData` as it loads, use `tasks()`.
+   */
   load<Module = Record<string, (...args: unknown[]) => unknown>>(module: string | URL): Promise<Tasks<Module>> {
     return loadTasks<Module>(module);
   }
@@ -95,6 +100,7 @@ export class Pool {
    */
   waitForRoom(options?: { signal?: AbortSignal }): Promise<void> {
     try {
+      checkWaitNames(options);
       checkSignal('waitForRoom', options?.signal);
       return this.#host.waitForRoom(options?.signal);
     } catch (error) {

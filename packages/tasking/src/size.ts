@@ -7,7 +7,7 @@ import { invalid } from './errors.js';
 export const MAX_WORKERS = 512;
 
 const SIZE_VARIABLE = 'HEDDLE_THREAD_POOL_SIZE';
-const VALID_SIZE = `a whole number from 0 to ${MAX_WORKERS}`;
+export const VALID_SIZE = `a whole number from 0 to ${MAX_WORKERS}`;
 
 /** Returns `size` if a pool can have that many workers. */
 export function checkSize(size: number): number {

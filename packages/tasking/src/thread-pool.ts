@@ -1,12 +1,13 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { invalid } from './errors.js';
 import { poolSettings, type ThreadPoolOptions } from './options.js';
 import { TERMINATE_TIMEOUT_MS } from './owner/supervisor.js';
 import { rejectAll } from './owner/recovery.js';
 import { Scheduler } from './owner/scheduler.js';
 import { Pool } from './pool.js';
-import { checkSize, chooseSize, usableCpus } from './size.js';
+import { debug } from './reporting/debug.js';
+import { checkSize, usableCpus } from './size.js';
 import { throwFirst } from './tasks/group.js';
 import { MAX_TIMER_MS } from './tasks/run-options.js';
 
@@ -21,26 +22,29 @@ export interface CloseOptions {
 
 const CLOSE_TIMEOUT_MS = 30_000;
 
+const checkCloseNames = optionChecker<CloseOptions>('close() or shutdown()', { timeout: true });
+
 const defaultPoolOptions = new WeakSet<ThreadPoolOptions>();
 const schedulers = new WeakMap<Pool, Scheduler>();
 
-/** A set of worker threads. They start at once, are replaced if they die, and keep no process alive while idle. */
+/**
+ * A set of worker threads. They start at once, or on demand in an elastic pool. They are replaced if they die, and keep
+ * no process alive while idle.
+ */
 export class ThreadPool extends Pool implements AsyncDisposable {
   readonly #scheduler: Scheduler;
   #closing: Promise<void> | undefined;
 
   /** Starts the workers, and does not wait for them to boot. */
   constructor(options: ThreadPoolOptions = {}) {
-    const cpus = usableCpus();
-    const settings = poolSettings(options, cpus, defaultPoolOptions.has(options));
-    const size = chooseSize(options.size, cpus, settings.worker.background);
+    const settings = poolSettings(options, usableCpus(), defaultPoolOptions.has(options));
     super((pool) => {
       const scheduler = new Scheduler(pool, settings);
       schedulers.set(pool, scheduler);
       return scheduler;
     });
     this.#scheduler = schedulerOf(this);
-    this.resize(size);
+    this.resize(settings.size);
   }
 
   /** Whether `close` has been called. */
@@ -48,7 +52,10 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     return this.#scheduler.state !== 'open';
   }
 
-  /** Changes the number of workers. One that is no longer wanted finishes what it has started, so no task is lost. */
+  /**
+   * Changes the number of workers, or the most that an elastic pool has. One that is no longer wanted finishes what it
+   * has started, so no task is lost.
+   */
   resize(size: number): void {
     checkSize(size);
     if (this.closed) throw new HeddleError('FAILED_PRECONDITION', 'A closed pool cannot be resized. Make a new one.');
@@ -86,6 +93,7 @@ export class ThreadPool extends Pool implements AsyncDisposable {
     if (!(await within(timeout, drain()))) {
       scheduler.state = 'closed';
       const message = `The pool was closed, and this task had not finished ${timeout} ms later.`;
+      debug('%s: terminating the workers, %d ms into the close', scheduler.name, timeout);
       rejectAll(scheduler, new HeddleError('DEADLINE_EXCEEDED', message));
       supervisor.terminate();
       await within(TERMINATE_TIMEOUT_MS, ended());
@@ -108,7 +116,9 @@ export function schedulerOf(pool: ThreadPool): Scheduler {
 }
 
 /** The checked timeout of a close. */
-export function closeTimeout({ timeout = CLOSE_TIMEOUT_MS }: CloseOptions = {}): number {
+export function closeTimeout(options: CloseOptions = {}): number {
+  const { timeout = CLOSE_TIMEOUT_MS } = options;
+  checkCloseNames(options);
   if (typeof timeout !== 'number' || !(timeout >= 0)) throw invalid('timeout', 'milliseconds, 0 or more', timeout);
   return timeout;
 }

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { context, type TaskScope } from '../context.js';
 import { type Describe, describerOf, taskingDomain, tracePart } from '../reporting/tracing.js';
-import type { Board } from '../shared/board.js';
+import { type Board, NO_SEAT } from '../shared/board.js';
 import { type Body, MAX_TILES, type Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
 import type { Callable } from '../tasks/task.js';
@@ -20,6 +20,8 @@ export interface PoolThread {
   /** What `currentTask()` gives in a body that no task started. */
   readonly bodyContext: TaskScope;
   hasDied(seat: number, threadId: number): boolean;
+  /** Asks an elastic pool to have `count` workers. Returns true if it has just started some. */
+  requestWorkers(count: number): boolean;
 }
 
 /** The seats of a run's helpers. They are needed only until the shares are open, so nested runs can reuse it. */
@@ -86,7 +88,11 @@ export class Driver {
     const shares = this.#shares;
     const grains = Math.ceil(count / grain);
     const tile = grains > MAX_TILES ? grain * Math.ceil(grains / MAX_TILES) : grain;
-    const helpers = board.pickHelpers(this.#id, seat, Math.min(threads, Math.ceil(count / tile)) - 1, picked);
+    const wanted = Math.min(threads, Math.ceil(count / tile)) - 1;
+    let helpers = board.pickHelpers(this.#id, seat, wanted, picked);
+    if (helpers < wanted && this.#thread.requestWorkers(seat === NO_SEAT ? wanted : wanted + 1)) {
+      helpers = board.pickHelpers(this.#id, seat, wanted, picked);
+    }
     const { loop: outerLoop, participant: outerParticipant } = context;
     context.loop = bodyContext;
     context.participant = 0;

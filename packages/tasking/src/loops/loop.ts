@@ -1,4 +1,4 @@
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { currentScope } from '../context.js';
 import { invalid, uncloneable } from '../errors.js';
 import { NO_SEAT } from '../shared/board.js';
@@ -41,6 +41,13 @@ export interface LoopHost extends PoolThread {
   submit(task: TaskHandle, args: unknown[], options: RunOptions | undefined): Promise<unknown>;
 }
 
+const checkSyncNames = optionChecker<LoopOptions>("A loop's runSync()", { grain: true, threads: true });
+const checkAsyncNames = optionChecker<LoopOptions & { signal?: AbortSignal }>("A loop's run()", {
+  grain: true,
+  threads: true,
+  signal: true,
+});
+
 const collected = new FinalizationRegistry<{ host: LoopHost; id: number }>(({ host, id }) => host.dropLoop(id));
 
 /** The one implementation of {@link Loop}. */
@@ -79,6 +86,8 @@ export class ParallelLoop implements Loop {
   }
 
   runSync(count: number, options?: LoopOptions): void {
+    // A run can take under a microsecond, so the usual names are passed here without the checker's look-ups.
+    for (const name in options) if (name !== 'grain' && name !== 'threads') checkSyncNames(options);
     const grain = options?.grain ?? 1;
     const threads = options?.threads ?? this.#defaultThreads();
     this.#check(count, grain, threads);
@@ -96,6 +105,7 @@ export class ParallelLoop implements Loop {
 
   async run(count: number, options: LoopOptions & { signal?: AbortSignal } = {}): Promise<void> {
     const { grain = 1, threads = this.#defaultThreads(), signal } = options;
+    checkAsyncNames(options);
     this.#check(count, grain, threads);
     const start = async () => {
       try {

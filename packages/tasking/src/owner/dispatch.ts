@@ -8,14 +8,15 @@ import { freeWorker, rebalance, workerAhead } from './placement.js';
 import type { WorkerLink } from './worker-link.js';
 
 export function dispatch(scheduler: SchedulerState): void {
-  const { workers, failure } = scheduler.supervisor;
-  const { queue } = scheduler;
+  const { queue, supervisor } = scheduler;
   const now = performance.now();
-  rebalance(workers, queue, now);
+  rebalance(supervisor.workers, queue, now);
   if (scheduler.pinned.length > 0)
     scheduler.pinned = scheduler.pinned.filter((job) => !placePinned(scheduler, job, now));
   for (let job; (job = queue.peek());) {
-    const worker = freeWorker(workers) ?? workerAhead(workers, job, now);
+    const { workers } = supervisor;
+    const worker = freeWorker(workers) ?? workerAhead(workers, job, now) ?? supervisor.grow();
+    const { failure } = supervisor;
     const stranded = failure !== undefined && !workers.some((each) => each.state === 'serving');
     if (!worker && !stranded && scheduler.board.size > 0) break;
     queue.shift();
@@ -23,7 +24,7 @@ export function dispatch(scheduler: SchedulerState): void {
     else if (stranded) scheduler.complete(job, false, failure);
     else runInline(scheduler, job);
   }
-  for (const worker of workers) worker.announce();
+  for (const worker of supervisor.workers) worker.announce();
 }
 
 /** Offers a job to the worker in its seat, which may be a replacement. Returns false if that worker's channel is full. */

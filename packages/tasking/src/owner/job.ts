@@ -13,6 +13,7 @@ export interface Definition {
 export interface JobOptions {
   /** How many tasks it is nested in. */
   readonly depth: number;
+  readonly priority: number;
   /** The correlation id of its submission, or 0. */
   readonly causeId: number;
   readonly transfer: readonly TransferListItem[] | undefined;
@@ -27,6 +28,7 @@ export interface JobOptions {
 /** Jobs with no settings share this object, which keeps a long queue small. */
 const DEFAULT_OPTIONS: JobOptions = {
   depth: 0,
+  priority: 0,
   causeId: 0,
   transfer: undefined,
   signal: undefined,
@@ -38,8 +40,15 @@ const DEFAULT_OPTIONS: JobOptions = {
 /** The options for a submission with checked options. */
 export function jobOptions(options: RunOptions | undefined, causeId: number): JobOptions {
   if (!options && causeId === 0) return DEFAULT_OPTIONS;
-  const { transfer, signal, killAfter } = options ?? {};
-  return { ...DEFAULT_OPTIONS, causeId, transfer: transfer?.length ? [...transfer] : undefined, signal, killAfter };
+  const { transfer, signal, killAfter, priority = 0 } = options ?? {};
+  return {
+    ...DEFAULT_OPTIONS,
+    causeId,
+    transfer: transfer?.length ? [...transfer] : undefined,
+    signal,
+    killAfter,
+    priority,
+  };
 }
 
 /** What a job needs from the worker that holds it. */
@@ -89,50 +98,5 @@ export class Job {
   /** Whether it may go to another worker once it has been offered. What was transferred cannot be sent again. */
   get isMovable(): boolean {
     return this.options.transfer === undefined && this.options.seat === undefined;
-  }
-}
-
-/**
- * Jobs that no worker has yet. The deepest come first, which bounds how many parents are suspended at once; within a
- * depth, the oldest. Every operation takes amortised constant time. A job that is aborted while it waits is skipped later.
- */
-export class JobQueue {
-  /** For each depth, `front` holds the oldest jobs in reverse and `back` the newest in order. */
-  readonly #levels: { front: Job[]; back: Job[] }[] = [];
-  #deepest = -1;
-
-  push(job: Job): void {
-    this.#level(job).back.push(job);
-  }
-
-  /** Puts a job before all others of its depth. */
-  unshift(job: Job): void {
-    this.#level(job).front.push(job);
-  }
-
-  peek(): Job | undefined {
-    while (this.#deepest >= 0) {
-      const level = this.#levels[this.#deepest];
-      if (level.front.length > 0) {
-        const job = level.front[level.front.length - 1];
-        if (!job.isDone) return job;
-        level.front.pop();
-      } else if (level.back.length > 0) {
-        [level.front, level.back] = [level.back.reverse(), level.front];
-      } else {
-        this.#deepest--;
-      }
-    }
-    return undefined;
-  }
-
-  shift(): Job | undefined {
-    return this.peek() && this.#levels[this.#deepest].front.pop();
-  }
-
-  #level({ options: { depth } }: Job): { front: Job[]; back: Job[] } {
-    while (this.#levels.length <= depth) this.#levels.push({ front: [], back: [] });
-    this.#deepest = Math.max(this.#deepest, depth);
-    return this.#levels[depth];
   }
 }

@@ -26,11 +26,11 @@ export class KeepAlive {
     this.#conditions = this.#conditions.filter(({ holds, resolve }) => !holds() || resolve());
   }
 
-  beforeSleep(workers: readonly WorkerLink[], hasJobs: boolean): void {
+  beforeSleep(workers: readonly WorkerLink[], hasJobs: boolean, canGrow: boolean): void {
     if (hasJobs || this.#conditions.length > 0 || workers.some((worker) => worker.printing)) this.#keepAlive.ref();
     else this.#keepAlive.unref();
     // A worker that is stuck in a task reports nothing, so a timer brings the step that moves its queued jobs elsewhere.
-    if (!this.#stallTimer && workers.some((worker) => worker.hasOffers) && freeWorker(workers)?.ready) {
+    if (!this.#stallTimer && workers.some((worker) => worker.hasOffers) && (canGrow || freeWorker(workers)?.ready)) {
       this.#stallTimer = setTimeout(() => {
         this.#stallTimer = undefined;
         this.#wake();

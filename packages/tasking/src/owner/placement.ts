@@ -3,7 +3,8 @@
  * a worker need not wait for the owner between them. That relies on an estimate of their length, so jobs that have
  * not started are taken back when the estimate proves wrong.
  */
-import type { Job, JobQueue } from './job.js';
+import type { Job } from './job.js';
+import type { JobQueue } from './job-queue.js';
 import type { WorkerLink } from './worker-link.js';
 
 /** The estimated microseconds of work that a worker may hold: enough to cover one turn of the owner's event loop. */
@@ -27,6 +28,9 @@ export function freeWorker(workers: readonly WorkerLink[]): WorkerLink | undefin
   return best;
 }
 
+/** Whether a job is expected to be too long to be sent ahead. */
+export const isLong = (job: Job): boolean => job.definition.cost > AHEAD_US;
+
 /** The least busy worker that `job` may be queued on. */
 export function workerAhead(workers: readonly WorkerLink[], job: Job, now: number): WorkerLink | undefined {
   if (!job.isMovable) return undefined;
@@ -36,6 +40,12 @@ export function workerAhead(workers: readonly WorkerLink[], job: Job, now: numbe
     if (worker.ready && worker.takesJobs && (!best || worker.backlog < best.backlog)) best = worker;
   }
   return best;
+}
+
+/** Returns to the queue the jobs that workers hold and have not started, if their priority is below `priority`. */
+export function recallBelow(workers: readonly WorkerLink[], queue: JobQueue, priority: number): void {
+  const isOutranked = (job: Job) => job.isMovable && job.options.priority < priority;
+  for (const worker of workers) worker.recall(Infinity, (job) => queue.unshift(job), isOutranked);
 }
 
 /** Returns to the queue the jobs that would start sooner elsewhere. */

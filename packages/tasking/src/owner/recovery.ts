@@ -25,7 +25,7 @@ export function recoverJobs(
     const message = `The worker ${worker.name} ${worker.killedFor ? 'was killed to stop another task' : how} ${when} "${task.name}".`;
     return new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
   };
-  worker.recall(Infinity, requeue, true);
+  worker.recall(Infinity, requeue, () => true);
   const lost = worker.jobs.values();
   for (const job of lost) {
     const error = (job === worker.killedFor && job.abortError) || died(job, 'while it was running');

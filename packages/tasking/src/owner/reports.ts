@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { aborted, uncloneable } from '../errors.js';
+import { debug } from '../reporting/debug.js';
 import { Unreadable } from '../shared/channel.js';
 import { Command, type LoopSource, MAX_COST, Report, type Submission } from '../shared/messages.js';
 import { packThrown, type Thrown, unpackThrown } from '../shared/thrown.js';
@@ -49,7 +50,7 @@ export function readReports(scheduler: SchedulerState, worker: WorkerLink): numb
         for (const job of worker.nestedJobs.get(id) ?? []) scheduler.abort(job, aborted(job.task.name));
         break;
       case Report.Join:
-        answer(worker, id, scheduler.group(value as number).join());
+        answer(scheduler, worker, id, scheduler.group(value as number).join());
         break;
       case Report.AddLoop:
         if (!(value instanceof Unreadable)) scheduler.supervisor.addLoop(id, value as LoopSource, worker);
@@ -61,7 +62,16 @@ export function readReports(scheduler: SchedulerState, worker: WorkerLink): numb
         worker.printing = detail === 1;
         break;
       case Report.Ready:
-        worker.ready = true;
+        if (!worker.booted) debug('%s is ready', worker.name);
+        worker.ready = worker.booted = true;
+        break;
+      case Report.Recycle:
+        scheduler.supervisor.retire(worker, value as string);
+        worker.recall(Infinity, (job) => scheduler.queue.unshift(job));
+        worker.command(Command.Drain);
+        break;
+      case Report.RequestWorkers:
+        scheduler.supervisor.growTo(detail);
         break;
       case Report.InitializerThrew:
         worker.failure = initializerFailed(unpackThrown(value as Thrown));
@@ -106,38 +116,52 @@ function submitNested(
     const task = worker.nestedTasks.get(definition);
     if (!(task instanceof TaskHandle)) throw task;
     if (value instanceof Unreadable) throw uncloneable(`The arguments of "${task.name}"`, value.cause);
-    const [parent, causeId, target, transfer, killAfter, ...args] = value as Submission;
-    const depth = (worker.jobs.get(parent)?.options.depth ?? 0) + 1;
+    const [parent, causeId, target, transfer, killAfter, ownPriority, ...args] = value as Submission;
+    const inherited = worker.jobs.get(parent)?.options;
+    const depth = (inherited?.depth ?? 0) + 1;
+    const priority = ownPriority ?? inherited?.priority;
     const options = {
-      ...jobOptions({ transfer: transfer as TransferListItem[] | undefined, killAfter }, causeId),
+      ...jobOptions({ transfer: transfer as TransferListItem[] | undefined, killAfter, priority }, causeId),
       depth,
     };
     const jobs: Job[] = [];
     worker.nestedJobs.set(request, jobs);
-    if (target === 'all') return answer(worker, request, scheduler.enqueueOnAll(task, args, options, jobs));
+    if (target === 'all') return answer(scheduler, worker, request, scheduler.enqueueOnAll(task, args, options, jobs));
     // A group keeps the result for its join too, so only a lone task's is moved on.
     let moved: TransferListItem[] | undefined;
     if (target === undefined) options.onMoved = (items) => (moved = items);
     const outcome = scheduler.enqueue(task, args, options, jobs);
-    answer(worker, request, target === undefined ? outcome : scheduler.group(target).add(outcome), () => moved);
+    answer(
+      scheduler,
+      worker,
+      request,
+      target === undefined ? outcome : scheduler.group(target).add(outcome),
+      () => moved,
+    );
   } catch (error) {
-    answer(worker, request, Promise.reject(error));
+    answer(scheduler, worker, request, Promise.reject(error));
   }
 }
 
 /** Sends the outcome of a worker's request back to it. */
 function answer(
+  scheduler: SchedulerState,
   worker: WorkerLink,
   request: number,
   outcome: Promise<unknown>,
   moved?: () => TransferListItem[] | undefined,
 ): void {
-  const reject = (error: unknown) => {
+  const forget = () => {
     worker.nestedJobs.delete(request);
+    // A retiring worker may have been kept only for this request.
+    if (worker.state === 'retiring') scheduler.onChange();
+  };
+  const reject = (error: unknown) => {
+    forget();
     worker.command(Command.Reject, request, packThrown(error));
   };
   outcome.then((result) => {
-    worker.nestedJobs.delete(request);
+    forget();
     try {
       worker.resolve(request, result, moved?.());
     } catch (cause) {

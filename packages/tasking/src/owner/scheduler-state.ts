@@ -4,7 +4,8 @@ import type { LocalGroup } from '../tasks/group.js';
 import type { TaskHandle } from '../tasks/task.js';
 import type { Supervisor } from './supervisor.js';
 import type { InlineWorker } from './inline.js';
-import type { Job, JobQueue, JobOptions } from './job.js';
+import type { Job, JobOptions } from './job.js';
+import type { JobQueue } from './job-queue.js';
 
 /**
  * Where a pool's jobs are, and how one enters and leaves. The scheduler implements it, and dispatch.ts, reports.ts

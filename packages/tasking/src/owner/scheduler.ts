@@ -5,6 +5,7 @@ import { context } from '../context.js';
 import { aborted } from '../errors.js';
 import type { PoolSettings } from '../options.js';
 import type { Pool, PoolHost, TaskContext } from '../pool.js';
+import { debug } from '../reporting/debug.js';
 import { OwnerFigures, type PoolStats } from '../reporting/figures.js';
 import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
@@ -19,9 +20,10 @@ import type { SchedulerState } from './scheduler-state.js';
 import { Supervisor, type SupervisorListener } from './supervisor.js';
 import { dispatch, offer } from './dispatch.js';
 import { InlineWorker } from './inline.js';
-import { type Definition, Job, JobQueue, type JobOptions, jobOptions, TICK_MASK } from './job.js';
+import { type Definition, Job, type JobOptions, jobOptions, TICK_MASK } from './job.js';
+import { JobQueue } from './job-queue.js';
 import { killWorkerOf, recoverJobs } from './recovery.js';
-import { freeWorker } from './placement.js';
+import { freeWorker, isLong, recallBelow } from './placement.js';
 import { readReports } from './reports.js';
 import { BackPressure } from './back-pressure.js';
 import { KeepAlive } from './keep-alive.js';
@@ -39,6 +41,7 @@ const BURST = 256;
 export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorListener {
   readonly board = new Board();
   readonly seat = NO_SEAT;
+  readonly name: string;
   readonly cpus: number;
   readonly bodyContext: TaskContext;
   readonly supervisor: Supervisor;
@@ -69,16 +72,19 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   /** Submissions since the last step. */
   #burst = 0;
   #lastDefinition = 0;
+  /** The lowest priority that any job has had. A job of that priority outranks none that a worker holds. */
+  #lowestPriority = 0;
 
   constructor(pool: Pool, settings: PoolSettings) {
     this.#pool = pool;
     this.#settings = settings;
-    this.figures = new OwnerFigures(settings.worker.name);
+    this.name = settings.worker.name;
+    this.figures = new OwnerFigures(this.name);
     this.#backPressure = settings.maxQueue < Infinity ? new BackPressure(() => this.#freeCapacity) : undefined;
     this.cpus = settings.worker.cpus;
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.inline = new InlineWorker(this, settings.worker);
-    this.supervisor = new Supervisor(this.board, settings, this);
+    this.supervisor = new Supervisor(this.board, settings, this.figures, this);
     this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus));
   }
 
@@ -138,7 +144,8 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
     this.figures.submitted++;
     this.#pump.kick();
     this.#retry();
-    const worker = options.seat !== undefined || this.queue.peek() ? undefined : freeWorker(this.supervisor.workers);
+    if (options.priority < this.#lowestPriority) this.#lowestPriority = options.priority;
+    const worker = options.seat !== undefined || this.queue.peek() ? undefined : this.#workerFor(job);
     if (worker) {
       this.figures.waitTimes.observe(0);
       offer(this, worker, job, 0);
@@ -147,6 +154,9 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
       job.queuedAt = (performance.now() * 1000) & TICK_MASK;
       if (options.seat === undefined) this.queue.push(job);
       else this.pinned.push(job);
+      if (options.priority > this.#lowestPriority && this.queue.peek() === job) {
+        recallBelow(this.supervisor.workers, this.queue, options.priority);
+      }
     }
     return promise;
   }
@@ -201,6 +211,7 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   }
 
   beginClosing(): void {
+    debug('%s: closing, with %d tasks to finish', this.name, this.#pending);
     this.state = 'closing';
     this.#backPressure?.rejectAll(this.#closedError());
   }
@@ -208,11 +219,12 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   /** `close` throws a finalizer's error. At any other time there is no caller to throw it to, so it is a warning. */
   finalizerFailed(error: unknown): void {
     if (this.state !== 'open') this.finalizerErrors.push(error);
-    else process.emitWarning(`The finalizer of the pool "${this.#settings.worker.name}" failed: ${String(error)}`);
+    else process.emitWarning(`The finalizer of the pool "${this.name}" failed: ${String(error)}`);
   }
 
   /** Lets go of the last resources of a closed pool. */
   release(): void {
+    debug('%s: closed', this.name);
     this.keepAlive.release();
     this.figures.publish();
     this.#bell.release();
@@ -237,6 +249,10 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
     return this.supervisor.hasDied(seat, threadId);
   }
 
+  requestWorkers(count: number): boolean {
+    return this.supervisor.growTo(count);
+  }
+
   onChange(): void {
     this.#pump.kick();
   }
@@ -258,7 +274,7 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
     this.figures.publish();
     let soon = false;
     for (const worker of this.supervisor.workers) {
-      if (worker.state === 'retiring' && worker.jobs.size === 0) this.supervisor.stop(worker);
+      if (worker.state === 'retiring' && !worker.hasWork) this.supervisor.stop(worker);
       soon ||= worker.load > 0 && worker.backlog < worker.load * SPIN_BELOW_US;
     }
     this.keepAlive.afterStep();
@@ -266,13 +282,18 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   }
 
   maySleep(): boolean {
-    this.keepAlive.beforeSleep(this.supervisor.workers, this.#pending > 0);
+    this.keepAlive.beforeSleep(this.supervisor.workers, this.#pending > 0, this.supervisor.canGrow);
     return true;
   }
 
   /** Once this is true the pump stops waiting on the doorbell, so that a closed pool can be collected. */
   get finished(): boolean {
     return this.state === 'closed' && this.supervisor.workers.length === 0;
+  }
+
+  /** The worker that gets a job at once. A short job starts no new one yet, because `dispatch` may send it ahead. */
+  #workerFor(job: Job): WorkerLink | undefined {
+    return freeWorker(this.supervisor.workers) ?? (isLong(job) ? this.supervisor.grow() : undefined);
   }
 
   /** If the pool has stopped replacing workers because they kept failing, a new job makes it try once more. */
@@ -292,9 +313,6 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   }
 
   #closedError(): HeddleError {
-    return new HeddleError(
-      'FAILED_PRECONDITION',
-      `The pool "${this.#settings.worker.name}" has been closed. Make a new one.`,
-    );
+    return new HeddleError('FAILED_PRECONDITION', `The pool "${this.name}" has been closed. Make a new one.`);
   }
 }

@@ -2,10 +2,13 @@ import { declareStat, hostStat } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { abandonRun } from '../loops/driver.js';
 import type { PoolSettings } from '../options.js';
+import { debug } from '../reporting/debug.js';
+import type { OwnerFigures } from '../reporting/figures.js';
 import type { Board } from '../shared/board.js';
 import { Command, type LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
+import { IdleTimer } from './idle-timer.js';
 import { WorkerLink } from './worker-link.js';
 
 /** Workers that may die in a row, outside any task or loop body, before the pool stops replacing them. */
@@ -31,7 +34,7 @@ export interface SupervisorListener {
   onChange(): void;
 }
 
-/** Keeps a pool's workers at their number, and gives each of them every loop. */
+/** Starts, replaces and retires a pool's workers, and gives each of them every loop. */
 export class Supervisor {
   /** Every worker that has not ended. The array is replaced, never changed, so it is safe to iterate. */
   workers: readonly WorkerLink[] = [];
@@ -40,32 +43,75 @@ export class Supervisor {
 
   readonly #board: Board;
   readonly #settings: PoolSettings;
+  readonly #figures: OwnerFigures;
   readonly #listener: SupervisorListener;
+  readonly #idleTimer: IdleTimer;
   readonly #loops = new Map<number, { source: LoopSource; creator: WorkerLink | undefined }>();
   #unexplainedDeaths = 0;
 
-  constructor(board: Board, settings: PoolSettings, listener: SupervisorListener) {
+  constructor(board: Board, settings: PoolSettings, figures: OwnerFigures, listener: SupervisorListener) {
     this.#board = board;
     this.#settings = settings;
+    this.#figures = figures;
     this.#listener = listener;
+    this.#idleTimer = new IdleTimer(this, board, settings.idleTimeout);
     sharedBytes.update(board.memory.byteLength);
+  }
+
+  /** The workers that take jobs. */
+  get serving(): WorkerLink[] {
+    return this.workers.filter((worker) => worker.state === 'serving');
+  }
+
+  /** How many workers are kept even if they are idle. */
+  get minWorkers(): number {
+    return Math.min(this.#settings.minWorkers, this.#board.size);
+  }
+
+  /** Whether the pool is elastic and may start another worker. */
+  get canGrow(): boolean {
+    if (!this.#settings.worker.isElastic || this.failure) return false;
+    let serving = 0;
+    for (const worker of this.workers) if (worker.state === 'serving') serving++;
+    return serving < this.#board.size;
   }
 
   /** Forgets what is left of a closed pool. */
   release(): void {
+    this.#idleTimer.stop();
     for (const id of this.#loops.keys()) this.dropLoop(id);
     sharedBytes.update(-this.#board.memory.byteLength);
   }
 
-  /** Starts or retires workers until `size` are serving. */
+  /** Starts or retires workers until `size` are serving, or no more than that in an elastic pool. */
   resize(size: number): void {
+    debug('%s: size %d', this.#settings.worker.name, size);
     this.#board.size = size;
     this.failure = undefined;
-    for (const worker of this.#serving().slice(size)) {
-      worker.state = 'retiring';
-      this.#board.unlist(worker.seat);
-    }
+    for (const worker of this.serving.slice(size)) this.retire(worker, 'the pool has shrunk');
     this.#fill();
+  }
+
+  /** Starts one more worker, if the pool can grow. */
+  grow(): WorkerLink | undefined {
+    return this.canGrow ? this.#start() : undefined;
+  }
+
+  /** Grows until `count` workers are serving, as far as the pool can. Returns whether it started any. */
+  growTo(count: number): boolean {
+    let grew = false;
+    while (this.canGrow && this.serving.length < count && this.#start()) grew = true;
+    return grew;
+  }
+
+  /** Gives a worker no more jobs or loops. The scheduler stops it when it has finished those that it has. */
+  retire(worker: WorkerLink, why: string): void {
+    if (worker.state !== 'serving') return;
+    debug('%s retires, because %s', worker.name, why);
+    worker.state = 'retiring';
+    this.#board.unlist(worker.seat);
+    this.#fill();
+    this.#listener.onChange();
   }
 
   /** A task has finished, which shows that workers can boot, so the count of deaths in a row starts again. */
@@ -81,6 +127,7 @@ export class Supervisor {
 
   /** Ends one worker now, and starts another in its place. */
   kill(worker: WorkerLink): void {
+    debug('%s is being killed, to stop an aborted task', worker.name);
     worker.state = 'stopping';
     this.#board.unlist(worker.seat);
     void worker.thread.terminate();
@@ -90,7 +137,10 @@ export class Supervisor {
   /** Ends every worker now, whatever it is doing. */
   terminate(): void {
     this.resize(0);
-    for (const worker of this.workers) void worker.thread.terminate();
+    for (const worker of this.workers) {
+      worker.state = 'stopping';
+      void worker.thread.terminate();
+    }
   }
 
   /** Gives a loop to every worker, present and future. `creator` is the worker whose loop it is, if not the owner's. */
@@ -121,25 +171,20 @@ export class Supervisor {
     const died =
       this.#board.hasDied(seat, threadId) ||
       (!this.#board.isWatchedBySystem(seat) && worker.thread.performance.eventLoopUtilization().idle < 0);
-    if (died) this.#handleExit(worker, 'ended inside a loop', undefined);
+    if (died) this.#handleExit(worker, 'ended inside a loop', undefined, true);
     return died;
   }
 
-  #serving(): WorkerLink[] {
-    return this.workers.filter((worker) => worker.state === 'serving');
-  }
-
   #fill(): void {
-    const taken = new Set(this.workers.map((worker) => worker.seat));
-    let missing = this.#board.size - this.#serving().length;
-    for (let seat = 0; seat < MAX_WORKERS && missing > 0 && !this.failure; seat++) {
-      if (taken.has(seat)) continue;
-      missing--;
-      this.#start(seat);
-    }
+    let missing = this.minWorkers - this.serving.length;
+    while (missing-- > 0 && !this.failure && this.#start());
   }
 
-  #start(seat: number): void {
+  /** Starts a worker in the lowest free seat. */
+  #start(): WorkerLink | undefined {
+    let seat = 0;
+    while (this.workers[seat]?.seat === seat) seat++;
+    if (seat >= MAX_WORKERS) return undefined;
     let worker: WorkerLink;
     this.#board.reserve(seat);
     try {
@@ -147,7 +192,7 @@ export class Supervisor {
     } catch (cause) {
       this.#board.vacate(seat);
       this.failure = new HeddleError('UNAVAILABLE', `A worker could not be started: ${String(cause)}`, { cause });
-      return;
+      return undefined;
     }
     let error: unknown;
     worker.thread.on('error', (thrown) => (error = thrown));
@@ -162,6 +207,12 @@ export class Supervisor {
     sharedBytes.update(worker.bytes);
     this.workers = [...this.workers, worker].sort((a, b) => a.seat - b.seat);
     for (const [id, { source }] of this.#loops) this.#sendLoop(worker, id, source);
+    debug('%s started, as thread %d', worker.name, worker.threadId);
+    this.#idleTimer.start();
+    // A user's callback runs in a microtask, where it can throw or use the pool without interrupting the scheduler.
+    const { onWorkerStart } = this.#settings;
+    if (onWorkerStart) queueMicrotask(() => onWorkerStart(worker.thread));
+    return worker;
   }
 
   #sendLoop(worker: WorkerLink, id: number, source: LoopSource): void {
@@ -172,8 +223,11 @@ export class Supervisor {
     }
   }
 
-  #handleExit(worker: WorkerLink, how: string, cause: unknown): void {
+  /** @param loopThrows Whether a loop's caller is about to get an error for this death. */
+  #handleExit(worker: WorkerLink, how: string, cause: unknown, loopThrows = false): void {
     if (worker.state === 'gone') return;
+    debug('%s %s', worker.name, how);
+    const died = worker.state !== 'stopping' || cause !== undefined;
     const expected = worker.state !== 'serving';
     const wasInLoop = this.#board.activity(worker.seat) > 0;
     worker.state = 'gone';
@@ -185,6 +239,8 @@ export class Supervisor {
     const loopsStopped = Promise.all(orphans.map(([, { source }]) => abandonRun(new Shares(source.shares), this)));
     for (const [id] of orphans) this.dropLoop(id);
     const wasInTask = this.#listener.recoverJobs(worker, how, cause, loopsStopped);
+    if (died) this.#figures.countDeath();
+    if (died && !wasInTask && !loopThrows) this.#reportDeath(worker, how, cause);
     if (worker.failure) {
       if (!expected) this.failure = worker.failure;
     } else if (!expected && !wasInLoop && !wasInTask && ++this.#unexplainedDeaths >= MAX_UNEXPLAINED_DEATHS) {
@@ -193,5 +249,16 @@ export class Supervisor {
     }
     this.#fill();
     this.#listener.onChange();
+  }
+
+  #reportDeath(worker: WorkerLink, how: string, cause: unknown): void {
+    const message = `The worker ${worker.name} ${how}, outside any task.`;
+    const error =
+      worker.failure ?? new HeddleError('WORKER_DIED', message, cause === undefined ? undefined : { cause });
+    const { onWorkerError } = this.#settings;
+    if (onWorkerError) return queueMicrotask(() => onWorkerError(error));
+    const stack = error.cause instanceof Error ? `${error.cause.stack}\n` : '';
+    const detail = `${stack}Give the pool an onWorkerError to handle this yourself.`;
+    process.emitWarning(error.message, { code: 'HEDDLE_WORKER_DIED', detail });
   }
 }

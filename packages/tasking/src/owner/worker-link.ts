@@ -4,7 +4,7 @@ import type { HeddleError } from '@heddle/types';
 import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
-import { Command, type WorkerSetup } from '../shared/messages.js';
+import { Command, WORKER_SETUP, type WorkerSetup } from '../shared/messages.js';
 import type { TaskHandle } from '../tasks/task.js';
 import { startWorker } from './entry-point.js';
 import { HeldJobs, jobId } from './held-jobs.js';
@@ -42,6 +42,7 @@ export class WorkerLink {
   lastProgress = 0;
   /** False while it boots, and after it has left a job unstarted, until it is heard from. */
   ready = false;
+  booted = false;
   printing = false;
   /** `retiring` takes no more jobs, `stopping` has been told to exit, and `gone` has ended. */
   state: 'serving' | 'retiring' | 'stopping' | 'gone' = 'serving';
@@ -64,7 +65,8 @@ export class WorkerLink {
     this.#tasks = new ChannelWriter({ memory: tasks, port: taskPorts.port1 });
     this.#commands = new ChannelWriter({ memory: commands, port: ports.port1 });
     this.reports = new ChannelReader({ memory: reports, port: ports.port1 });
-    const workerData: WorkerSetup = {
+    const setup: WorkerSetup = {
+      kind: WORKER_SETUP,
       name: this.name,
       seat,
       settings,
@@ -74,7 +76,12 @@ export class WorkerLink {
       reports: { memory: reports, port: ports.port2 },
     };
     const transferList = [taskPorts.port2, ports.port2];
-    this.thread = startWorker({ ...thread, name: this.name, workerData, transferList });
+    if (thread.workerData === undefined) {
+      this.thread = startWorker({ ...thread, name: this.name, workerData: setup, transferList });
+    } else {
+      this.thread = startWorker({ ...thread, name: this.name });
+      this.thread.postMessage(setup, transferList);
+    }
     this.threadId = this.thread.threadId;
   }
 
@@ -95,6 +102,11 @@ export class WorkerLink {
   /** How many of its jobs it has started. */
   get started(): number {
     return this.jobs.values().filter(({ id }) => !this.#tasks.isOnOffer(id - 1, id)).length;
+  }
+
+  /** Whether it holds a job, or has submitted one that would be aborted if it ended now. */
+  get hasWork(): boolean {
+    return this.jobs.size > 0 || this.nestedJobs.size > 0;
   }
 
   /** Whether it may hold a job that it has not started. */
@@ -152,11 +164,11 @@ export class WorkerLink {
     return true;
   }
 
-  /** Takes back up to `most` jobs that have not started, newest first. Only movable ones, unless `all`. */
-  recall(most: number, each: (job: Job) => void, all = false): void {
+  /** Takes back up to `most` jobs that have not started, newest first. Only those that `which` accepts. */
+  recall(most: number, each: (job: Job) => void, which = (job: Job) => job.isMovable): void {
     for (let back = 1, { unread, tail } = this.#tasks; back <= unread && most > 0; back++) {
       const job = this.jobs.get(jobId(tail - back));
-      if (!job || !(all || job.isMovable) || !this.revoke(job)) continue;
+      if (!job || !which(job) || !this.revoke(job)) continue;
       most--;
       each(job);
     }

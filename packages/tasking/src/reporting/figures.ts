@@ -26,6 +26,8 @@ export interface PoolStats {
   readonly completed: number;
   /** Tasks that have rejected after the pool took them. */
   readonly failed: number;
+  /** Workers that have died, in a task or between tasks. Those that the pool ended do not count. */
+  readonly workerDeaths: number;
   /** The mean of the workers' `utilization`, or 0 without workers. */
   readonly utilization: number;
   /** The workers that have booted and not ended. */
@@ -74,13 +76,22 @@ export class OwnerFigures {
   failed = 0;
   readonly waitTimes;
   readonly #series;
+  readonly #pool: string;
+  #workerDeaths = 0;
 
   constructor(pool: string) {
+    this.#pool = pool;
     this.waitTimes = histogram('heddle_pool_wait_seconds', BOUNDS_SECONDS, { pool });
     this.#series = (['submitted', 'completed', 'failed'] as const).map((key) => ({
       total: counter(`heddle_pool_${key}_total`, { pool }),
       published: 0,
     }));
+  }
+
+  /** The series is made at the first death, so that a healthy pool takes no place in the registry for it. */
+  countDeath(): void {
+    this.#workerDeaths++;
+    counter('heddle_pool_worker_deaths_total', { pool: this.#pool }).add(1);
   }
 
   publish(): void {
@@ -106,6 +117,7 @@ export class OwnerFigures {
         return { name: thread.name, threadId: thread.id, tasks, busyMs, utilization };
       });
     const utilization = workers.reduce((sum, worker) => sum + worker.utilization / workers.length, 0);
-    return { queued: submitted - completed - failed - running, running, completed, failed, utilization, workers };
+    const queued = submitted - completed - failed - running;
+    return { queued, running, completed, failed, workerDeaths: this.#workerDeaths, utilization, workers };
   }
 }

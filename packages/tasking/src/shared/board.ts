@@ -8,6 +8,7 @@
  * Seat     LISTED        1 while loops may invite the worker
  *          THREAD, TID   its thread id, 0 before it has booted and after it has died; and the system's id for it
  *          ACTIVITY      FREE, BUSY, or the id of the loop whose share number WATCHED it is watching
+ *          WATCHES       rises whenever it turns to a loop, so that an elastic pool does not take it for idle
  *          BELL          its doorbell; this and the next two are on the seat's second cache line
  *          HINT_LOOP, HINT_SHARE   the latest invitation
  *
@@ -29,6 +30,7 @@ const THREAD = 1;
 const TID = 2;
 const ACTIVITY = 3;
 const WATCHED = 4;
+const WATCHES = 5;
 const BELL = 32;
 const HINT_LOOP = 34;
 const HINT_SHARE = 35;
@@ -121,7 +123,13 @@ export class Board {
   /** The calling worker says that it is spinning on a share, and so needs no ring for it. */
   watch(seat: number, loop: number, share: number): void {
     Atomics.store(this.#words, seatAt(seat) + WATCHED, share);
+    this.#words[seatAt(seat) + WATCHES]++;
     this.setActivity(seat, loop);
+  }
+
+  /** A number that changes whenever the worker helps with a loop. */
+  watches(seat: number): number {
+    return Atomics.load(this.#words, seatAt(seat) + WATCHES);
   }
 
   /**

@@ -30,6 +30,8 @@ export const Command = {
   /** Loop. */
   DropLoop: 8,
   Stop: 9,
+  /** Answers `Recycle`: the owner has taken back what it can, and the worker runs what is left. */
+  Drain: 10,
 } as const;
 
 /** Worker to owner. Requests and definitions are numbered by the worker here. */
@@ -64,6 +66,10 @@ export const Report = {
   InitializerThrew: 13,
   /** -, -, Thrown. */
   FinalizerThrew: 14,
+  /** -, -, the limit that it has reached. It starts no task until `Drain`. */
+  Recycle: 15,
+  /** -, how many workers a loop that it drives could use. */
+  RequestWorkers: 16,
 } as const;
 
 /**
@@ -76,6 +82,7 @@ export type Submission = [
   target: number | 'all' | undefined,
   transfer: unknown,
   killAfter: number | undefined,
+  priority: number | undefined,
   ...args: unknown[],
 ];
 
@@ -86,11 +93,18 @@ export interface LoopSource {
   readonly shares: SharedArrayBuffer;
 }
 
+/** Tells a {@link WorkerSetup} from a user's `workerData`. */
+export const WORKER_SETUP = 'heddle:setup';
+
 /** The module of the task that drives an asynchronous loop. Workers have it built in. */
 export const DRIVE_LOOP_MODULE = 'heddle:loop';
 
-/** A worker's `workerData`. */
+/**
+ * What a worker starts from. It is the thread's `workerData`, unless the user has given one: then it is the first message
+ * on `parentPort`, so that modules that `execArgv` preloads see the user's data too.
+ */
 export interface WorkerSetup {
+  readonly kind: typeof WORKER_SETUP;
   readonly settings: WorkerSettings;
   readonly name: string;
   readonly seat: number;

@@ -1,3 +1,4 @@
+import { optionChecker } from '@heddle/types';
 import { aborted, invalid } from '../errors.js';
 import type { TransferListItem } from '../shared/transfer.js';
 import type { TaskHandle } from './task.js';
@@ -17,13 +18,28 @@ export interface RunOptions {
    * worker is ever killed.
    */
   killAfter?: number;
+  /**
+   * Among waiting tasks, one of higher priority starts first. A task that has started is never interrupted. The default
+   * is 0, or for a task that a worker's task submits, the priority of that task.
+   */
+  priority?: number;
 }
 
 /** The longest delay that a timer takes. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+const checkNames = optionChecker<RunOptions>('run() or runOnAll()', {
+  signal: true,
+  transfer: true,
+  killAfter: true,
+  priority: true,
+});
+
 /** Throws if `options` are malformed, or say that the task should not start. */
-export function checkRunOptions(task: TaskHandle, { signal, transfer, killAfter }: RunOptions): void {
+export function checkRunOptions(task: TaskHandle, options: RunOptions): void {
+  const { signal, transfer, killAfter, priority } = options;
+  checkNames(options);
+  if (priority !== undefined && !Number.isFinite(priority)) throw invalid('priority', 'a finite number', priority);
   if (transfer !== undefined && !Array.isArray(transfer)) throw invalid('transfer', 'an array', transfer);
   if (killAfter !== undefined && !(typeof killAfter === 'number' && killAfter >= 0)) {
     throw invalid('killAfter', 'milliseconds, 0 or more', killAfter);

@@ -91,10 +91,30 @@ export function task<Args extends unknown[] = unknown[], Result = unknown>(
   return handle as unknown as Task<Args, Awaited<Result>>;
 }
 
+/**
+ * Gives a handle for any export of `module`, without importing anything, so the module runs only in workers. A name that
+ * it does not export fails when it is run, with `NOT_FOUND`.
+ *
+ * @param module A URL or an absolute path.
+ * @example
+ * const work = tasks<Work>(new URL('./work.js', import.meta.url));
+ */
+export function tasks<Module = Record<string, (...args: unknown[]) => unknown>>(module: string | URL): Tasks<Module> {
+  const url = moduleUrl(module);
+  const handles: Record<string, unknown> = Object.create(null);
+  return new Proxy(handles, {
+    get: (_, name) => (typeof name === 'string' ? (handles[name] ??= task(url, name)) : undefined),
+  }) as Tasks<Module>;
+}
+
+const ONLY_IN_WORKERS =
+  'pool.load() imports a module on the calling thread too. If this one can run only in a worker, for example because ' +
+  'it reads workerData, use tasks(url), which imports nothing.';
+
 /** Imports a module and makes a handle for each function that it exports. */
 export async function loadTasks<Module>(module: string | URL): Promise<Tasks<Module>> {
   const url = moduleUrl(module);
-  const exports = await importModule(url);
+  const exports = await importModule(url, ONLY_IN_WORKERS);
   const entries = functionNames(exports).map((name) => [name, task(url, name, exports[name] as Callable)]);
   return Object.freeze(Object.fromEntries(entries)) as Tasks<Module>;
 }
@@ -134,7 +154,8 @@ const NO_TYPESCRIPT_LOADER =
   'That file is TypeScript, and this thread has no loader for it. Start Node with `--import tsx` (and keep that in ' +
   "the pool's execArgv, if you set it), use Node 22.18 or later, which strips types, or give the compiled .js file.";
 
-async function importModule(url: string): Promise<Record<string, unknown>> {
+/** @param adviceIfThrows Added to the message if the module was found and parsed, and then threw. */
+async function importModule(url: string, adviceIfThrows?: string): Promise<Record<string, unknown>> {
   try {
     return withCommonJsExports((await import(url)) as Record<string, unknown>);
   } catch (cause) {
@@ -142,7 +163,10 @@ async function importModule(url: string): Promise<Record<string, unknown>> {
     const reported = cause instanceof Error ? cause.message : String(cause);
     // Node's message names the file at fault, which may be one that the task module imports.
     const needsLoader = code === 'ERR_UNKNOWN_FILE_EXTENSION' && /"\.[cm]?tsx?"/.test(reported);
-    const message = `Could not load ${url}: ${reported}${needsLoader ? `. ${NO_TYPESCRIPT_LOADER}` : ''}`;
+    const threw =
+      !/^ERR_(MODULE_NOT_FOUND|UNKNOWN_FILE_EXTENSION)$/.test(String(code)) && !(cause instanceof SyntaxError);
+    const advice = needsLoader ? NO_TYPESCRIPT_LOADER : threw && adviceIfThrows;
+    const message = `Could not load ${url}: ${advice ? `${reported.replace(/\.$/, '')}. ${advice}` : reported}`;
     throw new HeddleError(code === 'ERR_MODULE_NOT_FOUND' ? 'NOT_FOUND' : 'INVALID_ARGUMENT', message, { cause });
   }
 }

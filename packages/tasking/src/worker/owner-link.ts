@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { HeddleError } from '@heddle/types';
 import { context } from '../context.js';
 import { aborted, uncloneable } from '../errors.js';
@@ -13,6 +14,9 @@ import { TaskInterner } from '../tasks/interner.js';
 import { checkRunOptions, type RunOptions } from '../tasks/run-options.js';
 import { checkCall, type TaskHandle } from '../tasks/task.js';
 import type { TransferListItem } from '../shared/transfer.js';
+
+/** A loop may run thousands of times before the owner reads a request for workers, so it repeats one only this often. */
+const REQUEST_INTERVAL_MS = 50;
 
 interface Request {
   readonly name: string;
@@ -40,12 +44,15 @@ export class OwnerLink implements PoolHost {
     },
     (definition) => this.report(Report.Forget, definition),
   );
+  readonly #isElastic: boolean;
   #lastId = 0;
+  #nextRequestAt = 0;
 
   constructor(pool: Pool, setup: WorkerSetup) {
     this.board = new Board(setup.board);
     this.seat = setup.seat;
     this.cpus = setup.settings.cpus;
+    this.#isElastic = setup.settings.isElastic;
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.#reports = new ChannelWriter(setup.reports);
   }
@@ -74,6 +81,7 @@ export class OwnerLink implements PoolHost {
       target,
       transfer,
       options?.killAfter,
+      options?.priority,
       ...args,
     ];
     try {
@@ -158,6 +166,14 @@ export class OwnerLink implements PoolHost {
 
   hasDied(seat: number, threadId: number): boolean {
     return this.board.hasDied(seat, threadId);
+  }
+
+  /** The owner starts them later, so they help from the next run on. */
+  requestWorkers(count: number): boolean {
+    if (!this.#isElastic || performance.now() < this.#nextRequestAt) return false;
+    this.#nextRequestAt = performance.now() + REQUEST_INTERVAL_MS;
+    this.report(Report.RequestWorkers, 0, count);
+    return false;
   }
 
   #expect(id: number, name: string, signal: AbortSignal | undefined): Promise<unknown> {

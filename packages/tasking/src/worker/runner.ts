@@ -15,6 +15,7 @@ import { callHook } from '../tasks/hooks.js';
 import { type Callable, TaskHandle, type TaskSource } from '../tasks/task.js';
 import { LoopHelper } from './loop-helper.js';
 import type { OwnerLink } from './owner-link.js';
+import { RecycleLimits } from './recycling.js';
 import { type TaskHost, WorkerTask } from './worker-task.js';
 
 /** After a longer task than this, spinning saves little, and may take the CPU that the owner needs for the result. */
@@ -40,6 +41,10 @@ export class Runner implements Pumped, TaskHost {
   #active = 0;
   /** While a task waits for its module, no other starts: the first may prove synchronous, and hold up the second. */
   #loading = false;
+  /** Absent if the pool recycles no workers, or this one has asked to be recycled. */
+  #limits: RecycleLimits | undefined;
+  /** True from asking to be recycled until the owner has taken back the tasks that were sent ahead. */
+  #paused = false;
   #finishedAt = 0;
   /** Whether the last thing done was a short task, after which another is likely. */
   #expectsTask = false;
@@ -53,6 +58,7 @@ export class Runner implements Pumped, TaskHost {
     this.pool = pool;
     this.#owner = owner;
     this.#settings = setup.settings;
+    this.#limits = RecycleLimits.of(setup.settings);
     this.#figures = new WorkerFigures(setup.settings.name);
     this.#bell = owner.board.doorbell(owner.seat);
     this.#pump = new Pump(this.#bell, this, owner.cpus);
@@ -71,9 +77,11 @@ export class Runner implements Pumped, TaskHost {
       this.#answered = false;
       return 'yield';
     }
-    if (!this.#loading && this.#active < this.#settings.tasksPerWorker && this.#tasks.next()) {
+    const hasCapacity = !this.#loading && this.#active < this.#settings.tasksPerWorker;
+    if (hasCapacity) this.#recycleIfDue();
+    if (hasCapacity && !this.#paused && this.#tasks.next()) {
       do this.#start();
-      while (this.#suspended.size === 0 && this.#finishedAt < deadline && this.#tasks.next());
+      while (this.#suspended.size === 0 && this.#finishedAt < deadline && !this.#paused && this.#tasks.next());
       return 'again';
     }
     const idle = this.#suspended.size === 0;
@@ -119,6 +127,9 @@ export class Runner implements Pumped, TaskHost {
         case Command.DropLoop:
           this.loops.drop(id);
           break;
+        case Command.Drain:
+          this.#paused = false;
+          break;
         case Command.Stop:
           this.#phase = 'stopping';
           break;
@@ -145,6 +156,14 @@ export class Runner implements Pumped, TaskHost {
     process.exit(0);
   }
 
+  /** Called only when the worker could start a task, so that with its replacement the pool runs no more than before. */
+  #recycleIfDue(): void {
+    if (!this.#limits?.reached) return;
+    this.#owner.report(Report.Recycle, 0, 0, this.#limits.reached);
+    this.#limits = undefined;
+    this.#paused = true;
+  }
+
   #define(source: TaskSource): TaskHandle {
     return new TaskHandle(source, source.module === DRIVE_LOOP_MODULE ? (this.loops.drive as Callable) : undefined);
   }
@@ -157,6 +176,7 @@ export class Runner implements Pumped, TaskHost {
     if (!claimed) return this.#owner.report(Report.Ready);
     this.#setActivity(BUSY);
     this.#active++;
+    this.#limits?.taskStarted();
     // The task exists before its definition is read, because an abort may be among the same commands.
     const task = (this.#calling = new WorkerTask(this, id));
     this.readCommands();
@@ -224,6 +244,9 @@ export class Runner implements Pumped, TaskHost {
     }
     this.#expectsTask = cost < SPIN_AFTER_US;
     this.#holdForOutput();
+    // Before the result, so that the owner does not answer that with another task.
+    this.#limits?.taskFinished();
+    this.#recycleIfDue();
     // Before the report, so that a loop that the owner starts next finds this worker available.
     if (this.#active === 0) this.#setActivity(FREE);
     try {
