@@ -8,3 +8,4 @@ export { type ChangeBatch, type ChangeListener, listenToChanges, type StatChange
 export type { StatKey } from './stats/catalog.js';
 export { declareStat, deviceStat, hostStat, listStats, type Stat, type StatOptions } from './stats/stat.js';
 export { memorySummary, type SummaryOptions } from './stats/summary.js';
+export { track, type TrackOptions, untrack } from './track.js';

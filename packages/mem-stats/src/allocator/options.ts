@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { hostStat, type Stat } from '../stats/stat.js';
 
 /** Where an allocator gets its memory. A chunk is any value that stands for some bytes: a buffer, or an address. */
@@ -31,6 +31,16 @@ export interface AllocatorOptions<Chunk> {
   readonly history?: number;
 }
 
+const checkOptions = optionChecker<AllocatorOptions<unknown>>('CachingAllocator', {
+  source: true,
+  alignment: true,
+  chunkSize: true,
+  limit: true,
+  stats: true,
+  releaseOnExit: true,
+  history: true,
+});
+
 function check(name: string, value: unknown, valid: boolean, expected: string): void {
   if (valid) return;
   throw new HeddleError('INVALID_ARGUMENT', `The allocator's ${name} is ${inspect(value)}. Give ${expected}.`);
@@ -40,6 +50,7 @@ const isCount = (value: number): boolean => Number.isSafeInteger(value) && value
 
 /** Checks the options and fills in the defaults. `chunkSize` and `limit` come back as multiples of the alignment. */
 export function resolveOptions<Chunk>(options: AllocatorOptions<Chunk>): Required<AllocatorOptions<Chunk>> {
+  checkOptions(options);
   check('source', options?.source, typeof options?.source?.allocate === 'function', 'an object with allocate(size)');
   const {
     source,

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { onAttach, type ThreadValue } from '@heddle/per-thread';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
 import { declareKind, DEVICES, findKind, type Kind, markUsed, type StatKey, usedKeys } from './catalog.js';
 import { Ledger } from './ledger.js';
@@ -33,6 +33,9 @@ export interface StatOptions {
   readonly releaseOnExit?: boolean;
 }
 
+const checkOptions = optionChecker<StatOptions>('declareStat()', { releaseOnExit: true });
+
+/** A signed 64-bit integer lies from minus this up to, but not including, this. */
 const LIMIT = 2 ** 63;
 
 class SharedStat implements Stat {
@@ -129,14 +132,15 @@ export function deviceStat(name: string, device: number): Stat {
 }
 
 /** Adds a kind of stat, for the host and every device, in all threads. It may be repeated. Returns the host's stat. */
-export function declareStat(name: string, { releaseOnExit = false }: StatOptions = {}): Stat {
+export function declareStat(name: string, options: StatOptions = {}): Stat {
+  checkOptions(options);
   if (typeof name !== 'string' || name === '') {
     throw new HeddleError(
       'INVALID_ARGUMENT',
       `A stat's name must be a string that is not empty, not ${inspect(name)}.`,
     );
   }
-  declareKind(name, Boolean(releaseOnExit));
+  declareKind(name, Boolean(options.releaseOnExit));
   return hostStat(name);
 }
 

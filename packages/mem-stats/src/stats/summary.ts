@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { drawTable, formatBytes } from '../text-table.js';
 import { DEVICES } from './catalog.js';
 import { listStats, type Stat } from './stat.js';
@@ -11,6 +11,8 @@ export interface SummaryOptions {
   /** Under each stat, also each live thread's balance and its peak. */
   readonly byThread?: boolean;
 }
+
+const checkOptions = optionChecker<SummaryOptions>('memorySummary()', { device: true, byThread: true });
 
 function statRows(stat: Stat, byThread: boolean): string[][] {
   const row = (title: string, { current, peak }: { current: number | bigint; peak: number | bigint }): string[] => [
@@ -33,6 +35,7 @@ export function memorySummary(options: SummaryOptions = {}): string {
       `The options of memorySummary() are ${inspect(options)}. Give an object, such as { device: 0 }.`,
     );
   }
+  checkOptions(options);
   const { device, byThread = false } = options;
   const places = ['host', ...Array(DEVICES).keys()].filter((place) => device === undefined || place === device);
   if (places.length === 0) {
