@@ -94,3 +94,10 @@ test.each([
   const [a, b] = [[256 * 2 * 2], [256 * 3 * 3]];
   expect(together('xnn-fusion', changed)).toEqual({ values: [a, b, a, b, a, b], foreign: 'INVALID_ARGUMENT' });
 });
+
+test("Heddle's packages import and count after a program's series have filled the registry", () => {
+  const options = { encoding: 'utf8', timeout: 50_000, stdio: 'pipe' };
+  const env = { ...process.env, HEDDLE_MAX_REGISTRIES: '4' };
+  const output = execFileSync(process.execPath, [fixture('full-registry.js')], { ...options, env });
+  expect(JSON.parse(output)).toEqual({ hits: 1000, allocated: 64, completed: 1 });
+});

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { threadId } from 'node:worker_threads';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { type Declaration, describe, handleFor, quoteName } from './registry/directory.js';
 import { isExhausted } from './registry/limits.js';
 import { onMove } from './registry/registry.js';
@@ -56,6 +56,8 @@ export interface EventLog<Fields extends readonly string[]> {
 
 const DEFAULT_CAPACITY = 65_536;
 const MAX_CAPACITY = 2 ** 26;
+
+const checkOptions = optionChecker<EventLogOptions>('eventLog()', { capacity: true, listenersOnly: true });
 
 /** Turns a reader of fields and threads into one of a ring's records, each of which starts with its thread's id. */
 function withThreads<T>(read: (values: Float64Array, at: number, thread: ThreadInfo) => T) {
@@ -249,8 +251,10 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
 export function eventLog<const Fields extends readonly string[]>(
   name: string,
   fields: Fields,
-  { capacity = DEFAULT_CAPACITY, listenersOnly = false }: EventLogOptions = {},
+  options: EventLogOptions = {},
 ): EventLog<Fields> {
+  checkOptions(options);
+  const { capacity = DEFAULT_CAPACITY, listenersOnly = false } = options;
   const quoted = quoteName(name);
   const named = Array.isArray(fields) && fields.length > 0 && fields.every((field) => typeof field === 'string');
   if (!named || new Set(fields).size !== fields.length) {

@@ -33,7 +33,7 @@ test('past the limits on bytes, registries and strings the error names the setti
       const refusal = (action) => (async () => action())().catch((error) => error.message.match(/HEDDLE_\w+/)[0]);
       const refused = [await refusal(() => sharedBlock('huge', 2 ** 21))];
       for (const name of ['a', 'b', 'c']) counter(name).add(intern(name) && 1);
-      refused.push(await refusal(() => counter('d')), await refusal(() => intern('d')));
+      refused.push(await refusal(() => sharedBlock('d', 8)), await refusal(() => intern('d')));
       const same = (await spawn().run(({ counter, intern }) => counter('c').add() ?? intern('c'))) === intern('c');
       return { refused, same, total: counter('c').total(), limits: registryLimits() };
     },
@@ -122,9 +122,10 @@ test('memory is reused when recordings always overlap', () => {
 test('text too long for its table is refused as such, in a short message, and shorter text still fits', () => {
   const { messages, text } = inProcess(
     async ({ load }) => {
-      const { counter, intern, internedString } = await load();
+      const { intern, internedString, sharedBlock } = await load();
       const refusal = (make) => (async () => make('x'.repeat(5000)))().catch((error) => error.message);
-      return { messages: [await refusal(counter), await refusal(intern)], text: internedString(intern('short')) };
+      const messages = [await refusal((name) => sharedBlock(name, 8)), await refusal(intern)];
+      return { messages, text: internedString(intern('short')) };
     },
     { HEDDLE_MAX_REGISTRIES: '2', HEDDLE_MAX_STRINGS: '4' },
   );

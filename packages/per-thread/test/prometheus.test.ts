@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { counter, histogram } from '@heddle/per-thread';
+import { counter, gauge, histogram } from '@heddle/per-thread';
 import { registerCollector } from '@heddle/per-thread/prometheus';
 import { Piscina } from 'piscina';
 import { AggregatorRegistry, Counter, Histogram, Registry } from 'prom-client';
@@ -91,13 +91,13 @@ describe.each(formats)('as %s', (format) => {
     const own = new Registry(format);
     const common = { help: 'x', labelNames: ['path'], registers: [own] };
     const count = new Counter({ name: `app_${name}_total`, ...common });
-    const sizes = new Histogram({ name: `app_${name}_size`, buckets: [-2, 0.5, 1e21], ...common });
+    const sizes = new Histogram({ name: `app_${name}_size`, buckets: [0, 0.5, 1e21], ...common });
     for (const path of ['/a', 'q"} 1\nforged 2\\', 'é🧵\r']) {
       for (const value of [-3, 0.5, 7, 1e22]) {
         count.inc({ path }, 2.5);
         counter(`${name}_total`, { path }).add(2.5);
         sizes.observe({ path }, value);
-        histogram(`${name}_size`, [-2, 0.5, 1e21], { path }).observe(value);
+        histogram(`${name}_size`, [0, 0.5, 1e21], { path }).observe(value);
       }
     }
     for (const each of [registry, own]) each.setDefaultLabels({ zone: 'z' });
@@ -124,6 +124,66 @@ describe.each(formats)('as %s', (format) => {
     histogram('h', [1], { 'a b': word }).observe(1);
     expect(await scrape(registry)).toMatchObject(first);
   });
+});
+
+test('a gauge is exported with its help, and help and labels are escaped', async () => {
+  const { registry } = setUp('escaped');
+  gauge('escaped', { path: 'a"\\\n' }).set(-1.5);
+  expect(await registry.metrics()).toContain('# HELP escaped escaped\n');
+  gauge({ name: 'escaped', help: 'One\\n\nforged 1', labelNames: ['path'] });
+  expect((await registry.metrics()).split('\n')).toEqual([
+    String.raw`# HELP escaped One\\n\nforged 1`,
+    '# TYPE escaped gauge',
+    String.raw`escaped{path="a\"\\\n"} -1.5`,
+    '',
+  ]);
+  expect(await setUp('escaped', { help: { escaped: 'Mine' } }).registry.metrics()).toContain('# HELP escaped Mine\n');
+});
+
+test('a name that OpenMetrics reserves for _created is changed in that format alone', async () => {
+  const { registry } = setUp('clash');
+  new Counter({ name: 'clash_own_total', help: 'x', registers: [registry] });
+  counter('clash_total').add(1);
+  counter('clash_created_total').add(2);
+  gauge('clash_own_created').set(3);
+  histogram('clash_h', [1], { a: 'x' });
+  gauge('clash_h_created').set(4);
+  const kept = { clash_total: 1, clash_created_total: 2, clash_own_created: 3, clash_h_created: 4 };
+  expect(await scrape(registry)).toMatchObject(kept);
+  registry.setContentType(formats[1]);
+  const samples = Object.entries(await scrape(registry)).filter(([, value]) => value > 0);
+  expect(Object.fromEntries(samples.map(([name, value]) => [name.replace(/_[\da-f]{6}/, '_HEX'), value]))).toEqual({
+    clash_total: 1,
+    clash_created_HEX_total: 2,
+    clash_own_created_HEX: 3,
+    clash_h_created_HEX: 4,
+  });
+});
+
+test('a sum or counter that may fall is left out in OpenMetrics alone, and the buckets stay', async () => {
+  histogram('falls_bound', [-1]).observe(5);
+  histogram('falls_value', [1]).observe(-5);
+  const [text, openMetrics] = await Promise.all(
+    formats.map((format) => {
+      const { registry, collector } = setUp('falls', {}, format);
+      collector.addSource(() => [{ name: 'falls_total', type: 'counter', value: -1 }]);
+      return scrape(registry);
+    }),
+  );
+  expect(openMetrics).toEqual({
+    'falls_bound_bucket{le="-1"}': 0,
+    'falls_bound_bucket{le="+Inf"}': 1,
+    'falls_value_bucket{le="1"}': 1,
+    'falls_value_bucket{le="+Inf"}': 1,
+  });
+  const rest = { falls_bound_sum: 5, falls_bound_count: 1, falls_value_sum: -5, falls_value_count: 1, falls_total: -1 };
+  expect(text).toEqual({ ...openMetrics, ...rest });
+});
+
+test('a counter keeps its name from one OpenMetrics scrape to the next', async () => {
+  const { registry } = setUp('twice', {}, formats[1]);
+  counter('twice_total_total').add();
+  expect([await scrape(registry), await scrape(registry)]).toEqual(Array(2).fill({ twice_total_total: 1 }));
 });
 
 test('series that Prometheus cannot tell apart are added up', async () => {

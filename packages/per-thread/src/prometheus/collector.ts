@@ -1,19 +1,19 @@
 import { inspect } from 'node:util';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import type { Metric, Registry, RegistryContentType } from 'prom-client';
 import { Family } from './family.js';
 import { freeName, legalMetricName, namesUsedBy, withSuffix } from './names.js';
 import { type Figure, readFigures, type Reading, readSeries } from './readings.js';
 
-/** Settings of a collector. Names in them are those given to `counter()` and `histogram()`. */
+/** Settings of a collector. Names in them are those given to `counter()`, `gauge()` and `histogram()`. */
 export interface CollectorOptions {
   /** Goes before every exported name, also those of figures. */
   readonly prefix?: string;
   /** Also export each live thread's share, as `<name>_by_thread` with the labels `thread` and `thread_name`. */
   readonly byThread?: boolean;
-  /** The help text for each name. */
+  /** The help text for each name, in place of the one that the metric was declared with. */
   readonly help?: Readonly<Record<string, string>>;
-  /** Chooses the counters and histograms to export. All by default. */
+  /** Chooses the counters, gauges and histograms to export. All by default. */
   readonly include?: (name: string) => boolean;
 }
 
@@ -29,6 +29,22 @@ type AnyRegistry = Registry<RegistryContentType>;
 
 const served = new WeakSet<AnyRegistry>();
 
+const checkOptions = optionChecker<CollectorOptions>('registerCollector()', {
+  prefix: true,
+  byThread: true,
+  help: true,
+  include: true,
+});
+
+/**
+ * The order in which new metrics choose their names. Those that need no change go first, so that they keep theirs. In
+ * OpenMetrics, `x_created` goes after `x`, so that it is the one to be renamed.
+ */
+function namingOrder([{ name, thread }]: Reading[], isOpenMetrics: boolean): number {
+  if (thread || legalMetricName(name) !== name) return 2;
+  return isOpenMetrics && /_created(_total)?$/.test(name) ? 1 : 0;
+}
+
 function check(name: string, value: unknown, valid: boolean, expected: string): void {
   if (valid) return;
   const given = inspect(value, { depth: 0 });
@@ -40,10 +56,12 @@ class RegistryCollector implements Collector {
   readonly #options: Required<CollectorOptions>;
   readonly #original: Pick<AnyRegistry, 'getMetricsAsArray' | 'getSingleMetricAsString' | 'clear'>;
   readonly #sources = new Set<() => Iterable<Figure>>();
-  /** With the name that each was registered under. */
+  /** The families in the registry, each with the name that it was registered under. */
   readonly #families = new Map<string, [string, Family]>();
   /** The scrape in progress. Its families all read in the same turn, and so share one pass over memory and sources. */
   #scrape: Map<string, Reading[]> | undefined;
+  /** The format that the families were named for. */
+  #isOpenMetrics = false;
   #stopped = false;
 
   constructor(registry: AnyRegistry, options: Required<CollectorOptions>) {
@@ -70,11 +88,9 @@ class RegistryCollector implements Collector {
     if (this.#stopped) return;
     this.#stopped = true;
     this.#scrape = undefined;
-    const registry = Object.assign(this.#registry, this.#original);
-    for (const [name, family] of this.#families.values()) {
-      if ((registry.getSingleMetric(name) as unknown) === family) registry.removeSingleMetric(name);
-    }
-    served.delete(registry);
+    Object.assign(this.#registry, this.#original);
+    this.#unregister();
+    served.delete(this.#registry);
   }
 
   [Symbol.dispose](): void {
@@ -84,6 +100,10 @@ class RegistryCollector implements Collector {
   #read(): Map<string, Reading[]> {
     const scrape = new Map<string, Reading[]>();
     if (this.#stopped) return scrape;
+    const isOpenMetrics = this.#registry.contentType.includes('openmetrics');
+    // The formats reserve different names, so after `setContentType()` the families are named afresh.
+    if (isOpenMetrics !== this.#isOpenMetrics) this.#unregister();
+    this.#isOpenMetrics = isOpenMetrics;
     const { include, byThread } = this.#options;
     for (const reading of [...readSeries(include, byThread), ...[...this.#sources].flatMap(readFigures)]) {
       const key = `${reading.type} ${reading.thread ? 'share' : 'total'} ${reading.name}`;
@@ -96,24 +116,36 @@ class RegistryCollector implements Collector {
     return (this.#scrape = scrape);
   }
 
+  #unregister(): void {
+    for (const [name, family] of this.#families.values()) {
+      if ((this.#registry.getSingleMetric(name) as unknown) === family) this.#registry.removeSingleMetric(name);
+    }
+    this.#families.clear();
+  }
+
   #register(fresh: [string, Reading[]][]): void {
     if (fresh.length === 0) return;
     const registry = this.#registry;
     const { prefix, help } = this.#options;
     const present = this.#original.getMetricsAsArray.call(registry);
-    const taken = new Set(present.flatMap(({ name, type }) => namesUsedBy(name, String(type))));
-    // A name that needs no change has the first claim on itself.
-    const altered = ([{ name, thread }]: Reading[]): number => Number(!!thread || legalMetricName(name) !== name);
-    for (const [key, readings] of fresh.sort((a, b) => altered(a[1]) - altered(b[1]))) {
+    const isOpenMetrics = this.#isOpenMetrics;
+    const taken = new Set(present.flatMap(({ name, type }) => namesUsedBy(name, String(type), isOpenMetrics)));
+    fresh.sort((a, b) => namingOrder(a[1], isOpenMetrics) - namingOrder(b[1], isOpenMetrics));
+    for (const [key, readings] of fresh) {
       const [first] = readings;
       const legal = legalMetricName(prefix + first.name);
       // The registry is a plain object, so it also holds names such as `constructor`.
       const isTaken = (name: string): boolean =>
-        !!registry.getSingleMetric(name) || namesUsedBy(name, first.type).some((used) => taken.has(used));
+        !!registry.getSingleMetric(name) ||
+        namesUsedBy(name, first.type, isOpenMetrics).some((used) => taken.has(used));
       const name = freeName(first.thread ? withSuffix(legal, 'by_thread') : legal, key, isTaken);
-      for (const used of namesUsedBy(name, first.type)) taken.add(used);
-      const given = Object.hasOwn(help, first.name) ? help[first.name] : readings.find(({ help }) => help)?.help;
-      const family = new Family(name, given || legal, first, () => (this.#scrape ?? this.#read()).get(key) ?? []);
+      for (const used of namesUsedBy(name, first.type, isOpenMetrics)) taken.add(used);
+      const given = Object.hasOwn(help, first.name) ? help[first.name] : undefined;
+      const family = new Family(name, readings, {
+        read: () => (this.#scrape ?? this.#read()).get(key) ?? [],
+        help: (current) => (given ?? current.find(({ help }) => help)?.help) || legal,
+        isOpenMetrics: () => this.#isOpenMetrics,
+      });
       registry.registerMetric(family as unknown as Metric);
       this.#families.set(key, [name, family]);
     }
@@ -121,7 +153,7 @@ class RegistryCollector implements Collector {
 }
 
 /**
- * Exports every thread's counters and histograms through a prom-client registry, also those that this thread never
+ * Exports every thread's counters, gauges and histograms through a prom-client registry, also those that this thread never
  * named. A scrape sends no message, so busy and killed Workers are counted like the others.
  *
  * @example
@@ -136,6 +168,7 @@ export function registerCollector(registry: Registry<RegistryContentType>, optio
     "prom-client's register or a Registry",
   );
   check('options', options, typeof options === 'object' && options !== null, 'an object');
+  checkOptions(options);
   const { prefix = '', byThread = false, help = {}, include = () => true } = options;
   const isPrefix = typeof prefix === 'string' && /^(?!\d)[\w:]*$/.test(prefix);
   check('prefix', prefix, isPrefix, 'letters, digits, _ and :, with no digit first');

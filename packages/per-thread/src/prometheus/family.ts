@@ -1,4 +1,5 @@
-import { freeName, legalLabelName, legalLabelValue, type MetricType } from './names.js';
+import type { MetricKind } from '../registry/directory.js';
+import { counterStem, freeName, legalLabelName, legalLabelValue } from './names.js';
 import type { Reading } from './readings.js';
 
 type Labels = Record<string, string | number>;
@@ -9,7 +10,14 @@ interface Sample {
   readonly metricName?: string;
 }
 
-/** Cumulative counts can be added at the bounds that both histograms have. */
+/** How a family learns what to export. Each is asked at every scrape. */
+interface FamilySource {
+  read(): Reading[];
+  help(readings: Reading[]): string;
+  isOpenMetrics(): boolean;
+}
+
+/** Adds two series up. Histograms keep only the bounds that both have, since only there can the counts be added. */
 function add(a: Reading, b: Reading): Reading {
   const shared = [...(a.buckets ?? [])].filter(([bound]) => b.buckets?.has(bound));
   const buckets = a.buckets && new Map(shared.map(([bound, count]) => [bound, count + b.buckets!.get(bound)!]));
@@ -18,28 +26,31 @@ function add(a: Reading, b: Reading): Reading {
 
 /** All the series of one name, in the shape of a metric that prom-client's registry can hold. */
 export class Family {
-  /** The registry rewrites this for OpenMetrics. */
+  /** prom-client strips one `_total` from this at every OpenMetrics scrape, so the samples are named from `#name`. */
   name: string;
-  readonly help: string;
-  readonly type: MetricType;
+  help: string;
+  readonly type: MetricKind;
   /** How prom-client combines the processes of a cluster. */
   readonly aggregator = 'sum';
-  readonly #read: () => Reading[];
+  readonly #name: string;
+  readonly #source: FamilySource;
   /** From the given names to the exported ones. Entries stay, so a series never changes its identity. */
   readonly #labelNames = new Map<string, string>();
   readonly #taken = new Set<string>();
 
-  constructor(name: string, help: string, { type, thread }: Reading, read: () => Reading[]) {
-    this.name = name;
-    this.help = help;
+  constructor(name: string, readings: Reading[], source: FamilySource) {
+    const [{ type, thread }] = readings;
+    this.name = this.#name = name;
+    this.help = source.help(readings);
     this.type = type;
-    this.#read = read;
+    this.#source = source;
     if (type === 'histogram') this.#taken.add('le');
     if (thread) this.#taken.add('thread').add('thread_name');
   }
 
-  async get(): Promise<{ name: string; help: string; type: MetricType; aggregator: string; values: Sample[] }> {
-    const readings = this.#read();
+  async get(): Promise<{ name: string; help: string; type: MetricKind; aggregator: string; values: Sample[] }> {
+    const readings = this.#source.read();
+    if (readings.length > 0) this.help = this.#source.help(readings);
     this.#nameLabels(new Set(readings.flatMap(({ labels }) => Object.keys(labels))));
     // Series that Prometheus cannot tell apart are merged, since it would drop one of them.
     const merged = new Map<string, [Labels, Reading]>();
@@ -50,7 +61,8 @@ export class Family {
       merged.set(key, [labels, twin ? add(twin[1], reading) : reading]);
     }
     const values = [...merged.values()].flatMap(([labels, reading]) => this.#samples(labels, reading));
-    return { name: this.name, help: this.help, type: this.type, aggregator: this.aggregator, values };
+    const name = this.type === 'counter' && this.#source.isOpenMetrics() ? counterStem(this.#name) : this.#name;
+    return { name, help: this.help, type: this.type, aggregator: this.aggregator, values };
   }
 
   /** For `registry.resetMetrics()`. The totals belong to all threads and never fall, so it leaves them. */
@@ -76,15 +88,22 @@ export class Family {
   }
 
   #samples(labels: Labels, { value, buckets }: Reading): Sample[] {
-    if (!buckets) return [{ labels, value }];
+    // OpenMetrics takes a counter and a histogram's sum as values that only rise. Its parsers reject the whole scrape if
+    // one is negative or NaN, if a histogram with a negative bound has a sum, or if a count comes without its sum.
+    const mayFall = !(value >= 0) || [...(buckets?.keys() ?? [])].some((bound) => bound < 0);
+    const omitsValue = mayFall && this.type !== 'gauge' && this.#source.isOpenMetrics();
+    if (!buckets) return omitsValue ? [] : [{ labels, value }];
+    const sumAndCount = [
+      { metricName: `${this.#name}_sum`, labels, value },
+      { metricName: `${this.#name}_count`, labels, value: buckets.get(Infinity)! },
+    ];
     return [
       ...Array.from(buckets, ([bound, count]) => ({
-        metricName: `${this.name}_bucket`,
+        metricName: `${this.#name}_bucket`,
         labels: { ...labels, le: bound === Infinity ? '+Inf' : bound },
         value: count,
       })),
-      { metricName: `${this.name}_sum`, labels, value },
-      { metricName: `${this.name}_count`, labels, value: buckets.get(Infinity)! },
+      ...(omitsValue ? [] : sumAndCount),
     ];
   }
 }

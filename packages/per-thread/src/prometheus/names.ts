@@ -4,15 +4,13 @@
  */
 import { createHash } from 'node:crypto';
 
-export type MetricType = 'counter' | 'gauge' | 'histogram';
-
 export function legalMetricName(text: string): string {
-  // OpenMetrics strips `_total`, which must leave something.
+  // OpenMetrics strips `_total` from a counter's name, so a name that is only `_total` gets a prefix.
   return text.replace(/[^\w:]/gu, '_').replace(/^(?=\d|_total$)/, '_');
 }
 
 export function legalLabelName(text: string): string {
-  // Two leading underscores are Prometheus's own.
+  // Prometheus reserves the label names that start with two underscores.
   return text.replace(/\W/gu, '_').replace(/^(?=\d|$)|^__+/, '_');
 }
 
@@ -31,16 +29,24 @@ export function freeName(wanted: string, original: string, isTaken: (name: strin
   let name = wanted;
   while (isTaken(name)) {
     const digest = createHash('sha256').update(original, 'utf16le').digest('hex');
-    // A lone underscore and the suffix's own would make a reserved label.
+    // The name `_` is dropped, since with a suffix it would start with two underscores, which is reserved.
     name = withSuffix(name === '_' ? '' : name, digest.slice(0, 6));
   }
   return name;
 }
 
-/** Every name that a metric takes up, in the Prometheus format or in OpenMetrics. */
-export function namesUsedBy(name: string, type: string): string[] {
+/** A counter's name without `_total`, which is the name of its family in OpenMetrics. */
+export function counterStem(name: string): string {
+  return name.replace(/_total$/, '');
+}
+
+/**
+ * Every name that a metric takes up. OpenMetrics also reserves `_created` for each counter, histogram and summary,
+ * whether or not it has such a sample, and its parsers reject a scrape in which another metric has that name.
+ */
+export function namesUsedBy(name: string, type: string, isOpenMetrics: boolean): string[] {
   if (type === 'gauge') return [name];
-  if (type !== 'counter') return [name, `${name}_bucket`, `${name}_sum`, `${name}_count`];
-  const stem = name.replace(/_total$/, '');
-  return [stem, `${stem}_total`];
+  const stem = type === 'counter' ? counterStem(name) : name;
+  const suffixes = type === 'counter' ? ['', '_total'] : ['', '_bucket', '_sum', '_count'];
+  return [...suffixes, ...(isOpenMetrics ? ['_created'] : [])].map((suffix) => stem + suffix);
 }

@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { listSeries, type Series } from '../series.js';
-import { type Labels, seriesName } from '../storage/tally.js';
+import { checkLabels, type Labels } from '../metrics/labels.js';
+import { listSeries, type Series, threadsForGauges } from '../metrics/series.js';
+import { type MetricKind, quoteName } from '../registry/directory.js';
 import { type ThreadInfo, threads } from '../threads/threads.js';
-import type { MetricType } from './names.js';
 
 /** A number from elsewhere, for a collector to export. Figures with the same name and labels are added up. */
 export interface Figure {
@@ -22,7 +22,7 @@ export interface Figure {
 /** One series at one moment, under the names that its maker gave it. */
 export interface Reading {
   readonly name: string;
-  readonly type: MetricType;
+  readonly type: MetricKind;
   readonly labels: Labels;
   readonly help?: string | undefined;
   /** Set if this is one thread's share. */
@@ -33,24 +33,23 @@ export interface Reading {
   readonly buckets?: ReadonlyMap<number, number> | undefined;
 }
 
-function toReading({ name, labels, bounds }: Series, [value, ...counts]: number[], thread?: ThreadInfo): Reading {
+function toReading(series: Series, [value, ...counts]: number[], thread?: ThreadInfo): Reading {
+  const { kind, name, labels, help, bounds } = series;
   let seen = 0;
   const buckets = bounds && new Map(counts.map((count, i) => [bounds[i] ?? Infinity, (seen += count)]));
-  return { name, type: bounds ? 'histogram' : 'counter', labels, thread, value, buckets };
+  return { name, type: kind, labels, help, thread, value, buckets };
 }
 
-/** Reads the counters and histograms whose names are wanted, and the live threads' shares if `byThread`. */
+/** Reads the series whose names are wanted, and the live threads' shares if `byThread`. */
 export function readSeries(include: (name: string) => boolean, byThread: boolean): Reading[] {
-  // Listing threads asks the system about each, so it is done once and not for every series.
-  const live = byThread ? threads() : [];
-  return listSeries()
-    .filter(({ name }) => include(name))
-    .flatMap((series) => {
-      // Shares first, so that they never sum to more than the total.
-      const shares = series.tally.byThread((sums) => sums, live);
-      const total = toReading(series, series.tally.total());
-      return [total, ...shares.map(({ thread, value }) => toReading(series, value, thread))];
-    });
+  const wanted = listSeries().filter(({ name }) => include(name));
+  const live = byThread ? threads() : threadsForGauges(wanted);
+  return wanted.flatMap((series) => {
+    // The shares are read before the total, so that those of a counter never sum to more than it.
+    const shares = byThread ? series.shards.byThread(live) : [];
+    const total = toReading(series, series.shards.total(live));
+    return [total, ...shares.map(({ thread, value }) => toReading(series, value, thread))];
+  });
 }
 
 export function readFigures(source: () => Iterable<Figure>): Reading[] {
@@ -70,7 +69,7 @@ export function readFigures(source: () => Iterable<Figure>): Reading[] {
           "'gauge' or 'counter' as any type, and text as any help.",
       );
     }
-    seriesName(name, labels); // Checks both.
-    return { name, value, type, labels, help };
+    quoteName(name); // This throws for a bad name.
+    return { name, value, type, labels: checkLabels(name, labels), help };
   });
 }

@@ -22,9 +22,14 @@ const ORIGIN_NANOSECONDS = 3;
 const LIMITS = 4;
 /** How many threads have been reaped. Read on hot paths, so it stays off the line that TOP is on. */
 export const EXITS = 8;
+/** The limit on named things, where that is below the directory's size in LIMITS. A registry of an older version has 0. */
+const REGISTRIES_LIMIT = 9;
 const TOP = LINE;
 const ROOTS = LINE + 1;
 const HEADER_WORDS = 2 * LINE;
+
+/** The directory is never sized for fewer entries, so that its headroom is of use however low the limit is set. */
+const MIN_DIRECTORY_SIZE = 2048;
 
 const roots = { slots: 0, names: 1, directory: 2, strings: 3 };
 
@@ -52,6 +57,8 @@ export class Arena {
   readonly i64: BigInt64Array;
   readonly f64: Float64Array;
   readonly limits: Limits;
+  /** How many entries each table is sized for, which is at least its limit. */
+  readonly tableSizes: { readonly registries: number; readonly strings: number };
   /** The id of the thread that made it. No thread makes two, so this identifies the arena. */
   readonly founder: number;
   /** `process.hrtime()` when it was made. */
@@ -65,7 +72,8 @@ export class Arena {
     this.i64 = new BigInt64Array(buffer, 0, buffer.byteLength / 8);
     this.f64 = new Float64Array(buffer, 0, buffer.byteLength / 8);
     const [threads, registries, strings, bytes] = i32.subarray(LIMITS, LIMITS + 4);
-    this.limits = Object.freeze({ threads, registries, strings, bytes });
+    this.limits = Object.freeze({ threads, registries: i32[REGISTRIES_LIMIT] || registries, strings, bytes });
+    this.tableSizes = { registries, strings };
     this.founder = i32[FOUNDER];
     this.originSeconds = i32[ORIGIN_SECONDS];
     this.originNanoseconds = i32[ORIGIN_NANOSECONDS];
@@ -77,9 +85,15 @@ export class Arena {
     header[VERSION] = LAYOUT_VERSION;
     header[FOUNDER] = founder;
     header.set(process.hrtime(), ORIGIN_SECONDS);
-    header.set([limits.threads, limits.registries, limits.strings, limits.bytes], LIMITS);
+    header.set([limits.threads, Math.max(limits.registries, MIN_DIRECTORY_SIZE), limits.strings, limits.bytes], LIMITS);
+    header[REGISTRIES_LIMIT] = limits.registries;
     header[TOP] = HEADER_WORDS;
     return new Arena(buffer);
+  }
+
+  /** The bytes that have not been handed out. */
+  get freeBytes(): number {
+    return 4 * (this.i32.length - Atomics.load(this.i32, TOP));
   }
 
   /** Returns the address of `words` zeroed words, a multiple of `alignment`. `what` names them in the error. */

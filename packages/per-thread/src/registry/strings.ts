@@ -23,7 +23,9 @@ export function intern(text: string): number {
     if (typeof text !== 'string') {
       throw new HeddleError('INVALID_ARGUMENT', `intern() takes a string, not ${inspect(text)}.`);
     }
-    id = table.enter(text, `another interned string (of length ${text.length})`) + 1;
+    const what = `another interned string (of length ${text.length})`;
+    id = table.insert(text, what) + 1;
+    if (id === 0) throw table.fullError(what);
     ids.set(text, id);
   }
   return id;
