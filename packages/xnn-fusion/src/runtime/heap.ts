@@ -7,6 +7,7 @@ import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
 import { openAnnex } from './annex.js';
 import { FIXED_BYTES } from './fixed-addresses.js';
+import { HugePages } from './huge-pages.js';
 import { explainCapacity, reserveHeap } from './reservation.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
 import { WASM_PAGE } from './wasm-pages.js';
@@ -40,6 +41,7 @@ export class Heap {
   readonly #data: CachingAllocator<number>;
   readonly #code: CachingAllocator<number>;
   #system: System | undefined;
+  #hugePages: HugePages | undefined;
   #annex: CachingAllocator<number> | undefined;
   /** Nothing past this has ever been in use, so a system that counts committed memory need not count it. */
   #highWater = FIXED_BYTES;
@@ -66,7 +68,8 @@ export class Heap {
   useSystem(system: System): void {
     const [start, end] = this.#range;
     this.#system = system;
-    system.preferHugePages?.(this.bytes(start, end - start));
+    const pages = this.bytes(start, end - start);
+    if (system.adviseHugePages) this.#hugePages = new HugePages(system.adviseHugePages, pages, system.addressOf(pages));
     system.commitment?.decommit(new Uint8Array(this.buffer, this.#highWater));
   }
 
@@ -86,21 +89,22 @@ export class Heap {
     const before = data.reserved;
     const block = this.#take(data, bytes, label);
     if (data.reserved > before && data.reserved - data.allocated > IDLE_BYTES) data.release();
+    this.#hugePages?.onBlock(addressOf(block), addressOf(block) + bytes);
     return block;
   }
 
   /** For what only native kernels read. Once half of the heap is taken, it lies outside, and no view of the heap shows it. */
   allocateAnywhere(bytes: number, label: string): HeapBlock {
     if (!this.#system || this.#data.allocated + bytes <= this.buffer.byteLength / 2) return this.allocate(bytes, label);
-    return (this.#annex ??= openAnnex(this.#system, this.buffer)).allocate(bytes, label);
+    return (this.#annex ??= openAnnex(this.#system, this.buffer, this.#hugePages)).allocate(bytes, label);
   }
 
   /** Prepares a new array in ordinary memory to be filled. With small pages, their faults take longer than the copy. */
   prepareToFill(array: ArrayBufferView): void {
-    if (!this.#system?.preferHugePages || array.byteLength < LEAST_HUGE_BYTES) return;
+    if (!this.#system || !this.#hugePages || array.byteLength < LEAST_HUGE_BYTES) return;
     const { buffer } = array;
     const skipped = PAGE_BYTES - (this.#system.addressOf(new Uint8Array(buffer, 0, 1)) % PAGE_BYTES);
-    this.#system.preferHugePages(new Uint8Array(buffer, skipped, buffer.byteLength - 2 * PAGE_BYTES));
+    this.#hugePages.prefer(new Uint8Array(buffer, skipped, buffer.byteLength - 2 * PAGE_BYTES));
   }
 
   /** Copies bytes between the heap and ordinary memory. */
@@ -124,8 +128,7 @@ export class Heap {
     { descriptor, offset }: { descriptor: number; offset: number },
     length: number,
   ): { address: number; dispose(): void } | undefined {
-    const system = this.#system;
-    const files = system?.files;
+    const files = this.#system?.files;
     if (!files) return undefined;
     const skipped = offset % files.pageBytes;
     const size = inPages(skipped + length, files.pageBytes);
@@ -135,7 +138,7 @@ export class Heap {
     const pages = this.bytes(start, size);
     const dispose = (): void => {
       if (!files.map(pages)) return;
-      system.preferHugePages?.(pages);
+      this.#hugePages?.prefer(pages);
       block.free();
     };
     if (files.map(pages, { descriptor, offset: offset - skipped })) return { address: start + skipped, dispose };

@@ -8,6 +8,7 @@ import type { ArmFeatures, System, Threads } from './system.js';
 
 const [MAP_ANONYMOUS, MAP_NORESERVE] = [0x20, 0x4000];
 const MADV_HUGEPAGE = 14;
+const MADV_NOHUGEPAGE = 15;
 const AT_HWCAP = 16;
 const [HWCAP_ATOMICS, HWCAP_ASIMDDP] = [1 << 8, 1 << 20];
 
@@ -62,7 +63,7 @@ export function bindLinux(koffi: typeof Koffi): System {
     ...posix,
     // Pages with no file behind them come back as zeros.
     discard: posix.files.evict,
-    preferHugePages: (pages) => advise(pages, MADV_HUGEPAGE),
+    adviseHugePages: (pages, isWanted) => advise(pages, isWanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE),
     armFeatures: isArm ? readArmFeatures(libc) : undefined,
     threads: bindThreads(koffi, libc),
   };

@@ -60,7 +60,8 @@ export interface System {
   protect(pages: Uint8Array, access: 'execute' | 'write'): boolean;
   /** Gives the pages' memory back. They hold anything afterwards. */
   discard(pages: Uint8Array): void;
-  preferHugePages?(pages: Uint8Array): void;
+  /** Says whether pages that are touched from now on should be huge ones. */
+  adviseHugePages?(pages: Uint8Array, isWanted: boolean): void;
   /** Copies between arrays that do not overlap. From shared memory, that is faster than JavaScript's `set`. */
   copy(target: Uint8Array, source: Uint8Array): void;
   /** Where any bytes of this process lie. */
