@@ -5,6 +5,7 @@ import * as subgraph from './builder/subgraph.js';
 import type { CacheOptions } from './cache/folder.js';
 import { ProgramStore } from './cache/program-store.js';
 import { Executable, NO_SYMBOLS, type Source } from './compile/executable.js';
+import { inputsChanged } from './compile/reasons.js';
 import { type Dim, isSize, symbol } from './graph/dim.js';
 import { findRegions } from './graph/loops.js';
 import { is, makeNode, type Node, sortGraph, type Value } from './graph/node.js';
@@ -13,6 +14,7 @@ import { resolve, Scope, stepsInScope } from './graph/scope.js';
 import { checkFitsMemory, invalid } from './graph/shape.js';
 import { specialise } from './graph/specialise.js';
 import { type Storage, StoredConstant } from './runtime/storage.js';
+import { setupDomain } from './runtime/tracing.js';
 import type { Append } from './schedule/schedule.js';
 import type { Signature } from './signature.js';
 import { dimsOf, matchPattern, type Pattern, SizeHistory } from './size-patterns.js';
@@ -84,6 +86,9 @@ export interface Trace {
   readonly appends?: boolean;
   /** The builder must then return an array. */
   readonly cache?: CacheOptions;
+  /** For profiles: what the bindings are called, and why the function's first program is needed. */
+  readonly inputNames?: readonly string[];
+  readonly compileReason?: string;
 }
 
 export function checkCount(value: number | undefined, name: string): number | undefined {
@@ -148,6 +153,8 @@ export class Fusion {
   readonly #variants: Lru<Variant, Variant>;
   readonly #histories: Lru<string, SizeHistory>;
   #latest: Variant | undefined;
+  /** The inputs of the latest variant that was made, from which a profile learns why there is another. */
+  #builtFor: readonly string[] | undefined;
   #disposed = false;
 
   constructor(name: string, options: FusionOptions, capacity: number) {
@@ -158,6 +165,7 @@ export class Fusion {
     this.name = name;
     this.threads = checkFlag(useThreadPool, 'useThreadPool') ? checkCount(threads, 'threads') : 1;
     this.target = selectTarget(target);
+    setupDomain.scope('target', { label: name, detail: `${this.target.name} (${this.target.reason})` })?.end();
     this.#capacity = capacity;
     this.#histories = new Lru(capacity);
     this.#variants = new Lru(capacity, dropVariant);
@@ -215,7 +223,11 @@ export class Fusion {
   #keep(trace: Trace, signature: Signature, source: Source, returnsList: boolean, store?: ProgramStore): Variant {
     const { family, bindings, overlaps = false } = trace;
     const options = { ...this.#settings(), parameters: signature.isRead.length, overlaps, appends: signature.appends };
-    const executable = new Executable(source, signature, options, this.#capacity, store);
+    const { inputNames, compileReason } = trace;
+    const inputs = bindings.map(({ type, captured }) => `${type.dtype} ${type.shape} ${captured?.key}`);
+    const reason = this.#builtFor ? inputsChanged(this.#builtFor, inputs, inputNames) : compileReason;
+    this.#builtFor = inputs;
+    const executable = new Executable(source, signature, { ...options, reason, inputNames }, this.#capacity, store);
     const variant: Variant = { ...signature, family, executable, returnsList, unwatch: [], isDropped: false };
     const sources = new Set([...executable.sources, ...bindings.flatMap(({ captured }) => captured ?? [])]);
     for (const source of sources) variant.unwatch.push(source.watch(dropper(this.#variants, variant)));
@@ -229,6 +241,7 @@ export class Fusion {
   }
 
   *#build({ bindings, build }: Trace, pattern: Pattern, scope: Scope) {
+    using _ = setupDomain.scope('build-graph', { label: this.name, async: true });
     const parameters: Node[] = [];
     const inputs = bindings.map(({ type, captured, offset = 0 }, i) => {
       if (captured)

@@ -119,3 +119,11 @@ describe.each(availableTargets())('on %s', (target) => {
     expect(run(build, x)).toEqual(interpret(build, [x]).map(({ data }) => [...data]));
   });
 });
+
+test('a compile after the first says which input made it necessary', () => {
+  using fused = fuse((g, a, b) => g.mul(a, b.shape[0] > 1 ? b : g.neg(b)));
+  const recording = recordActivity({ domain: 'xnn-fusion' });
+  for (const length of [2, 3]) fused.runSync([ints([1]), ints(Array(length).fill(1))]).dispose();
+  const compiles = recording.stop().records.filter(({ op }) => op === 'compile');
+  expect(compiles.map(({ detail }) => detail)).toEqual([undefined, 'input 1 changes']);
+});

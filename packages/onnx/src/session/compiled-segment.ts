@@ -7,6 +7,7 @@ import {
   type Resident,
   type ResidentFunction,
   type ResidentInput,
+  type ResidentOptions,
   type Subgraph,
   type Value,
 } from '@heddle/xnn-fusion';
@@ -59,6 +60,8 @@ export class CompiledSegment implements Runner {
   #pinned: (ReturnType<typeof splitPinned> & { readonly values: readonly TensorData[] }) | undefined;
   /** The variant for those. */
   #latest: Variant | undefined;
+  /** What was compiled in of each pinned value last time, from which a profile learns why there is another variant. */
+  #fusedFor: readonly string[] | undefined;
   /** By what is compiled in of the pinned values. */
   readonly #variants = new Lru<string, Variant>(MAX_VARIANTS, (variant) => {
     variant.isEvicted = true;
@@ -160,8 +163,26 @@ export class CompiledSegment implements Runner {
     const { folder, ...options } = this.#options;
     // A name means one value in the whole model, so these say what the segment computes.
     const cache = folder && { folder, key: JSON.stringify([inputs, segment.pinned, key, segment.outputs]) };
-    const fused = fuseResident(build, { ...options, varyingAxes, appendAxes, cache });
+    const fused = fuseResident(build, {
+      ...options,
+      varyingAxes,
+      appendAxes,
+      cache,
+      ...this.#describe(inputs, pinned),
+    });
     return { fused, inputs, runs: 0, isEvicted: false };
+  }
+
+  /** Names a new variant's inputs for profiles, and the pinned value whose change made it necessary. */
+  #describe(inputs: readonly string[], pinned: readonly TensorData[]): ResidentOptions {
+    const names = this.#segment.pinned;
+    const parts = pinned.map((value) => splitPinned([value]));
+    const changed = names.find((_, i) => this.#fusedFor && this.#fusedFor[i] !== parts[i].key);
+    this.#fusedFor = parts.map(({ key }) => key);
+    return {
+      inputNames: [...inputs, ...parts.flatMap(({ carriers }, i) => carriers.map(() => names[i]))],
+      compileReason: changed && `the value of \`${changed}\` changes`,
+    };
   }
 }
 

@@ -21,6 +21,7 @@ import { Program } from './program.js';
 import type { Values } from './stage.js';
 import { Tensor } from './tensor.js';
 import { isSlowToRead, readFeeds, toMetadata, toResult } from './tensors.js';
+import { domain } from './tracing.js';
 
 /** A smaller model may never need a worker. If it does, that shows when it is compiled. */
 const THREADED_BYTES = 2 ** 27;
@@ -70,6 +71,10 @@ export class InferenceSession implements Ort {
   readonly #weights: Weights;
   readonly #program: Program;
   readonly #running = new Set<Promise<void>>();
+  /** The label and the detail of its `run` events. */
+  readonly #runInfo: { readonly label?: string; readonly detail: string };
+  readonly #tracedRun = domain.wrap('run', this.#run, () => this.#runInfo);
+  readonly #tracedRunSync = domain.wrap('run', this.#runSync, () => this.#runInfo);
   #released: Promise<void> | undefined;
 
   private constructor(
@@ -80,6 +85,7 @@ export class InferenceSession implements Ort {
     options: InferenceSession.SessionOptions,
   ) {
     this.target = probe.target;
+    this.#runInfo = { label: fuseOptions.name, detail: `${probe.target.name} (${probe.target.reason})` };
     // Asking for the pool's size starts its workers, which a small model never needs.
     Object.defineProperty(this, 'threads', { enumerable: true, get: () => probe.threads });
     this.#weights = weights;
@@ -107,10 +113,11 @@ export class InferenceSession implements Ort {
   static async create(model: unknown, ...rest: unknown[]): Promise<InferenceSession> {
     const [source, options] = readCreateArguments(model, rest);
     const fuseOptions = fuseOptionsOf(typeof source === 'string' ? basename(source) : 'model', options);
+    using _ = domain.scope('load', { label: fuseOptions.name, async: true });
     // Never run: it checks the options now, and tells what every segment will make of them.
     using probe = fuse((_, x) => x, fuseOptions);
     const { externalData, cacheDirectory } = options;
-    return withModel(source, openModel(source, externalData, Boolean(cacheDirectory)), async (model) => {
+    return await withModel(source, openModel(source, externalData, Boolean(cacheDirectory)), async (model) => {
       if (model.size >= THREADED_BYTES) probe.startWorkers();
       const prepared = await (cacheDirectory ? prepareCached(model, cacheDirectory, options) : prepare(model, options));
       return new InferenceSession(prepared, model.weights, probe, fuseOptions, options);
@@ -125,7 +132,11 @@ export class InferenceSession implements Ort {
     fetches: InferenceSession.FetchesType,
     options?: InferenceSession.RunOptions,
   ): Promise<InferenceSession.ReturnType>;
-  async run(feeds: unknown, first?: unknown, second?: unknown): Promise<InferenceSession.ReturnType> {
+  run(feeds: unknown, first?: unknown, second?: unknown): Promise<InferenceSession.ReturnType> {
+    return this.#tracedRun(feeds, first, second);
+  }
+
+  async #run(feeds: unknown, first: unknown, second: unknown): Promise<InferenceSession.ReturnType> {
     const values = this.#begin(feeds);
     let running: Promise<void> | undefined;
     try {
@@ -147,6 +158,10 @@ export class InferenceSession implements Ort {
 
   /** Runs the model with the calling thread as one of its threads, and blocks until it is done. */
   runSync(feeds: InferenceSession.FeedsType, fetches?: InferenceSession.FetchesType): InferenceSession.ReturnType {
+    return this.#tracedRunSync(feeds, fetches);
+  }
+
+  #runSync(feeds: unknown, fetches: unknown): InferenceSession.ReturnType {
     const values = this.#begin(feeds);
     try {
       const [wanted] = readRunArguments(this.#outputs, fetches, undefined);

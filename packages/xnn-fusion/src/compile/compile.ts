@@ -34,6 +34,9 @@ export interface CompileOptions {
   readonly exactResults?: boolean;
   /** Set for a graph that has been rolled. */
   readonly layers?: Layers;
+  /** For profiles: why the function is compiled again, and what its inputs are called. */
+  readonly reason?: string;
+  readonly inputNames?: readonly string[];
 }
 
 /** A graph that has been planned to the last byte, and has taken no memory yet. */
@@ -141,7 +144,7 @@ export function* compile(
   options: CompileOptions,
   symbols: readonly number[],
 ): Generator<void, Compiled> {
-  using _ = domain.scope('compile', { label: options.name, async: true });
+  using _ = domain.scope('compile', { label: options.name, detail: options.reason, async: true });
   for (const scope = new Scope(symbols); ;) {
     try {
       return yield* stepsInScope(scope, attempt(results, options, scope));
@@ -157,7 +160,7 @@ export function* compileExactly(
   options: CompileOptions,
   symbols: readonly number[],
 ): Generator<void, Compiled> {
-  using _ = domain.scope('compile', { label: options.name, async: true });
+  using _ = domain.scope('compile', { label: options.name, detail: options.reason, async: true });
   const scope = new Scope(symbols);
   symbols.forEach((_, index) => scope.pin(symbol(index)));
   const fix = (size: Dim): Dim => valueOf(size, symbols);

@@ -9,11 +9,13 @@ import { Piecework } from '../runtime/piecework.js';
 import { SHORT_CYCLES } from '../runtime/program.js';
 import { type Access, type Storage, withAccesses } from '../runtime/storage.js';
 import { teamFor } from '../runtime/team.js';
+import { domain, setupDomain } from '../runtime/tracing.js';
 import { warmUp } from '../runtime/workers.js';
 import type { Signature } from '../signature.js';
 import { compile, type Compiled, compileExactly, type CompileOptions, cyclesOf, sourcesOf } from './compile.js';
 import { explain, type Explanation } from './explain.js';
 import { load } from './load.js';
+import { SIZES_REPEAT, symbolsChanged } from './reasons.js';
 import type { Defer } from './weights.js';
 
 /** A program for some range of sizes. */
@@ -81,6 +83,8 @@ export class Executable {
   #explanation: Explanation | undefined;
   /** What `explain` compiled last, which a run may then load. */
   #compiled: Compiled | undefined;
+  /** The symbols of the latest compile, from which a profile learns why there is another. */
+  #compiledFor: readonly number[] | undefined;
   #results: { readonly symbols: readonly number[]; readonly types: TensorType[]; readonly bytes: number[] } | undefined;
   #streak = { symbols: NO_SYMBOLS, runs: 0, cycles: 0, hot: undefined as Entry | undefined };
   #holders = 1;
@@ -218,18 +222,24 @@ export class Executable {
       // `explain` may have built it meanwhile.
       if (typeof this.#graph === 'function') this.#retain((this.#graph = graph));
     }
-    return yield* compile(this.#graph as readonly Node[], this.#options, symbols);
+    const [before, options] = [this.#compiledFor, this.#options];
+    this.#compiledFor = symbols;
+    const reason = before
+      ? symbolsChanged(this.#signature.pattern, before, symbols, options.inputNames)
+      : options.reason;
+    return yield* compile(this.#graph as readonly Node[], { ...options, reason }, symbols);
   }
 
   *#compileExactly({ general }: Entry, symbols: readonly number[]): Generator<void, Compiled> {
     const { graph, layers } = general?.plan ?? (yield* this.#compile(symbols));
-    return yield* compileExactly(graph, { ...this.#options, layers }, symbols);
+    return yield* compileExactly(graph, { ...this.#options, layers, reason: SIZES_REPEAT }, symbols);
   }
 
   *#compileAndLoad({ symbols, forPool, hot }: Request, defer: Defer): Generator<void, Loaded> {
     const compiled = yield* hot ? this.#compileExactly(hot, symbols) : this.#compile(symbols);
     const { graph, layers, steps, scope, isFixed } = compiled;
     const { engine } = compiled.target;
+    using _ = setupDomain.scope('codegen', { label: compiled.name, async: true });
     if (forPool && !teamFor(engine, forPool)) warmUp(engine, valueOf(cyclesOf(compiled), symbols), forPool);
     using stored = this.#store?.openWeights();
     const contents = yield* load(compiled, defer, stored);
@@ -244,6 +254,7 @@ export class Executable {
   }
 
   *#restore({ symbols, hot }: Request, defer: Defer): Generator<void, Loaded | undefined> {
+    using _ = this.#store && domain.scope('load', { label: 'read the cache', async: true });
     const found = this.#store && (yield* this.#store.restore(this.#signature, symbols, hot !== undefined, defer));
     return found && { ...found, general: found.isFixed ? undefined : { steps: found.steps } };
   }

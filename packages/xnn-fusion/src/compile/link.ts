@@ -160,6 +160,7 @@ export function* link(
   const [scratchBytes, cycles] = [arena.bytes, cyclesOf(compiled)].map(quantity);
   const program: Program = {
     name,
+    target: target.machine.name,
     engine: target.engine,
     steps: linked,
     stepTable: 0,

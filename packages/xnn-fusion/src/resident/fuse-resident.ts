@@ -30,6 +30,10 @@ export interface ResidentOptions extends FuseOptions {
    * and deferred constant in the graph must have been named with `g.identify`, or nothing is found again.
    */
   readonly cache?: CacheOptions;
+  /** What a profile calls the inputs, when a change of one makes the function compile again. */
+  readonly inputNames?: readonly string[];
+  /** What a profile gives as the reason for the first compile, if this function takes the place of another. */
+  readonly compileReason?: string;
 }
 
 const familyOf = (inputs: readonly CheckedInput[]): string =>
@@ -49,7 +53,7 @@ export class ResidentFunction implements Disposable {
   constructor(builder: ResidentBuilder, options: ResidentOptions) {
     const fusion = (this.#fusion = fusionFor(builder, options));
     const [declared, appendAxes] = structuredClone([options.varyingAxes, options.appendAxes] as const);
-    const { cache } = options;
+    const { cache, inputNames, compileReason } = options;
     if (cache && !(cache.folder instanceof CacheFolder && typeof cache.key === 'string'))
       invalid('cache must be { folder, key }, with a folder from CacheFolder.open().');
     function* build(g: Subgraph, values: Value[]): Generator<void, unknown> {
@@ -77,6 +81,8 @@ export class ResidentFunction implements Disposable {
           appendAxes,
           appends: true,
           cache,
+          inputNames,
+          compileReason,
         });
       },
     );

@@ -30,7 +30,9 @@ const WHOLE: Part = { from: 0 };
 export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt, team }: Part = WHOLE): number {
   const { program, signal } = run;
   const isTraced = domain.isTraced('kernel');
-  const whole = domain.isTraced('run') ? domain.scope('run', { label: program.name }) : undefined;
+  const whole = domain.isTraced('run')
+    ? domain.scope('run', { label: program.name, detail: program.target })
+    : undefined;
   // The native runner neither reports a step nor looks at a signal.
   const isNative = program.stepTable !== 0 && !areStepsTraced() && !signal && !endsAt;
   client.words[(run.frame + FAULT_SIZE) / 4] = 0;

@@ -132,7 +132,7 @@ export async function launch(
     const run = { ...runAt(block), threads: loaded.isParallel ? (options.threads ?? team.size) : 1 };
     return await driveTeam(team, clientOf(getHeap().memory), loaded, run).finally(() => (isDriving = false));
   }
-  warmUp(program.engine, isDriving ? Infinity : cycles, options);
+  warmUp(program.engine, isDriving || isTraced ? Infinity : cycles, options);
   const isAlone = runsAlone(cycles, options);
   const waitsForBoot = (): boolean => isBooting(options.pool ?? getThreadPool());
   if (!isDriving && !isTraced && (isAlone || waitsForBoot())) {

@@ -89,6 +89,8 @@ export type ProgramStep = KernelStep | ChainStep | InterpretedStep | LoopStep;
 
 export interface Program {
   readonly name: string;
+  /** The name of its instruction set, for profiles. */
+  readonly target: string;
   readonly engine: Engine;
   readonly steps: readonly ProgramStep[];
   /** Where the native runner finds the steps. It is 0 on WebAssembly. */

@@ -7,3 +7,10 @@ import { defineDomain } from '@heddle/hip-callbacks';
 export const domain = defineDomain('xnn-fusion', ['compile', 'load', 'run', 'kernel'], {
   attributes: { kernel: ['flops', 'bytes'] },
 });
+
+/**
+ * The rest of what comes before a first run. `target` marks the choice of an instruction set, `build-graph` calls a
+ * builder, `codegen` makes and links a program's code, and `warm-up` lasts until a pool's first worker answers. They
+ * have a domain of their own because two versions of this package in one process must define `xnn-fusion` alike.
+ */
+export const setupDomain = defineDomain('xnn-fusion-setup', ['target', 'build-graph', 'codegen', 'warm-up']);

@@ -5,6 +5,7 @@ import { defaultPoolSize, getThreadPool, type Pool, ThreadPool, threadPoolState 
 import { loadEverywhereHandle, warmUpTaskHandle } from './driver.js';
 import { getHeap } from './heap.js';
 import { type Engine, SHORT_CYCLES } from './program.js';
+import { setupDomain } from './tracing.js';
 
 export interface ThreadOptions {
   /** The most threads to use. By default, as many as the pool has workers. */
@@ -47,9 +48,13 @@ export function warmUp(engine: Engine, cycles: number, options: ThreadOptions): 
   if (warmPools.has(pool)) return;
   const state = { isUp: pool.size === 0 };
   warmPools.set(pool, state);
+  const start = state.isUp ? undefined : setupDomain.scope('warm-up', { label: 'start the workers', async: true });
   for (let i = 0; i < Math.min(threadCount(options), pool.size); i++) {
     // Whatever goes wrong here goes wrong in the run too, which reports it.
-    const answered = (): void => void (state.isUp = true);
+    const answered = (): void => {
+      state.isUp = true;
+      start?.end();
+    };
     pool.run(warmUpTaskHandle, [getHeap().memory, engine]).then(answered, answered);
   }
 }
