@@ -1,4 +1,5 @@
 import type { Activity } from '@heddle/hip-callbacks';
+import { groupBy, wallNsOf } from './activities.js';
 
 /** What the events of one domain, op and label add up to. */
 export interface Total {
@@ -35,30 +36,18 @@ export const groupKey = ({ domain, op, label }: Pick<Total, 'domain' | 'op' | 'l
 
 /** Groups events, which must be in order of `begin`. The longest wall time comes first. */
 export function totalsOf(events: readonly Activity[], { domain, op }: TotalsFilter): Total[] {
-  const groups = new Map<string, Activity[]>();
-  for (const event of events) {
-    if ((domain ?? event.domain) !== event.domain || (op ?? event.op) !== event.op) continue;
-    const key = groupKey(event);
-    const group = groups.get(key);
-    if (group) group.push(event);
-    else groups.set(key, [event]);
-  }
-  return Array.from(groups.values(), addUp).sort((a, b) => b.wallNs - a.wallNs);
+  const wanted = events.filter((event) => (domain ?? event.domain) === event.domain && (op ?? event.op) === event.op);
+  return Array.from(groupBy(wanted, groupKey).values(), addUp).sort((a, b) => b.wallNs - a.wallNs);
 }
 
-function addUp(events: readonly Activity[]): Total {
+/** Adds up the events of one group, which must be in order of `begin`. */
+export function addUp(events: readonly Activity[]): Total {
   const details = new Set<string>();
   const threads = new Set<number>();
   const sums = new Map<string, number>();
-  let wallNs = 0;
   let threadNs = 0;
-  let coveredUntil = -Infinity;
   for (const { begin, end, detail, thread, attributes } of events) {
     threadNs += end - begin;
-    if (end > coveredUntil) {
-      wallNs += end - Math.max(begin, coveredUntil);
-      coveredUntil = end;
-    }
     threads.add(thread.id);
     if (detail !== undefined) details.add(detail);
     for (const [name, value] of Object.entries(attributes)) sums.set(name, (sums.get(name) ?? 0) + value);
@@ -71,7 +60,7 @@ function addUp(events: readonly Activity[]): Total {
     details: [...details],
     count: events.length,
     threads: threads.size,
-    wallNs,
+    wallNs: wallNsOf(events),
     threadNs,
     attributes: Object.fromEntries(sums),
   };

@@ -1,7 +1,10 @@
 import type { Activity } from '@heddle/hip-callbacks';
+import { findingsOf } from '../report/findings.js';
 import { reportHtml } from '../report/html.js';
 import { chromeJson } from './chrome-json.js';
 import type { TraceData } from './data.js';
+import { kernelsOf, type KernelTotal } from './kernels.js';
+import { findRuns } from './runs.js';
 import { type Total, type TotalsFilter, totalsOf } from './totals.js';
 import { writeWhole } from './write-file.js';
 
@@ -10,10 +13,19 @@ export interface Trace extends TraceData {
   /** Adds up the events by domain, op and label. The longest wall time comes first. */
   totals(filter?: TotalsFilter): Total[];
 
+  /** What each kernel and interpreted step costs in one warm run, slowest first. The report's table shows the same. */
+  kernels(): KernelTotal[];
+
+  /** The sentences with which the report opens. They are for people, and their wording may change. */
+  findings(): string[];
+
   /** Writes Chrome trace JSON, for Perfetto. The file appears whole or not at all. */
   writeJson(file: string | URL): Promise<void>;
 
-  /** Writes a report that a browser opens with nothing else: timeline, memory and totals. It appears whole or not at all. */
+  /**
+   * Writes a report that a browser opens with nothing else: findings, timeline, totals and memory. It appears whole
+   * or not at all. The default title names the model, its target and its runs.
+   */
   writeHtml(file: string | URL, options?: { readonly title?: string }): Promise<void>;
 }
 
@@ -27,7 +39,9 @@ export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity
   return {
     ...data,
     totals: (filter = {}) => totalsOf(data.events, filter),
+    kernels: () => kernelsOf(findRuns(data.events)).map(({ total }) => total),
+    findings: () => findingsOf(data, findRuns(data.events)).map(({ text }) => text),
     writeJson: (file) => writeWhole(file, chromeJson(data)),
-    writeHtml: (file, options) => writeWhole(file, reportHtml(data, String(options?.title ?? 'Heddle profile'))),
+    writeHtml: (file, options) => writeWhole(file, reportHtml(data, undefined, options?.title)),
   };
 }

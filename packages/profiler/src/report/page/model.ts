@@ -1,22 +1,31 @@
-import type { Part, Row, Stat } from '../data.js';
-
-export interface Thread {
-  readonly name: string;
-  /** The begin, end, row and note of each event, in turn. */
-  readonly lanes: number[][];
-}
+// Reads what the page carries. An event is known by its position among all events, which are in order of `begin`.
+import { EVENT_FIELDS, type Part, type Row, type Stat } from '../data.js';
 
 export interface Model {
-  summary: Extract<Part, { kind: 'summary' }>;
+  readonly summary: Extract<Part, { kind: 'summary' }>;
   readonly rows: Row[];
+  readonly kernels: Row[];
   readonly notes: string[];
-  readonly threads: Thread[];
-  /** The samples are a time and a number of bytes, in turn. */
+  /** What the events of each row are called outside the table. */
+  readonly captions: string[];
+  /** A column for each field. */
+  readonly events: Record<(typeof EVENT_FIELDS)[number] | 'end', Float64Array>;
+  /** The samples are a time and a value, in turn. */
   readonly stats: (Stat & { readonly samples: number[] })[];
 }
 
 function append<T>(list: T[], values: readonly T[]): void {
   for (const value of values) list.push(value);
+}
+
+/** Rows that share a name are told apart by their ops, as in "load model.onnx". Kernels and spans keep their names. */
+function captionsOf({ rows, kernels }: Model): string[] {
+  const counts = new Map<string, number>();
+  for (const { name } of rows) counts.set(name, (counts.get(name) ?? 0) + 1);
+  for (const { name } of kernels) counts.set(name, 1);
+  return rows.map(({ name, category }) =>
+    counts.get(name) === 1 || category.startsWith('span.') ? name : `${category.split('.').at(-1)} ${name}`,
+  );
 }
 
 /** Joins the parts that the page carries. The summary is the first. */
@@ -25,26 +34,34 @@ export function readModel(): Model {
     element.remove();
     return JSON.parse(element.textContent) as Part;
   });
-  const model: Model = { summary: parts[0] as Model['summary'], rows: [], notes: [], threads: [], stats: [] };
-  const { threads, stats } = model;
+  const summary = parts[0] as Model['summary'];
+  const columns = EVENT_FIELDS.map(() => new Float64Array(summary.events));
+  const events = Object.fromEntries(EVENT_FIELDS.map((field, i) => [field, columns[i]])) as Model['events'];
+  const model: Model = { summary, rows: [], kernels: [], notes: [], captions: [], events, stats: [] };
+  const { stats } = model;
+  let event = 0;
   for (const part of parts) {
-    if (part.kind === 'rows') append(model.rows, part.values);
+    if (part.kind === 'rows' || part.kind === 'kernels') append(model[part.kind], part.values);
     else if (part.kind === 'notes') append(model.notes, part.values);
-    else if (part.kind === 'thread') threads.push({ name: part.name, lanes: [] });
-    else if (part.kind === 'lane') append((threads[threads.length - 1].lanes[part.index] ??= []), part.values);
     else if (part.kind === 'stat') stats.push({ ...part, samples: [] });
     else if (part.kind === 'samples') append(stats[stats.length - 1].samples, part.values);
+    else if (part.kind === 'events') {
+      for (let at = 0; at < part.values.length; event++)
+        for (const column of columns) column[event] = part.values[at++];
+    }
   }
+  events.end = events.begin.map((begin, i) => begin + events.duration[i]);
+  append(model.captions, captionsOf(model));
   return model;
 }
 
-/** Among records of `stride` numbers whose `field` rises, the index of the first where that is above `time`. */
-export function firstAfter(values: readonly number[], stride: number, field: number, time: number): number {
+/** The first position below `length` whose time is after `time`, or else `length`. The times must never fall. */
+export function firstAfter(length: number, timeAt: (position: number) => number, time: number): number {
   let low = 0;
-  for (let high = values.length / stride; low < high;) {
+  for (let high = length; low < high;) {
     const middle = (low + high) >>> 1;
-    if (values[middle * stride + field] > time) high = middle;
+    if (timeAt(middle) > time) high = middle;
     else low = middle + 1;
   }
-  return low * stride;
+  return low;
 }

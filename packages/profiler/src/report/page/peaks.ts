@@ -1,5 +1,6 @@
 import type { Stat } from '../data.js';
-import { element, heading, numberCell, showBytes, showCount, showShare, showTime } from './elements.js';
+import { showBytes, showCount, showShare, showTime } from '../format.js';
+import { element, heading, numberCell } from './elements.js';
 
 const MOST_LABELS = 12;
 

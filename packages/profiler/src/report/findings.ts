@@ -1,0 +1,129 @@
+// The sentences with which the report opens. Each rule reads general facts of the events, and says nothing if it finds
+// nothing. A name in a sentence stands between backticks.
+import { groupBy, wallNsOf, type Work, workOf } from '../trace/activities.js';
+import type { TraceData } from '../trace/data.js';
+import { kernelsOf } from '../trace/kernels.js';
+import { type Runs, typicalRuns } from '../trace/runs.js';
+import { totalsOf } from '../trace/totals.js';
+import type { Finding } from './data.js';
+import { showCount, showList, showName, showShare, showTime } from './format.js';
+import { targetsOf } from './subject.js';
+
+type Rule = (trace: TraceData, runs: Runs) => Finding[];
+
+/** The most models, or reasons, that one rule speaks of. */
+const MOST_ITEMS = 3;
+/** Any decoder compiles this often: for its prompt, for a first token and for the later ones, with one to spare. */
+const USUAL_COMPILES = 4;
+/** Compiling is a fault once there is a compile for every so many runs. */
+const RUNS_PER_COMPILE = 10;
+
+/** Each moment counts once, for the first of these that was going on: kernels, loading, compiling, starting workers. */
+const timeDivision: Rule = ({ begin, end, events }, { kernels }) => {
+  // Without kernels, an op named `load` or `compile` is some other API's.
+  if (kernels.length === 0) return [];
+  const work = events.filter((event) => workOf(event) !== undefined);
+  const covered = (...kinds: Work[]): number => wallNsOf(work.filter((event) => kinds.includes(workOf(event) as Work)));
+  const inKernels = covered('kernel');
+  const withLoading = covered('kernel', 'loading');
+  const withCompiling = covered('kernel', 'loading', 'compiling');
+  const withStarting = wallNsOf(work);
+  const shares = [
+    { name: 'loading', ns: withLoading - inKernels },
+    { name: 'compiling', ns: withCompiling - withLoading },
+    { name: 'starting workers', ns: withStarting - withCompiling },
+    { name: 'kernels', ns: inKernels },
+    { name: 'the rest', ns: Math.max(end - begin - withStarting, 0) },
+  ];
+  const parts = shares
+    .filter(({ ns }) => ns > 0)
+    .map(({ name, ns }, i) => `${name} ${i === 0 ? 'took ' : ''}${showTime(ns)} (${showShare(ns, end - begin)})`);
+  return [{ text: `Of ${showTime(end - begin)}, ${showList(parts)}.`, shares }];
+};
+
+const runTimes: Rule = (_, { byName }) =>
+  [...byName]
+    .map(([name, all]) => ({ name, all, wallNs: wallNsOf(all.map(({ event }) => event)) }))
+    .sort((a, b) => b.wallNs - a.wallNs)
+    .slice(0, MOST_ITEMS)
+    .map(({ name, all }) => {
+      const runs = typicalRuns(all);
+      const ns = runs.reduce((sum, { event }) => sum + event.end - event.begin, 0);
+      const kernelNs = runs.reduce((sum, { kernels }) => sum + wallNsOf(kernels), 0);
+      const [first] = all;
+      const kind = runs[0].isCold ? 'cold run' : 'warm run';
+      const mean = runs.length > 1 ? ` on average over ${showCount(runs.length, 'run')}` : '';
+      const usual = `A ${kind} of \`${name || 'unnamed'}\` took ${showTime(ns / runs.length)}${mean}`;
+      const cold = runs.includes(first) ? '' : ` The first took ${showTime(first.event.end - first.event.begin)}.`;
+      return { text: `${usual}, ${showShare(kernelNs, ns)} of it in kernels.${cold}` };
+    });
+
+const slowestKernel: Rule = (_, runs) => {
+  const totals = kernelsOf(runs).map(({ total }) => total);
+  if (totals.length === 0) return [];
+  const [{ ns, share }] = totals;
+  const time = `${showTime(ns)}${runs.byName.size > 0 ? ' a run' : ''}`;
+  const texts = [
+    `The slowest kernel is \`${showName(totals[0])}\`: ${time}, ${showShare(share, 1)} of the kernels' time.`,
+  ];
+  const interpreted = totals.filter(({ op }) => op === 'interpreted');
+  const part = interpreted.reduce((sum, total) => sum + total.share, 0);
+  if (interpreted.length > 0)
+    texts.push(`${showShare(part, 1)} is in ${showCount(interpreted.length, 'interpreted step')}.`);
+  return [{ text: texts.join(' ') }];
+};
+
+/** The detail of a `compile` says why it was needed again. */
+const compiles: Rule = ({ events }, { byName }) => {
+  const all = events.filter(({ op, label }) => op === 'compile' && byName.has(label));
+  return [...groupBy(all, ({ label }) => label)]
+    .filter(([, own]) => own.length > USUAL_COMPILES || own.some(({ detail }) => detail))
+    .sort(([, a], [, b]) => b.length - a.length)
+    .slice(0, MOST_ITEMS)
+    .map(([name, own]) => {
+      const runs = byName.get(name) ?? [];
+      const explained = own.filter(({ detail }) => detail);
+      const reasons = [...groupBy(explained, ({ detail }) => detail)].sort(([, a], [, b]) => b.length - a.length);
+      const texts = reasons
+        .slice(0, MOST_ITEMS)
+        .map(([reason, { length }]) => (reasons.length > 1 ? `${reason} (${showCount(length, 'time')})` : reason));
+      const count = `${showCount(own.length, 'compile')} for ${showCount(runs.length, 'run')}`;
+      const because = texts.length > 0 ? `, because ${texts.join('; ')}` : '';
+      const coldRuns = runs.filter(({ isCold }) => isCold).length;
+      return {
+        text: `\`${name || 'unnamed'}\` had ${count}${because}.`,
+        isWarning: coldRuns > USUAL_COMPILES && own.length > Math.max(USUAL_COMPILES, runs.length / RUNS_PER_COMPILE),
+      };
+    });
+};
+
+const webAssembly: Rule = ({ events }, runs) => {
+  const targets = targetsOf(events, runs);
+  if (!targets.has('wasm')) return [];
+  const reason = targets.get('wasm')?.replace(/\.$/, '');
+  const text = `Kernels ran on WebAssembly, which is slower than native code${reason ? `: ${reason}` : ''}.`;
+  return [{ text, isWarning: true }];
+};
+
+const longestCalls: Rule = ({ begin, end, events }, { kernels }) => {
+  const [total] = kernels.length > 0 ? [] : totalsOf(events, {});
+  if (!total) return [];
+  const { count, wallNs, threadNs } = total;
+  const calls = count > 1 ? `${showCount(count, 'call')} of ${showTime(threadNs / count)} on average` : '1 call';
+  const time = `${showTime(wallNs)} of ${showTime(end - begin)}`;
+  return [{ text: `\`${showName(total)}\` was open the longest: ${time}, in ${calls}.` }];
+};
+
+const failures: Rule = ({ events }) => {
+  const failed = events.filter((event) => event.failed);
+  if (failed.length === 0) return [];
+  const [commonest] = totalsOf(failed, {}).sort((a, b) => b.count - a.count);
+  const which = commonest.count < failed.length ? `${commonest.count.toLocaleString('en')} of them in` : 'in';
+  return [
+    { text: `${showCount(failed.length, 'call')} failed, ${which} \`${showName(commonest)}\`.`, isWarning: true },
+  ];
+};
+
+const RULES: readonly Rule[] = [timeDivision, runTimes, slowestKernel, longestCalls, compiles, webAssembly, failures];
+
+export const findingsOf = (trace: TraceData, runs: Runs): Finding[] => RULES.flatMap((rule) => rule(trace, runs));
