@@ -68,24 +68,16 @@ export const nodesOf = (origins: readonly string[]): string[] => [
   ...new Set(origins.flatMap((text) => text.split(', ')).filter(Boolean)),
 ];
 
-/** The kernels and interpreted nodes in a trace of `runs` runs, slowest first. */
-export function kernelCosts(trace: Trace, runs: number): KernelCost[] {
-  const totals = [
-    ...trace.totals({ domain: 'xnn-fusion', op: 'kernel' }),
-    ...trace.totals({ domain: 'onnx-operators' }),
-  ];
-  const wholeNs = totals.reduce((sum, { wallNs }) => sum + wallNs, 0);
-  return totals
-    .map(({ label = '', details, wallNs, attributes: { flops = 0, bytes = 0 } }) => ({
-      name: label,
-      nodes: nodesOf(details),
-      ms: wallNs / NS_PER_MS / runs,
-      share: wallNs && wallNs / wholeNs,
-      gflops: wallNs && flops / wallNs,
-      gbPerSecond: wallNs && bytes / wallNs,
-    }))
-    .sort((a, b) => b.ms - a.ms);
-}
+/** The kernels and interpreted nodes of one warm run, slowest first, as the report's table has them. */
+export const kernelCosts = (trace: Trace): KernelCost[] =>
+  trace.kernels().map(({ label = '', details, ns, share, flops, bytes }) => ({
+    name: label,
+    nodes: nodesOf(details),
+    ms: ns / NS_PER_MS,
+    share,
+    gflops: ns && flops / ns,
+    gbPerSecond: ns && bytes / ns,
+  }));
 
 export const showKernelCosts = (kernels: readonly KernelCost[]): string[] =>
   table(

@@ -55,9 +55,8 @@ export async function ocr(given: string | undefined, flags: OcrFlags): Promise<R
   );
   const text = span('decode the text', () => decodeText(outputs[session.outputNames[0]], alphabet));
 
-  using warm = startProfile();
   const runMs = await medianRunMs(recognise, RUNS);
-  const kernels = kernelCosts(warm.stop(), RUNS);
+  const kernels = kernelCosts(whole.stop());
   const memory = peakMemory();
   await whole.stop().writeJson(trace);
 

@@ -8,7 +8,7 @@ import { writeFolder } from '../folder.js';
 import { modelFacts, modelJson, startModel, type StartedModel } from '../model.js';
 import { Progress } from '../print/progress.js';
 import type { Result } from '../print/result.js';
-import { facts, section } from '../print/table.js';
+import { facts, section, wrapText } from '../print/table.js';
 
 export interface ProfileFlags extends ModelFlags {
   output: string;
@@ -27,10 +27,9 @@ async function timeRuns({ session, feeds }: StartedModel, runs: number): Promise
 export async function profile(model: string, flags: ProfileFlags): Promise<Result> {
   using whole = flags.warm ? undefined : startProfile();
   await using started = await startModel(model, flags, flags.seed ?? 0);
-  using warm = startProfile();
+  using recording = whole ?? startProfile();
   const runMs = await timeRuns(started, flags.runs);
-  const warmTrace = warm.stop();
-  const trace = whole?.stop() ?? warmTrace;
+  const trace = recording.stop();
   const memory = peakMemory();
 
   const folder = userPath(flags.output);
@@ -38,23 +37,25 @@ export async function profile(model: string, flags: ProfileFlags): Promise<Resul
     folder,
     [
       [TRACE, (file) => trace.writeJson(file)],
-      [REPORT, (file) => trace.writeHtml(file, { title: path.basename(started.file) })],
+      [REPORT, (file) => trace.writeHtml(file)],
     ],
     started.sources,
   );
   if (trace.dropped.events > 0)
     tell(`${trace.dropped.events} events did not fit, so the kernels' times are too low. Lower --runs.`);
 
-  const kernels = kernelCosts(warmTrace, flags.runs);
+  const kernels = kernelCosts(trace);
+  const findings = trace.findings();
   const files = { trace: path.join(folder, TRACE), report: path.join(folder, REPORT) };
   return {
-    json: { ...modelJson(started), runs: flags.runs, runMs, peakMemory: memory, kernels, ...files },
+    json: { ...modelJson(started), runs: flags.runs, runMs, peakMemory: memory, findings, kernels, ...files },
     lines: [
       ...facts([
         ...modelFacts(started),
         ['Time', showTimes(runMs, started.loadMs, started.firstRunMs)],
         ['Memory', showPeakMemory(memory)],
       ]),
+      ...section('Findings', findings.flatMap(wrapText)),
       ...section('Slowest fused kernels', showKernelCosts(kernels.slice(0, flags.top))),
       '',
       `Wrote ${files.report}. Open it in a browser`,

@@ -35,16 +35,25 @@ export function facts(rows: readonly (readonly [string, string])[]): string[] {
   return rows.map(([name, value]) => name.padEnd(width) + GAP + value);
 }
 
-/** Indents a list with commas, on as many lines as it needs. */
-export function wrapList(items: readonly string[]): string[] {
+/** Indents texts with spaces between them, on as many lines as they need. */
+function wrap(texts: readonly string[], laterIndent: string): string[] {
   const lines: string[] = [];
-  items.forEach((item, i) => {
-    const text = i < items.length - 1 ? `${item},` : item;
+  for (const text of texts) {
     const last = lines.at(-1);
     if (last !== undefined && last.length + 1 + text.length <= screenWidth()) lines[lines.length - 1] += ` ${text}`;
-    else lines.push(INDENT + text);
-  });
+    else lines.push((last === undefined ? INDENT : laterIndent) + text);
+  }
   return lines;
 }
+
+/** Indents a list with commas. */
+export const wrapList = (items: readonly string[]): string[] =>
+  wrap(
+    items.map((item, i) => (i < items.length - 1 ? `${item},` : item)),
+    INDENT,
+  );
+
+/** Indents a paragraph, and its later lines further. */
+export const wrapText = (text: string): string[] => wrap(text.split(' '), INDENT + INDENT);
 
 export const section = (title: string, lines: readonly string[]): string[] => ['', title, ...lines];
