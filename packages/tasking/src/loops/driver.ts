@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { context, type TaskScope } from '../context.js';
-import { type Describe, describerOf, taskingDomain, tracePart } from '../reporting/tracing.js';
+import { type Describe, describerOf, traceLoop } from '../reporting/tracing.js';
 import { type Board, NO_SEAT } from '../shared/board.js';
 import { type Body, MAX_TILES, type Shares } from '../shared/shares.js';
 import { MAX_WORKERS } from '../size.js';
@@ -96,7 +96,7 @@ export class Driver {
     const { loop: outerLoop, participant: outerParticipant } = context;
     context.loop = bodyContext;
     context.participant = 0;
-    const scope = taskingDomain.isTraced('loop') ? tracePart('loop', this.#describe, [count, helpers + 1]) : undefined;
+    const scope = traceLoop(shares, this.#describe, count, helpers + 1);
     try {
       if (helpers === 0 && !signal) return void this.#body(0, count);
       shares.plan(count, tile, helpers + 1, signal !== undefined);

@@ -1,9 +1,18 @@
-import { defineDomain, type Scope } from '@heddle/hip-callbacks';
+import {
+  currentCorrelationId,
+  defineDomain,
+  enterWithCorrelationId,
+  isAsyncContextEnabled,
+  runWithCorrelationId,
+  type Scope,
+} from '@heddle/hip-callbacks';
+import type { Shares } from '../shared/shares.js';
 import type { Callable } from '../tasks/task.js';
 
 /**
  * What pools report, each labelled with the export's name: `submit` where a task is submitted, `task` where it runs,
- * with the submission as its cause, `loop` on the thread that drives a run, and `help` on each worker that joins in.
+ * with the submission as its cause, `loop` on the thread that drives a run, and `help` on each worker that joins in,
+ * with the loop as its cause.
  */
 export const taskingDomain = defineDomain('tasking', ['submit', 'task', 'loop', 'help'], {
   attributes: { loop: ['count', 'threads'], help: ['participant'] },
@@ -25,15 +34,37 @@ export function describerOf(fn: Callable, label: string, args: readonly unknown[
   };
 }
 
-/** Opens the scope of a thread's part in a run, for an op that is traced. */
-export function tracePart(op: 'loop' | 'help', describe: Describe, attributes: readonly number[]): Scope | undefined {
-  const name = describe();
-  return name && taskingDomain.scope(op, { label: name.label, detail: name.detail, attributes });
+/**
+ * Opens the scope of the driver's part in a run, if that is traced. It tells the helpers their cause: this scope, or
+ * else the call that the driver is inside, such as a kernel.
+ */
+export function traceLoop(shares: Shares, describe: Describe, count: number, threads: number): Scope | undefined {
+  const name = taskingDomain.isTraced('loop') ? describe() : undefined;
+  const scope =
+    name && taskingDomain.scope('loop', { label: name.label, detail: name.detail, attributes: [count, threads] });
+  if (threads > 1) shares.causeId = currentCorrelationId();
+  return scope;
 }
 
-/** Reports a submission. Returns its correlation id, or 0 if nobody is listening. */
+/** Opens the scope of a helper's part in a run, if that is traced. */
+export function traceHelp(shares: Shares, describe: Describe, share: number): Scope | undefined {
+  const name = taskingDomain.isTraced('help') ? describe() : undefined;
+  // The worker may still be in the async context of its last task, which has nothing to do with this run.
+  if (isAsyncContextEnabled()) enterWithCorrelationId(name ? 0 : shares.causeId);
+  return (
+    name &&
+    taskingDomain.scope('help', {
+      label: name.label,
+      detail: name.detail,
+      attributes: [share],
+      causeId: shares.causeId,
+    })
+  );
+}
+
+/** Reports a submission, and returns the task's cause. With async context, an untraced submission passes on its caller. */
 export function traceSubmit(label: string, args: readonly unknown[]): number {
-  if (!taskingDomain.isTraced('submit')) return 0;
+  if (!taskingDomain.isTraced('submit')) return isAsyncContextEnabled() ? currentCorrelationId() : 0;
   const scope = taskingDomain.scope('submit', { label, args });
   scope.end();
   return scope.correlationId;
@@ -41,5 +72,14 @@ export function traceSubmit(label: string, args: readonly unknown[]): number {
 
 /** Calls a task's function, as a `task` call that lasts until its promise, if any, settles. */
 export function callTask(fn: Callable, args: readonly unknown[], label: string, causeId: number): unknown {
-  return (taskingDomain.isTraced('task') ? taskingDomain.wrap('task', fn, () => ({ label, causeId })) : fn)(...args);
+  const isPlain = !taskingDomain.isTraced('task') && !isAsyncContextEnabled();
+  return isPlain ? fn(...args) : callTracedTask(fn, args, label, causeId);
+}
+
+/** This is a function of its own so that its closures cost an untraced task nothing. */
+function callTracedTask(fn: Callable, args: readonly unknown[], label: string, causeId: number): unknown {
+  if (!taskingDomain.isTraced('task')) return runWithCorrelationId(causeId, () => fn(...args));
+  const traced = taskingDomain.wrap('task', fn, () => ({ label, causeId }));
+  // A task has a cause and no parent. The context here is that of whichever task or request last woke this thread.
+  return isAsyncContextEnabled() ? runWithCorrelationId(0, () => traced(...args)) : traced(...args);
 }

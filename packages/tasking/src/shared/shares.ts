@@ -4,6 +4,7 @@
  *
  * Header   FAILURE   0, -1 while the first error is being written, then its length in bytes
  *          REACH     the most shares that any run has used
+ *          CAUSE     the correlation id of the call that drives the run, written before any share is opened
  * Share    STATE     CLOSED -> open (-1 - seat, by the driver) -> entered (the helper's thread id) -> CLOSED
  *                    open -> CLOSED, by the driver, when the helper came too late
  *          RANGE     the tiles not yet taken: the first in the low 16 bits, the end in the high 16
@@ -29,6 +30,7 @@ const v8 = () => process.getBuiltinModule('node:v8');
 
 const FAILURE = 0;
 const REACH = 1;
+const CAUSE = 2;
 const HEADER_WORDS = 32;
 
 const STATE = 0;
@@ -70,6 +72,15 @@ export class Shares {
   /** No share at or past this one has ever been opened. */
   get reach(): number {
     return Atomics.load(this.#words, REACH);
+  }
+
+  get causeId(): number {
+    return this.#doubles[CAUSE >> 1];
+  }
+
+  /** An untraced run writes nothing, so that the helpers keep their copies of the header's cache line. */
+  set causeId(id: number) {
+    if (id !== this.causeId) this.#doubles[CAUSE >> 1] = id;
   }
 
   /**

@@ -4,7 +4,7 @@ import { HeddleError } from '@heddle/types';
 import { context, currentScope } from '../context.js';
 import { type AppliedBody, applyBody, Driver, type PoolThread } from '../loops/driver.js';
 import type { WorkerFigures } from '../reporting/figures.js';
-import { taskingDomain, tracePart } from '../reporting/tracing.js';
+import { traceHelp } from '../reporting/tracing.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
@@ -129,7 +129,7 @@ export class LoopHelper {
   }
 
   #work({ shares, body }: Required<KnownLoop>, share: number): void {
-    const scope = taskingDomain.isTraced('help') ? tracePart('help', body.describe, [share]) : undefined;
+    const scope = traceHelp(shares, body.describe, share);
     this.#inside = true;
     try {
       shares.work(share, body.run);
