@@ -6,10 +6,10 @@ import { HeddleError } from '@heddle/types';
 export type Level = 1 | 2 | 3;
 
 /**
- * For each level, how many open profiles want it. A thread that is killed leaves its profile counted, which costs time
- * during later profiles and nothing else: each of them picks out its own levels.
+ * For each level, how many open profiles and span exports have asked for it. A thread that is killed leaves its requests
+ * counted. Later profiles then record finer spans than they need, and leave them out when they stop.
  */
-const wanting = sharedBlock('@heddle/profiler:1 levels', 16);
+const requests = sharedBlock('@heddle/profiler:1 levels', 16);
 
 export function checkLevel(level: unknown): asserts level is Level {
   if (level === 1 || level === 2 || level === 3) return;
@@ -17,13 +17,13 @@ export function checkLevel(level: unknown): asserts level is Level {
 }
 
 /** Level 1 needs no profile, so that callbacks and plain recordings hear those spans too. */
-export function isWanted(level: Level): boolean {
-  return level === 1 || wanting.i32[level] !== 0;
+export function isLevelEnabled(level: Level): boolean {
+  return level === 1 || requests.i32[level] !== 0;
 }
 
 /** Asks for spans up to `level`, and returns the function that takes the request back. */
-export function want(level: Level): () => void {
-  const counts = wanting.i32;
+export function requestLevel(level: Level): () => void {
+  const counts = requests.i32;
   const add = (delta: number): void => {
     for (let finer = 2; finer <= level; finer++) Atomics.add(counts, finer, delta);
   };

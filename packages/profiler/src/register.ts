@@ -7,6 +7,7 @@ import { HeddleError } from '@heddle/types';
 import type { Level } from './levels.js';
 import { startProfile } from './profile.js';
 import { reportHtml } from './report/html.js';
+import { traceRuntime } from './runtime/tracing.js';
 import { chromeJson } from './trace/chrome-json.js';
 import { writeNewSync } from './trace/write-file.js';
 
@@ -46,9 +47,10 @@ function configuredFolder(): string {
 function profileProcess(): void {
   const level = configuredLevel();
   const folder = configuredFolder();
-  // Child processes inherit the flag, and a container gives every run the same process id.
+  // The name needs the process id because child processes inherit the flag, and the time because a container gives
+  // every run the same process id.
   const stem = path.join(folder, `heddle-${new Date().toISOString().replace(/\W|\d+Z/g, '')}-${process.pid}`);
-  const profile = startProfile({ level });
+  const profile = startProfile({ level, asyncContext: true, runtime: true });
 
   const finish = (): void => {
     process.off('exit', finish);
@@ -68,9 +70,11 @@ function profileProcess(): void {
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
   };
   process.on('exit', finish);
-  // First in line, so that a `once` listener is still there to be counted, and one that counts does not find this one.
+  // This listener runs first. So the program's `once` listeners are still there when it counts them, and a library
+  // that counts listeners in its own finds this one already removed.
   for (const signal of SIGNALS) process.prependListener(signal, onSignal);
 }
 
-// Workers inherit the flag too, and the main thread's profile hears them.
+// Workers inherit the flag too. The main thread's profile records their calls, but each must observe its own channels.
 if (isMainThread) profileProcess();
+else traceRuntime();

@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import { type Activity, type CallInfo, defineDomain, type Metadata } from '@heddle/hip-callbacks';
 import { nowNs } from '@heddle/per-thread';
-import { HeddleError } from '@heddle/types';
-import { checkLevel, isWanted, type Level } from './levels.js';
+import { HeddleError, optionChecker } from '@heddle/types';
+import { checkLevel, isLevelEnabled, type Level } from './levels.js';
 
 /** What a span may have besides its name. */
 export interface SpanOptions {
@@ -14,7 +14,7 @@ export interface SpanOptions {
 
 /** A span that has begun. It is plain data, so it survives `postMessage`. */
 export interface OpenSpan {
-  /** 0 if no profile wanted the span. */
+  /** Its correlation id, for `runWithCorrelationId()`. 0 if no profile wanted the span. */
   readonly id: number;
   /** The span's name. */
   readonly name: string;
@@ -24,16 +24,20 @@ export interface OpenSpan {
   readonly begin: number;
 }
 
+const checkOptions = optionChecker<SpanOptions>('A span', { level: true, metadata: true });
+
 const LEVEL_OPS = ['level-1', 'level-2', 'level-3'] as const;
 const spans = defineDomain('span', [...LEVEL_OPS, 'begin']);
 
-/** Each takes the span's description as an argument, which is cheaper than making it from the others. */
+/** Runs only for a span that is traced, so an idle span does not pay for checking its options. */
+function describeSpan(name: string, _body: unknown, options: SpanOptions | undefined): CallInfo {
+  checkOptions(options);
+  return { label: name, metadata: options?.metadata };
+}
+
+/** One wrapped function for each level. */
 const runAtLevel = LEVEL_OPS.map((op) =>
-  spans.wrap(
-    op,
-    (_info: CallInfo, body: () => unknown) => body(),
-    (info) => info,
-  ),
+  spans.wrap(op, (_name: string, body: () => unknown, _options: SpanOptions | undefined) => body(), describeSpan),
 );
 
 function levelOf(name: string, options: SpanOptions | undefined): Level {
@@ -56,22 +60,20 @@ export function span<T>(name: string, body: () => T, options?: SpanOptions): T {
   if (typeof body !== 'function') {
     throw new HeddleError('INVALID_ARGUMENT', `The span "${name}" needs a function to run, not ${inspect(body)}.`);
   }
-  return isWanted(level) ? (runAtLevel[level - 1]({ label: name, metadata: options?.metadata }, body) as T) : body();
+  return isLevelEnabled(level) ? (runAtLevel[level - 1](name, body, options) as T) : body();
 }
 
-const UNWANTED: OpenSpan = Object.freeze({ id: 0, name: '', level: 1, begin: 0 });
+const UNRECORDED: OpenSpan = Object.freeze({ id: 0, name: '', level: 1, begin: 0 });
 
 /** Begins a span that does not fit in one function. Give the result to `endSpan()`, on this thread or any other. */
 export function beginSpan(name: string, options?: SpanOptions): OpenSpan {
   const level = levelOf(name, options);
-  if (!isWanted(level) || !spans.isTraced('begin')) return UNWANTED;
-  const begin = nowNs();
-  return {
-    id: spans.report('begin', { begin, end: begin, label: name, metadata: options?.metadata }),
-    name,
-    level,
-    begin,
-  };
+  if (!isLevelEnabled(level) || !spans.isTraced('begin')) return UNRECORDED;
+  checkOptions(options);
+  // This is a scope and not a report, so that subscribers hear it while the caller's context is still active.
+  const scope = spans.scope('begin', { label: name, metadata: options?.metadata, async: true });
+  scope.end();
+  return { id: scope.correlationId, name, level, begin: nowNs() };
 }
 
 /** Ends a span from `beginSpan()`. If it is ended twice, a profile takes the first end. */
@@ -89,6 +91,11 @@ export function isBeginning({ domain, op }: Activity): boolean {
   return op === 'begin' && domain === spans.name;
 }
 
+/** Whether a record comes from `endSpan()`. Its `causeId` is the id of the beginning. */
+export function isEnding({ domain, causeId }: Activity): boolean {
+  return causeId !== 0 && domain === spans.name;
+}
+
 /** Leaves out the spans finer than `level`, and joins the two records of each span that `beginSpan()` began. */
 export function resolveSpans(records: readonly Activity[], level: Level): Activity[] {
   const events: Activity[] = [];
@@ -97,7 +104,7 @@ export function resolveSpans(records: readonly Activity[], level: Level): Activi
   for (const record of records) {
     if (record.domain !== spans.name) events.push(record);
     else if (isBeginning(record)) beginnings.set(record.correlationId, record);
-    else if (record.opId < level) (record.causeId === 0 ? events : endings).push(record);
+    else if (record.opId < level) (isEnding(record) ? endings : events).push(record);
   }
   for (const { causeId, op, opId, end, thread } of endings.sort((a, b) => a.end - b.end)) {
     const beginning = beginnings.get(causeId);

@@ -16,7 +16,7 @@ function addTo(byLabel: ByLabel, label: string, bytes: number, blocks: number): 
   const held = byLabel.get(label) ?? { bytes: 0, blocks: 0 };
   held.bytes += bytes;
   held.blocks = Math.max(held.blocks + blocks, 0);
-  // A block that was not seen being allocated comes off the rest.
+  // A block from before the profile would take its label below 0. It is taken from the unlabelled bytes instead.
   if (held.bytes > 0) byLabel.set(label, held);
   else byLabel.delete(label);
 }
@@ -24,7 +24,7 @@ function addTo(byLabel: ByLabel, label: string, bytes: number, blocks: number): 
 /** What one stat holds under each label. */
 export class Holdings {
   readonly #byLabel: ByLabel = new Map();
-  /** The part of that which dies with each thread. Its release is one change, with no label. */
+  /** The thread-local part of `#byLabel`. When a thread ends, all of its part is released in one change with no label. */
   readonly #byThread = new Map<number, ByLabel>();
 
   add(label: string | undefined, bytes: number, blocks: number): void {

@@ -58,7 +58,7 @@ class GrowingTrack {
 
 /** The log holds 65,536 changes for each thread, which is more than an allocator makes in this time. */
 const COLLECT_EVERY_MS = 10;
-/** Fewer changes wait, because collecting takes a core from the program. */
+/** The timer leaves fewer changes than this for later, because collecting takes CPU time from the program. */
 const WORTH_COLLECTING = 2048;
 
 /** Follows every stat until it is stopped. */
@@ -67,13 +67,13 @@ export class MemoryWatch implements Disposable {
   readonly #tracks = new Map<string, GrowingTrack>();
   readonly #timer: NodeJS.Timeout;
   readonly #begin: number;
-  #room: number;
+  #samplesLeft: number;
   #dropped = 0;
   #failure: { error: unknown } | undefined;
 
   constructor(begin: number, limit: number) {
     this.#begin = begin;
-    this.#room = limit;
+    this.#samplesLeft = limit;
     const { initial, holdings } = this.#listener;
     for (const stat of initial) if (stat.current !== 0) this.#trackOf(stat, stat.current);
     for (const held of holdings) this.#trackOf(held, 0).holdings.add(held.label, held.bytes, held.blocks);
@@ -106,11 +106,11 @@ export class MemoryWatch implements Disposable {
   #keep({ changes, dropped }: ChangeBatch, until: number): void {
     this.#dropped += dropped;
     for (const change of changes) {
-      // An update may take its time before the profile begins, and be logged after.
+      // An update may read the clock just before the profile begins, and be logged just after.
       if (change.time < this.#begin || change.time > until) continue;
       const track = this.#trackOf(change, change.current - change.delta);
       track.apply(change);
-      if (this.#room-- > 0) track.samples.push({ time: change.time, bytes: change.current });
+      if (this.#samplesLeft-- > 0) track.samples.push({ time: change.time, bytes: change.current });
       else this.#dropped++;
     }
   }

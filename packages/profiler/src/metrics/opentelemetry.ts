@@ -10,9 +10,10 @@ import {
   startMetrics,
 } from './readings.js';
 
+export { exportSpans, type OpenTelemetryApi, type SpanExport, type SpanExportOptions } from '../opentelemetry/spans.js';
 export type { MeteredPool, Metrics, MetricsOptions } from './readings.js';
 
-/** The sum of a series that pools keep in `@heddle/per-thread`. No histogram can be observed, so that is all of one. */
+/** A series that pools keep in `@heddle/per-thread`. OpenTelemetry has no observable histogram, so it gets only the sum. */
 const poolSeries = (name: string, instrument: string, unit: string, help: string): Metric => ({
   name: `heddle_pool_${name}`,
   instrument: `heddle.pool.${instrument}`,

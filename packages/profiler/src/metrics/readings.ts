@@ -1,7 +1,7 @@
-// The metrics, once for both exporters: what there are, and their values now.
+// Defines the metrics and reads their current values, for both the Prometheus and the OpenTelemetry exporter.
 import { inspect } from 'node:util';
 import { listStats } from '@heddle/mem-stats';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { CallTally } from './calls.js';
 
 /** What is read of a pool, such as a `ThreadPool` of `@heddle/tasking`. */
@@ -77,6 +77,12 @@ export function check(name: string, value: unknown, isValid: boolean, expected: 
   );
 }
 
+const checkOptions = optionChecker<MetricsOptions>('The export of metrics', {
+  pools: true,
+  domains: true,
+  maxLabels: true,
+});
+
 const isPool = (value: unknown): boolean => typeof (value as Partial<MeteredPool> | undefined)?.stats === 'function';
 
 function* readCalls(tally: CallTally): Generator<Reading> {
@@ -112,6 +118,7 @@ function* readPools(pools: Readonly<Record<string, MeteredPool>>): Generator<Rea
 /** Starts counting. `connect` hands a way to read everything to an exporter, and returns how to take it back. */
 export function startMetrics(options: MetricsOptions, connect: (read: () => Reading[]) => () => void): Metrics {
   check('options', options, typeof options === 'object' && options !== null, 'an object');
+  checkOptions(options);
   const { pools = {}, domains, maxLabels = 100 } = options;
   const isByName = typeof pools === 'object' && pools !== null && !Array.isArray(pools) && !isPool(pools);
   check(

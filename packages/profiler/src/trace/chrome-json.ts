@@ -19,7 +19,7 @@ const tidOf = (thread: Activity['thread']): number => pid + thread.id;
 /** The text of the file, an event at a time. */
 export function* chromeJson(trace: TraceData): Generator<string> {
   let separator = '{"traceEvents":[\n';
-  for (const part of [names, slices, counters, losses]) {
+  for (const part of [names, slices, memoryCounters, runtimeCounters, losses]) {
     for (const event of part(trace)) {
       yield separator + wellFormed(JSON.stringify(event));
       separator = ',\n';
@@ -28,7 +28,7 @@ export function* chromeJson(trace: TraceData): Generator<string> {
   yield `\n],"displayTimeUnit":"ns","otherData":${JSON.stringify({ dropped: trace.dropped })}}\n`;
 }
 
-/** `JSON.stringify` escapes half of a surrogate pair, and only that. Strict parsers refuse it. */
+/** Replaces lone surrogates, which strict parsers refuse. They are the only surrogates that `JSON.stringify` escapes. */
 function wellFormed(json: string): string {
   if (!json.includes('\\ud')) return json;
   return json.replace(/\\(?:\\|ud[89a-f]..)/g, (escape) => (escape === '\\\\' ? escape : '\ufffd'));
@@ -54,6 +54,8 @@ function argsOf(event: Activity): JsonEvent {
     metadata: event.metadata,
     failed: event.failed || undefined,
     correlationId: event.correlationId,
+    parentId: event.parentId || undefined,
+    causeId: event.causeId || undefined,
     externalId: event.externalId,
   };
 }
@@ -116,7 +118,7 @@ function* slices(trace: TraceData): Generator<JsonEvent> {
   }
 }
 
-function* counters(trace: TraceData): Generator<JsonEvent> {
+function* memoryCounters(trace: TraceData): Generator<JsonEvent> {
   for (const track of trace.memory) {
     const { samples } = track;
     const name = showStat(track);
@@ -124,6 +126,15 @@ function* counters(trace: TraceData): Generator<JsonEvent> {
     const last = { time: trace.end, bytes: samples[samples.length - 1].bytes };
     for (const { time, bytes } of [...samples, last]) {
       yield { ph: 'C', name, cat: 'memory', pid, ts: microseconds(trace, time), args: { bytes } };
+    }
+  }
+}
+
+function* runtimeCounters(trace: TraceData): Generator<JsonEvent> {
+  for (const { name, unit, samples } of trace.counters ?? []) {
+    for (const { time, value } of [...samples, { ...samples[samples.length - 1], time: trace.end }]) {
+      const args = unit === 'bytes' ? { bytes: value } : { ms: value / 1e6 };
+      yield { ph: 'C', name, cat: 'node', pid, ts: microseconds(trace, time), args };
     }
   }
 }
