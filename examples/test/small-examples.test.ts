@@ -22,6 +22,24 @@ test("other people's APIs are heard, added up and reported", async () => {
   expect(readFileSync(path.join(scratch, 'report.html'), 'utf8')).toContain('list pictures');
 });
 
+test('each of two overlapping requests is followed through awaits and tasks to its own kernels', async () => {
+  const printed = await run('follow-a-request/main.js');
+  const above = [];
+  const paths = [...printed.matchAll(/^ *[\d.]+ ms {2}( *)\S+?\.(.*) {2}\[/gm)].map(([, indent, name]) => {
+    above.splice(indent.length / 2, Infinity, name);
+    return above.join(' > ');
+  });
+  const kernels = paths.filter((each) => / > kernel [^>]+$/.test(each));
+  expect(printed).toContain(`\n${kernels.length} kernels ran.`);
+  const runs = ['sentiment', 'topic'].map((model) => {
+    const request = `http.server POST /${model}`;
+    expect(paths).toContain(`${request} > submit features > task features > level-1 split words`);
+    return `${request} > level-1 classify > submit driveTask > task driveTask > run ${model}`;
+  });
+  expect(new Set(kernels.map((each) => each.split(' > kernel ')[0]))).toEqual(new Set(runs));
+  expect(readFileSync(path.join(scratch, 'report.html'), 'utf8')).toContain('POST /topic');
+});
+
 test('the parallel filter finds the edge in every row, and no other', async () => {
   const [width, height] = [40, 333];
   const halves = Buffer.from(Array.from({ length: width * height }, (_, i) => (i % width < 20 ? 0 : 200)));
