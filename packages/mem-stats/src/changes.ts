@@ -1,7 +1,7 @@
 import { type EventListener, internedString, nowNs, threadExits, type ThreadInfo, threads } from '@heddle/per-thread';
 import { type Holding, listHoldings } from './allocator/holdings.js';
 import { keyOf, type StatKey } from './stats/catalog.js';
-import { changeLog, LASTING_UPDATE } from './stats/change-log.js';
+import { changeLog, PERSISTENT_UPDATE } from './stats/change-log.js';
 import { listStats } from './stats/stat.js';
 
 /** A stat's value at a moment. */
@@ -18,7 +18,7 @@ export interface StatChange extends StatSample {
   readonly delta: number;
   /** What the update said that the bytes are for. Past 1,024 different labels, a thread's new ones are left out. */
   readonly label: string | undefined;
-  /** The thread that made it. What is released for a dead thread appears under the one that noticed. */
+  /** The thread that made it. What is released for a dead thread appears under the one that saw it exit. */
   readonly thread: ThreadInfo;
   /** Whether the bytes die with their thread, as those of `updateLocal` do. */
   readonly local: boolean;
@@ -62,7 +62,7 @@ function takeBatch(listener: EventListener<string>): ChangeBatch {
       delta,
       label: internedString(label) || undefined,
       thread,
-      local: origin !== LASTING_UPDATE,
+      local: origin !== PERSISTENT_UPDATE,
       releasedFor: origin >= 0 ? origin : undefined,
     });
   });
@@ -77,7 +77,8 @@ function sampleAll(): StatSample[] {
 
 /** Starts listening to changes. Listeners are independent and may overlap. With none, an update pays one plain read. */
 export function listenToChanges(): ChangeListener {
-  sampleAll(); // Threads that died earlier are no part of this listener's changes.
+  // This releases what dead threads still hold, so that the new listener does not hear it as a change.
+  sampleAll();
   const listener = changeLog.listen();
   let exitsSeen = threadExits();
   const drain = (): ChangeBatch => {
@@ -88,7 +89,7 @@ export function listenToChanges(): ChangeListener {
   };
   const stop = (): ChangeBatch => {
     using _ = listener;
-    threads(); // Listing them notices those that died without an exit event.
+    threads(); // Listing the threads detects those that died without an exit event, so their releases are logged.
     return drain();
   };
   return {

@@ -1,6 +1,6 @@
 import { arena } from './registry/registry.js';
 
-// Taken now, so that a test runner's fake timers do not put one thread on another clock.
+// The real function is captured at import. A test runner's fake timers would otherwise put one thread on another clock.
 const { hrtime } = process;
 
 /** Nanoseconds since the registry was made. The clock is monotonic, and the same in every thread. */

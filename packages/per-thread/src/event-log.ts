@@ -5,7 +5,7 @@ import { type Declaration, describe, handleFor, quoteName } from './registry/dir
 import { isExhausted } from './registry/limits.js';
 import { onMove } from './registry/registry.js';
 import { DRAIN, type OwnRing, Rings } from './storage/rings.js';
-import { reapUnseen, threadExits, threadInfo, type ThreadInfo, type ThreadValue } from './threads/threads.js';
+import { reapUnreported, threadExits, threadInfo, type ThreadInfo, type ThreadValue } from './threads/threads.js';
 
 /** Settings of an event log. They are part of its layout, so every thread must give the same. */
 export interface EventLogOptions {
@@ -23,7 +23,7 @@ export interface EventBatch<Field extends string> {
   readonly dropped: number;
 }
 
-/** A reader with its own place in the log. It hears all that is written, by any thread, while it is open. */
+/** A reader with its own cursor in the log. It hears all that is written, by any thread, while it is open. */
 export interface EventListener<Field extends string> extends Disposable {
   /** How many events wait for it. Asking is far cheaper than a drain, so a timer can leave a few for later. */
   readonly unread: number;
@@ -55,6 +55,7 @@ export interface EventLog<Fields extends readonly string[]> {
 }
 
 const DEFAULT_CAPACITY = 65_536;
+/** The smallest record has 16 bytes, so a ring of twice this many would not fit in the largest registry. */
 const MAX_CAPACITY = 2 ** 26;
 
 const checkOptions = optionChecker<EventLogOptions>('eventLog()', { capacity: true, listenersOnly: true });
@@ -75,7 +76,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   readonly #row: Float64Array;
   #rings: Rings;
   #own: OwnRing | undefined;
-  /** The head at which the room that was last measured runs out. */
+  /** The head at which the free space that was last measured runs out. */
   #end = 0;
   /** `threadExits()` when this thread last looked for dead listeners, or failed to get a ring. */
   #exitsSeen = -1;
@@ -119,7 +120,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
     if (this.#listenersOnly && !this.listening) return true;
     let own = this.#own;
     if (own === undefined || ((this.#end - own.head[0]) | 0) <= 0) {
-      own = this.#findRoom();
+      own = this.#ringWithSpace();
       if (own === undefined) return false;
     }
     const { head, records } = own;
@@ -143,7 +144,8 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
     let reported = rings.drops();
     const reader = rings.open();
     let open = true;
-    // A visitor runs while the cursors lag, so it may not read, and the seat is given up only after it.
+    // The cursors move only after a `drainEach` visitor returns. Until then a nested read would repeat events, so it is
+    // refused, and closing waits, since another listener could take the lease and have its cursors overwritten.
     let reading = false;
     const close = (): void => {
       if (open && !reading) rings.close(reader);
@@ -197,7 +199,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   }
 
   /** Returns this thread's ring if it has room, and otherwise counts a drop. */
-  #findRoom(): OwnRing | undefined {
+  #ringWithSpace(): OwnRing | undefined {
     const rings = this.#rings;
     const exits = threadExits();
     if (exits !== this.#exitsSeen) {
@@ -206,14 +208,14 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
         this.#own ??= rings.claim();
         rings.closeAbandoned();
       } catch (error) {
-        // Logging must not break the code that it observes. The reader learns of it as drops.
+        // A full registry must not break the code that logs, so the event is counted as dropped instead.
         if (!isExhausted(error)) throw error;
       }
     }
     const own = this.#own;
-    const room = own ? rings.room(own) : 0;
-    if (own) this.#end = (own.head[0] + room) | 0;
-    if (room > 0) return own;
+    const space = own ? rings.freeSpace(own) : 0;
+    if (own) this.#end = (own.head[0] + space) | 0;
+    if (space > 0) return own;
     rings.countDrops(1);
     return undefined;
   }
@@ -221,7 +223,7 @@ class SharedLog<Fields extends readonly string[]> implements EventLog<Fields> {
   #take(reader: number): ThreadValue<Record<string, number>>[] {
     const fields = this.#fields;
     const template: Record<string, number> = Object.fromEntries(fields.map((field) => [field, NaN]));
-    reapUnseen();
+    reapUnreported();
     return this.#rings.take(
       reader,
       withThreads((values, at, thread) => {

@@ -37,7 +37,7 @@ class SharedStruct<L extends Layout> implements PerThread<Struct<L>> {
       if (!this.#own) return;
       const before = this.#views[0];
       const bytes = new Uint8Array(before.buffer, before.byteOffset, type.bytes);
-      new Uint8Array(this.#instances.place.arena.buffer, this.#bind(), type.bytes).set(bytes);
+      new Uint8Array(this.#instances.allocation.arena.buffer, this.#bind(), type.bytes).set(bytes);
     });
   }
 
@@ -54,7 +54,7 @@ class SharedStruct<L extends Layout> implements PerThread<Struct<L>> {
   startRecording(): Recording<Struct<L>> {
     const instances = this.#instances;
     const release = instances.retain();
-    // Another recording may be keeping threads that were dead before this one began.
+    // Another recording may be keeping threads that were dead before this one began. This one must leave those out.
     const deadBefore = new Set<number>();
     const initial = this.#list((id) => {
       deadBefore.add(id);
@@ -76,12 +76,12 @@ class SharedStruct<L extends Layout> implements PerThread<Struct<L>> {
 
   #bind(): number {
     const offset = this.#instances.claim();
-    this.#views.splice(0, Infinity, ...this.#type.views(this.#instances.place.arena.buffer, offset));
+    this.#views.splice(0, Infinity, ...this.#type.views(this.#instances.allocation.arena.buffer, offset));
     return offset;
   }
 
   #list(keepDead: (id: number) => boolean): ThreadValue<Struct<L>>[] {
-    const { buffer } = this.#instances.place.arena;
+    const { buffer } = this.#instances.allocation.arena;
     return this.#instances.list((offset) => this.#type.copy(buffer, offset), keepDead);
   }
 }

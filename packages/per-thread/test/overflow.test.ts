@@ -78,3 +78,24 @@ test('a Worker that attaches to a full registry brings its counts to the overflo
     { name: 'level', labels: {}, sum: -4, isGauge: true },
   ]);
 });
+
+test('a program that catches the error of a full registry loses no count, and still gets it for a block', () => {
+  const result = inProcess(
+    async ({ load }) => {
+      const { counter, seriesTotals, sharedBlock } = await load();
+      const fallback = counter('hits', { id: 'other' });
+      const codes = [];
+      for (const action of [...[1, 2, 3].map((id) => () => counter('hits', { id }).add()), () => sharedBlock('b', 8)]) {
+        try {
+          action();
+        } catch (error) {
+          codes.push(error.code);
+          fallback.add();
+        }
+      }
+      return { codes, hits: seriesTotals().reduce((all, { name, sum }) => all + (name === 'hits' ? sum : 0), 0) };
+    },
+    { HEDDLE_MAX_REGISTRIES: '2' },
+  );
+  expect(result).toEqual({ codes: ['RESOURCE_EXHAUSTED'], hits: 4 });
+});

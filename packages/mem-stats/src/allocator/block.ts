@@ -22,7 +22,7 @@ interface Owner<Chunk> {
   free(block: Block<Chunk>): void;
 }
 
-/** Each allocation has its own, so a stale block is told from a new one at the same address. */
+/** A block. Each allocation gets a new object, so that a freed block differs from a later one at the same address. */
 export class Allocation<Chunk> implements Block<Chunk>, Use {
   readonly id: number;
   readonly chunk: Chunk;

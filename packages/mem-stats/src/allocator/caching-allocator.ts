@@ -34,7 +34,8 @@ export class CachingAllocator<Chunk> implements Disposable {
     this.#options = resolveOptions(options);
     const { history, stats } = this.#options;
     this.#history = history > 0 ? new History(history) : undefined;
-    // If the stats have no room for this thread, that shows now and not halfway through an allocation.
+    // These empty updates claim a thread slot. If none is free, the error comes now and not halfway through an
+    // allocation.
     this.#count(stats.allocated, 0);
     this.#count(stats.reserved, 0);
     addHolder(this, stats.allocated);
@@ -99,7 +100,7 @@ export class CachingAllocator<Chunk> implements Disposable {
     let released = 0;
     for (const [first, size] of this.#chunks) {
       if (first.use || first.after) continue;
-      // The source goes first: if it throws, the chunk is still ours and the books still say so.
+      // The source is called before any figure changes, so that if it throws, the chunk is still counted as reserved.
       source.free?.(first.chunk, size);
       this.#free.remove(first);
       this.#chunks.delete(first);

@@ -57,7 +57,7 @@ export class History {
 
   freed({ id, size, requested, label }: Use): void {
     this.record('free', size, label);
-    // A copy, since the block itself would keep its chunk from being collected.
+    // The fields are copied, since a reference to the block would keep its chunk from being collected.
     if (id <= this.#peak.lastId) this.#freedSincePeak.push({ id, size, requested, label });
   }
 

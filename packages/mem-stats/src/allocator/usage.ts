@@ -20,7 +20,7 @@ export class Usage {
   readonly chunks = new Meter();
   /** How often it was refused a chunk and asked again. */
   retries = 0;
-  /** How often that was refused too. */
+  /** How often the second request was refused too. */
   failures = 0;
 
   allocate(size: number, requested: number): void {

@@ -1,10 +1,10 @@
 /*
  * The kinds of stat, in a block that all threads share. A kind is two words:
  *
- *   interned name * 2 + releaseOnExit | a bit for each place (the host, then the devices) that has been looked up
+ *   interned name * 2 + releaseOnExit | a bit for each location (the host, then the devices) that has been looked up
  *
  * A thread declares a kind by compare-and-swap into the first empty entry. Entries never change, so two threads that
- * declare the same name meet at the same entry.
+ * declare the same name find the same entry.
  */
 import { inspect } from 'node:util';
 import { intern, internedString, onAttach, sharedBlock } from '@heddle/per-thread';
@@ -30,14 +30,14 @@ export interface Kind {
 }
 
 const entries = (): Int32Array => sharedBlock(`${NAMESPACE}:kinds`, MAX_KINDS * 8).i32;
-const placeOf = (device: number | undefined): number => (device ?? -1) + 1;
-const deviceAt = (place: number): number | undefined => (place === 0 ? undefined : place - 1);
+const locationOf = (device: number | undefined): number => (device ?? -1) + 1;
+const deviceAt = (location: number): number | undefined => (location === 0 ? undefined : location - 1);
 
 function decode(word: number, index: number): Kind {
   return { name: internedString(word >> 1), releaseOnExit: (word & 1) === 1, index };
 }
 
-function enter(name: string, releaseOnExit: boolean): Kind {
+function findOrInsert(name: string, releaseOnExit: boolean): Kind {
   const wanted = intern(name) * 2 + Number(releaseOnExit);
   const words = entries();
   for (let index = 0; index < MAX_KINDS; index++) {
@@ -55,7 +55,7 @@ function enter(name: string, releaseOnExit: boolean): Kind {
 
 /** Every declared kind, by index. */
 function kinds(): Kind[] {
-  for (const name of BUILT_IN) enter(name, false);
+  for (const name of BUILT_IN) findOrInsert(name, false);
   const words = entries();
   const found: Kind[] = [];
   for (let index = 0; index < MAX_KINDS; index++) {
@@ -70,7 +70,7 @@ const declaredHere = new Map<string, boolean>();
 
 export function declareKind(name: string, releaseOnExit: boolean): void {
   kinds(); // The built-in kinds come first, so that nobody can declare them differently.
-  enter(name, releaseOnExit);
+  findOrInsert(name, releaseOnExit);
   declaredHere.set(name, releaseOnExit);
 }
 
@@ -89,8 +89,8 @@ export function findKind(name: string): Kind {
 
 /** Lists a stat from now on, and returns the number that stands for it in the log of changes. */
 export function markUsed(kind: Kind, device: number | undefined): number {
-  Atomics.or(entries(), 2 * kind.index + 1, 1 << placeOf(device));
-  return kind.index * (DEVICES + 1) + placeOf(device);
+  Atomics.or(entries(), 2 * kind.index + 1, 1 << locationOf(device));
+  return kind.index * (DEVICES + 1) + locationOf(device);
 }
 
 /** The inverse of `markUsed`. */
@@ -102,7 +102,9 @@ export function keyOf(id: number): StatKey {
 export function usedKeys(): StatKey[] {
   return kinds().flatMap(({ name, index }) => {
     const used = Atomics.load(entries(), 2 * index + 1);
-    const places = Array.from({ length: DEVICES + 1 }, (_, place) => place).filter((place) => used & (1 << place));
-    return places.map((place) => ({ name, device: deviceAt(place) }));
+    const locations = Array.from({ length: DEVICES + 1 }, (_, location) => location).filter(
+      (location) => used & (1 << location),
+    );
+    return locations.map((location) => ({ name, device: deviceAt(location) }));
   });
 }

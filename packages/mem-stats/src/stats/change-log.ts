@@ -3,7 +3,7 @@ import { HeddleError } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
 
 /** The `origin` of an `update` and of an `updateLocal`. That of a release is the id of the thread that died. */
-export const LASTING_UPDATE = -1;
+export const PERSISTENT_UPDATE = -1;
 export const LOCAL_UPDATE = -2;
 
 /** Every update to every stat, while anyone listens. `label` is an interned string, which is empty for none. */
@@ -13,7 +13,7 @@ export const changeLog = eventLog(`${NAMESPACE}:changes`, ['time', 'stat', 'delt
 });
 
 /** Interned strings are never freed, and labels may be made from request ids, so each thread logs only this many. */
-const MOST_LABELS = 1024;
+const MAX_LABELS = 1024;
 
 const ids = new Map<string, number>();
 onAttach(() => ids.clear());
@@ -22,11 +22,12 @@ onAttach(() => ids.clear());
 export function labelId(label: string | undefined): number {
   if (typeof label !== 'string' || label === '') return 0;
   let id = ids.get(label);
-  if (id !== undefined || ids.size >= MOST_LABELS) return id ?? 0;
+  if (id !== undefined || ids.size >= MAX_LABELS) return id ?? 0;
   try {
     id = intern(label);
   } catch (error) {
-    // Being listened to must not make an update fail.
+    // If the table of strings is full, the change is logged without its label, since a listener must not make updates
+    // fail.
     if (!(error instanceof HeddleError)) throw error;
   }
   ids.set(label, id ?? 0);

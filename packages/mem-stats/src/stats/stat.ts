@@ -3,7 +3,7 @@ import { onAttach, type ThreadValue } from '@heddle/per-thread';
 import { HeddleError, optionChecker } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
 import { declareKind, DEVICES, findKind, type Kind, markUsed, type StatKey, usedKeys } from './catalog.js';
-import { Ledger } from './ledger.js';
+import { StatCounter } from './stat-counter.js';
 
 /** A process-wide amount of memory and its exact peak. Any thread can update and read it. */
 export interface Stat extends StatKey {
@@ -42,53 +42,53 @@ class SharedStat implements Stat {
   readonly name: string;
   readonly device: number | undefined;
   readonly #releaseOnExit: boolean;
-  #ledger: Ledger;
+  #counter: StatCounter;
 
   constructor(kind: Kind, device: number | undefined) {
     this.name = kind.name;
     this.device = device;
     this.#releaseOnExit = kind.releaseOnExit;
-    const open = (kind: Kind): Ledger =>
-      new Ledger(`${NAMESPACE}:stat:${device ?? 'host'}:${kind.name}`, markUsed(kind, device));
-    this.#ledger = open(kind);
+    const open = (kind: Kind): StatCounter =>
+      new StatCounter(`${NAMESPACE}:stat:${device ?? 'host'}:${kind.name}`, markUsed(kind, device));
+    this.#counter = open(kind);
     onAttach(() => {
       declareKind(kind.name, kind.releaseOnExit);
-      const before = this.#ledger;
-      this.#ledger = open(findKind(kind.name));
-      before.moveTo(this.#ledger);
+      const before = this.#counter;
+      this.#counter = open(findKind(kind.name));
+      before.moveTo(this.#counter);
     });
   }
 
   get current(): number {
-    return Number(this.#ledger.read().current);
+    return Number(this.#counter.read().current);
   }
 
   get peak(): number {
-    return Number(this.#ledger.read().peak);
+    return Number(this.#counter.read().peak);
   }
 
   update(delta: number | bigint, label?: string): void {
-    this.#ledger.add(this.#toInt64(delta), this.#releaseOnExit, label);
+    this.#counter.add(this.#toInt64(delta), this.#releaseOnExit, label);
   }
 
   updateLocal(delta: number | bigint, label?: string): void {
-    this.#ledger.add(this.#toInt64(delta), true, label);
+    this.#counter.add(this.#toInt64(delta), true, label);
   }
 
   exact(): { current: bigint; peak: bigint } {
-    return this.#ledger.read();
+    return this.#counter.read();
   }
 
   resetPeak(): number {
-    return Number(this.#ledger.resetPeak());
+    return Number(this.#counter.resetPeak());
   }
 
   byThread(): ThreadValue<{ current: number; peak: number }>[] {
-    return this.#ledger.byThread();
+    return this.#counter.byThread();
   }
 
   #toInt64(delta: number | bigint): bigint {
-    // V8 converts a 32-bit integer inline, and any other number in its runtime.
+    // This is the fast path: V8 converts a 32-bit integer to a bigint inline, and any other number by a runtime call.
     if (typeof delta === 'number' && (delta | 0) === delta) return BigInt(delta | 0);
     return this.#checkLarge(delta);
   }
@@ -107,10 +107,10 @@ class SharedStat implements Stat {
 const handles = new Map<string, (Stat | undefined)[]>();
 
 function lookUp(name: string, device: number | undefined): Stat {
-  const place = (device ?? -1) + 1;
+  const location = (device ?? -1) + 1;
   const known = handles.get(name) ?? [];
-  if (known[place]) return known[place];
-  const stat = (known[place] = new SharedStat(findKind(name), device));
+  if (known[location]) return known[location];
+  const stat = (known[location] = new SharedStat(findKind(name), device));
   handles.set(name, known);
   return stat;
 }

@@ -37,16 +37,18 @@ export function memorySummary(options: SummaryOptions = {}): string {
   }
   checkOptions(options);
   const { device, byThread = false } = options;
-  const places = ['host', ...Array(DEVICES).keys()].filter((place) => device === undefined || place === device);
-  if (places.length === 0) {
+  const locations = ['host', ...Array(DEVICES).keys()].filter(
+    (location) => device === undefined || location === device,
+  );
+  if (locations.length === 0) {
     throw new HeddleError(
       'OUT_OF_RANGE',
       `There is no device ${inspect(device)} to summarise. Give 'host', or an id from 0 to ${DEVICES - 1}.`,
     );
   }
   const stats = listStats();
-  const groups = places.map((place) =>
-    stats.filter((stat) => (stat.device ?? 'host') === place).flatMap((stat) => statRows(stat, byThread)),
+  const groups = locations.map((location) =>
+    stats.filter((stat) => (stat.device ?? 'host') === location).flatMap((stat) => statRows(stat, byThread)),
   );
   return drawTable(['Memory', 'Current', 'Peak'], groups);
 }

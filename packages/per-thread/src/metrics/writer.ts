@@ -26,8 +26,8 @@ const OVERFLOW_LABELS = { heddle_overflow: 'true' };
 export const OVERFLOW_COUNTER = 'heddle_overflow_updates_total';
 
 function openShards(declaration: Declaration, width: number, headroom: number): Shards | undefined {
-  const place = tryLocate(declaration, arena.limits.threads, headroom);
-  return place && new Shards(declaration, place, width);
+  const allocation = tryLocate(declaration, arena.limits.threads, headroom);
+  return allocation && new Shards(declaration, allocation, width);
 }
 
 function openSeries(declaration: Declaration, width: number): Shards | undefined {

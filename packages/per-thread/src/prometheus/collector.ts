@@ -58,7 +58,10 @@ class RegistryCollector implements Collector {
   readonly #sources = new Set<() => Iterable<Figure>>();
   /** The families in the registry, each with the name that it was registered under. */
   readonly #families = new Map<string, [string, Family]>();
-  /** The scrape in progress. Its families all read in the same turn, and so share one pass over memory and sources. */
+  /**
+   * The scrape in progress. Its families all read in one synchronous run, and so share one pass over memory and
+   * sources.
+   */
   #scrape: Map<string, Reading[]> | undefined;
   /** The format that the families were named for. */
   #isOpenMetrics = false;
@@ -134,7 +137,7 @@ class RegistryCollector implements Collector {
     for (const [key, readings] of fresh) {
       const [first] = readings;
       const legal = legalMetricName(prefix + first.name);
-      // The registry is a plain object, so it also holds names such as `constructor`.
+      // prom-client keeps its metrics in a plain object, so inherited names such as `constructor` count as taken too.
       const isTaken = (name: string): boolean =>
         !!registry.getSingleMetric(name) ||
         namesUsedBy(name, first.type, isOpenMetrics).some((used) => taken.has(used));
@@ -153,8 +156,8 @@ class RegistryCollector implements Collector {
 }
 
 /**
- * Exports every thread's counters, gauges and histograms through a prom-client registry, also those that this thread never
- * named. A scrape sends no message, so busy and killed Workers are counted like the others.
+ * Exports every thread's counters, gauges and histograms through a prom-client registry, also those that this thread
+ * never named. A scrape sends no message, so busy and killed Workers are counted like the others.
  *
  * @example
  * registerCollector(register, { byThread: true });

@@ -88,8 +88,8 @@ export class Family {
   }
 
   #samples(labels: Labels, { value, buckets }: Reading): Sample[] {
-    // OpenMetrics takes a counter and a histogram's sum as values that only rise. Its parsers reject the whole scrape if
-    // one is negative or NaN, if a histogram with a negative bound has a sum, or if a count comes without its sum.
+    // OpenMetrics takes a counter and a histogram's sum as values that only rise. Its parsers reject the whole scrape
+    // if one is negative or NaN, if a histogram with a negative bound has a sum, or if a count comes without its sum.
     const mayFall = !(value >= 0) || [...(buckets?.keys() ?? [])].some((bound) => bound < 0);
     const omitsValue = mayFall && this.type !== 'gauge' && this.#source.isOpenMetrics();
     if (!buckets) return omitsValue ? [] : [{ labels, value }];

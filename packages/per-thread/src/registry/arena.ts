@@ -13,20 +13,22 @@ import { exhausted, type Limits } from './limits.js';
 export const LAYOUT_VERSION = 1;
 
 /** Words in a cache line. Allocations start on one, so that two threads' data do not share a line. */
-export const LINE = 16;
+export const CACHE_LINE = 16;
 
 const VERSION = 0;
-const FOUNDER = 1;
+const CREATOR_ID = 1;
 const ORIGIN_SECONDS = 2;
 const ORIGIN_NANOSECONDS = 3;
 const LIMITS = 4;
 /** How many threads have been reaped. Read on hot paths, so it stays off the line that TOP is on. */
 export const EXITS = 8;
-/** The limit on named things, where that is below the directory's size in LIMITS. A registry of an older version has 0. */
+/**
+ * The limit on named things, where that is below the directory's size in LIMITS. A registry of an older version has 0.
+ */
 const REGISTRIES_LIMIT = 9;
-const TOP = LINE;
-const ROOTS = LINE + 1;
-const HEADER_WORDS = 2 * LINE;
+const TOP = CACHE_LINE;
+const ROOTS = CACHE_LINE + 1;
+const HEADER_WORDS = 2 * CACHE_LINE;
 
 /** The directory is never sized for fewer entries, so that its headroom is of use however low the limit is set. */
 const MIN_DIRECTORY_SIZE = 2048;
@@ -35,8 +37,8 @@ const roots = { slots: 0, names: 1, directory: 2, strings: 3 };
 
 /**
  * The buffer is growable, although it never grows. Node.js adds the whole length of an ordinary buffer to
- * `process.memoryUsage().arrayBuffers`, written or not, whereas a growable one is mapped by V8 itself and is not counted.
- * It has its full length from the start because other versions of this package share it, and cannot grow it.
+ * `process.memoryUsage().arrayBuffers`, written or not, whereas a growable one is mapped by V8 itself and is not
+ * counted. It has its full length from the start because other versions of this package share it, and cannot grow it.
  */
 function reserve(bytes: number): SharedArrayBuffer {
   try {
@@ -60,7 +62,7 @@ export class Arena {
   /** How many entries each table is sized for, which is at least its limit. */
   readonly tableSizes: { readonly registries: number; readonly strings: number };
   /** The id of the thread that made it. No thread makes two, so this identifies the arena. */
-  readonly founder: number;
+  readonly creatorId: number;
   /** `process.hrtime()` when it was made. */
   readonly originSeconds: number;
   readonly originNanoseconds: number;
@@ -74,16 +76,16 @@ export class Arena {
     const [threads, registries, strings, bytes] = i32.subarray(LIMITS, LIMITS + 4);
     this.limits = Object.freeze({ threads, registries: i32[REGISTRIES_LIMIT] || registries, strings, bytes });
     this.tableSizes = { registries, strings };
-    this.founder = i32[FOUNDER];
+    this.creatorId = i32[CREATOR_ID];
     this.originSeconds = i32[ORIGIN_SECONDS];
     this.originNanoseconds = i32[ORIGIN_NANOSECONDS];
   }
 
-  static create(limits: Limits, founder: number): Arena {
+  static create(limits: Limits, creatorId: number): Arena {
     const buffer = reserve(limits.bytes - (limits.bytes % 8));
     const header = new Int32Array(buffer, 0, HEADER_WORDS);
     header[VERSION] = LAYOUT_VERSION;
-    header[FOUNDER] = founder;
+    header[CREATOR_ID] = creatorId;
     header.set(process.hrtime(), ORIGIN_SECONDS);
     header.set([limits.threads, Math.max(limits.registries, MIN_DIRECTORY_SIZE), limits.strings, limits.bytes], LIMITS);
     header[REGISTRIES_LIMIT] = limits.registries;
@@ -97,7 +99,7 @@ export class Arena {
   }
 
   /** Returns the address of `words` zeroed words, a multiple of `alignment`. `what` names them in the error. */
-  allocate(words: number, what: string, alignment = LINE): number {
+  allocate(words: number, what: string, alignment = CACHE_LINE): number {
     for (;;) {
       const top = Atomics.load(this.i32, TOP);
       const address = roundUp(top, alignment);
@@ -107,8 +109,10 @@ export class Arena {
     }
   }
 
-  /** Follows the address stored at `pointer`, first allocating its target if no thread has. */
-  follow(pointer: number, words: number, what: string): number {
+  /**
+   * Returns the address stored at `pointer`. If that is still 0, it allocates `words` words and stores their address.
+   */
+  getOrAllocate(pointer: number, words: number, what: string): number {
     const known = Atomics.load(this.i32, pointer);
     if (known !== 0) return known;
     const fresh = this.allocate(words, what);
@@ -117,7 +121,7 @@ export class Arena {
 
   /** The address of one of the registry's own tables. */
   root(name: keyof typeof roots, words: number): number {
-    return this.follow(ROOTS + roots[name], words, `the table of ${name}`);
+    return this.getOrAllocate(ROOTS + roots[name], words, `the table of ${name}`);
   }
 }
 

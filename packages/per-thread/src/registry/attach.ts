@@ -30,7 +30,7 @@ export function attach(handle: RegistryHandle): void {
         `${LAYOUT_VERSION}. Use the same version in both threads.`,
     );
   }
-  if (isAttached() && new Arena(handle.buffer).founder !== arena.founder) {
+  if (isAttached() && new Arena(handle.buffer).creatorId !== arena.creatorId) {
     throw new HeddleError(
       'FAILED_PRECONDITION',
       'This thread already shares another registry. Send its registryHandle() the other way instead.',

@@ -65,23 +65,23 @@ export function checkLayout(declaration: Declaration, existing: string): void {
 }
 
 /** Where a declaration's memory lies. */
-export interface Place {
+export interface Allocation {
   readonly arena: Arena;
   readonly address: number;
 }
 
-function placeAt(cell: number, declaration: Declaration): Place {
+function allocationAt(cell: number, declaration: Declaration): Allocation {
   checkLayout(declaration, directory().metadata(cell));
   return { arena, address: directory().payload(cell) };
 }
 
 /** Finds the declaration's memory in the current arena, or makes it with `words` zeroed words. */
-export function locate(declaration: Declaration, words: number): Place {
+export function locate(declaration: Declaration, words: number): Allocation {
   const key = describe(declaration);
   const headroom = isOwnName(declaration.name) ? HEADROOM.essential : HEADROOM.user;
   const cell = directory().insert(key, `the ${key}`, declaration.layout, words, headroom);
   if (cell < 0) throw directory().fullError(`the ${key}`);
-  return placeAt(cell, declaration);
+  return allocationAt(cell, declaration);
 }
 
 /** Enters a declaration unless its kind and name exist. Returns the cell, or -1 if entries or bytes have run out. */
@@ -98,9 +98,9 @@ export function tryDeclare(declaration: Declaration, words: number, headroom: nu
 }
 
 /** Like `locate`, but returns undefined if there is no room. */
-export function tryLocate(declaration: Declaration, words: number, headroom: number): Place | undefined {
+export function tryLocate(declaration: Declaration, words: number, headroom: number): Allocation | undefined {
   const cell = tryDeclare(declaration, words, headroom);
-  return cell < 0 ? undefined : placeAt(cell, declaration);
+  return cell < 0 ? undefined : allocationAt(cell, declaration);
 }
 
 /** All that any thread has declared in the current arena. */

@@ -15,17 +15,17 @@ export interface Limits {
 const MiB = 2 ** 20;
 
 const settings = {
-  threads: { variable: 'HEDDLE_MAX_THREADS', standard: 256, min: 1, max: 4096 },
-  registries: { variable: 'HEDDLE_MAX_REGISTRIES', standard: 16_384, min: 1, max: 2 ** 20 },
-  strings: { variable: 'HEDDLE_MAX_STRINGS', standard: 65_536, min: 1, max: 2 ** 22 },
+  threads: { variable: 'HEDDLE_MAX_THREADS', defaultValue: 256, min: 1, max: 4096 },
+  registries: { variable: 'HEDDLE_MAX_REGISTRIES', defaultValue: 16_384, min: 1, max: 2 ** 20 },
+  strings: { variable: 'HEDDLE_MAX_STRINGS', defaultValue: 65_536, min: 1, max: 2 ** 22 },
   // Addresses are signed 32-bit words.
-  bytes: { variable: 'HEDDLE_REGISTRY_BYTES', standard: 512 * MiB, min: MiB, max: 2047 * MiB },
+  bytes: { variable: 'HEDDLE_REGISTRY_BYTES', defaultValue: 512 * MiB, min: MiB, max: 2047 * MiB },
 } satisfies Record<keyof Limits, unknown>;
 
 function read(limit: keyof Limits): number {
-  const { variable, standard, min, max } = settings[limit];
+  const { variable, defaultValue, min, max } = settings[limit];
   const text = process.env[variable];
-  if (!text) return standard;
+  if (!text) return defaultValue;
   const value = Number(text);
   if (Number.isInteger(value) && value >= min && value <= max) return value;
   throw new HeddleError('INVALID_ARGUMENT', `${variable} is "${text}". Set it to a whole number, ${min} to ${max}.`);

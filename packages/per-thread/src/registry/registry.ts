@@ -32,10 +32,11 @@ export let arena = inherited ? new Arena(inherited.buffer) : Arena.create(limits
 
 let attached = inherited?.attached ?? isMainThread;
 
-// Every copy of this package in a thread hears of a move, or the copies would part ways.
+// Each copy of this package in the thread lists itself here, so that `attach()` on one moves them all to the same
+// arena.
 const copies = ((globalThis as Record<symbol, ((buffer: SharedArrayBuffer) => void)[] | undefined>)[Symbol.for(KEY)] ??=
   []);
-const movers: (() => void)[] = [];
+const moveHandlers: (() => void)[] = [];
 const listeners: (() => void)[] = [];
 
 function publish(): void {
@@ -44,16 +45,16 @@ function publish(): void {
   setEnvironmentData(KEY, value);
 }
 
-function follow(buffer: SharedArrayBuffer): void {
+function switchArena(buffer: SharedArrayBuffer): void {
   const next = new Arena(buffer);
-  const moved = next.founder !== arena.founder;
+  const moved = next.creatorId !== arena.creatorId;
   if (moved) arena = next;
-  attached ||= next.founder !== threadId;
+  attached ||= next.creatorId !== threadId;
   publish();
   if (!moved) return;
-  // One handle that cannot move must not strand the others in the old arena.
+  // Every handler runs even if one throws, or the remaining handles would go on writing to the old arena.
   const errors: unknown[] = [];
-  for (const listener of [...movers, ...listeners]) {
+  for (const listener of [...moveHandlers, ...listeners]) {
     try {
       listener();
     } catch (error) {
@@ -63,16 +64,16 @@ function follow(buffer: SharedArrayBuffer): void {
   if (errors.length > 0) throw errors[0];
 }
 
-copies.push(follow);
+copies.push(switchArena);
 publish();
 
 export function moveTo(buffer: SharedArrayBuffer): void {
   for (const copy of copies) copy(buffer);
 }
 
-/** For this package's handles, which all move before any `onAttach` listener can look at them. */
-export function onMove(mover: () => void): void {
-  movers.push(mover);
+/** Like `onAttach`, for this package's own handles. These handlers run first, so users' listeners see moved handles. */
+export function onMove(handler: () => void): void {
+  moveHandlers.push(handler);
 }
 
 /**

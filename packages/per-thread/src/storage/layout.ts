@@ -109,7 +109,7 @@ export class StructType<L extends Layout> {
         : { get: () => views[i][0], set: (value: number | bigint) => void (views[i][0] = value) };
       Object.defineProperty(struct, name, { ...access, enumerable: true });
     });
-    // A misspelt field would otherwise be accepted, and be seen by no other thread.
+    // New properties are forbidden, or a write to a misspelt field would succeed and be seen by no other thread.
     return Object.preventExtensions(struct) as Struct<L>;
   }
 

@@ -2,7 +2,7 @@
  * The memory of an event log: a ring for each slot, with one writer and several *readers*. Reader 0 is `drain()`, and
  * the others are listeners.
  *
- *   header:  a bit for each open listener | ... | drops | drops that drain() reported | seats | each slot's ring
+ *   header:  a bit for each open listener | ... | drops | drops that drain() reported | leases | each slot's ring
  *   ring:    head | ... | a cursor for each reader | records (f64: the thread's id, then the fields)
  *
  * Head and cursors count records, modulo 2^32. The writer fills a record and then stores the head, so a record that a
@@ -11,26 +11,26 @@
  * copies first and then moves its cursor by compare-and-swap, so of two that race, one delivers and the other retries.
  *
  * A new listener sets its cursors to the heads both before and after it sets its bit. Before, so that the writer is not
- * held back by stale ones. After, because room that the writer measured without the bit ends at most `capacity` past
- * the head of that moment, and so cannot overwrite what follows any later head.
+ * held back by stale ones. After, because free space that the writer measured without the bit ends at most `capacity`
+ * past the head of that moment, and so cannot overwrite what follows any later head.
  */
 import { HeddleError } from '@heddle/types';
-import { type Arena, LINE, powerOfTwoAtLeast } from '../registry/arena.js';
+import { type Arena, CACHE_LINE, powerOfTwoAtLeast } from '../registry/arena.js';
 import { type Declaration, describe, locate } from '../registry/directory.js';
 import { registryLimits } from '../registry/registry.js';
-import { takeAnySeat, takeSeat } from '../threads/seats.js';
-import { ownSlot, reapUnseen, slotsUsed } from '../threads/threads.js';
+import { acquireAnyLease, acquireLease } from '../threads/leases.js';
+import { ownSlot, reapUnreported, slotsUsed } from '../threads/threads.js';
 
 export const DRAIN = 0;
-const READERS = LINE;
+const READERS = CACHE_LINE;
 
 const LISTENERS = 0;
-const DROPS = LINE;
-const DROPS_DRAINED = LINE + 2;
-const SEATS = 2 * LINE;
-const RINGS = SEATS + READERS;
+const DROPS = CACHE_LINE;
+const DROPS_DRAINED = CACHE_LINE + 2;
+const LEASES = 2 * CACHE_LINE;
+const RINGS = LEASES + READERS;
 
-const CURSORS = LINE;
+const CURSORS = CACHE_LINE;
 const RECORDS = CURSORS + READERS;
 
 /** A thread's own ring. */
@@ -68,7 +68,7 @@ export class Rings {
   claim(): OwnRing {
     const arena = this.#arena;
     const length = (this.mask + 1) * this.#stride;
-    const address = arena.follow(this.#address + RINGS + ownSlot(), RECORDS + 2 * length, `the ${this.#what}`);
+    const address = arena.getOrAllocate(this.#address + RINGS + ownSlot(), RECORDS + 2 * length, `the ${this.#what}`);
     const first = (address + RECORDS) / 2;
     return {
       address,
@@ -78,7 +78,7 @@ export class Rings {
   }
 
   /** How many more records the ring's owner may write. */
-  room(ring: OwnRing): number {
+  freeSpace(ring: OwnRing): number {
     const { i32 } = this.#arena;
     const readers = Atomics.load(this.listeners, 0) | (this.#drained ? 1 << DRAIN : 0);
     let unread = 0;
@@ -89,20 +89,23 @@ export class Rings {
     return Math.max(0, this.#capacity - unread);
   }
 
-  /** Closes the listeners whose threads have died. Holding the seat meanwhile keeps a new listener's bit safe. */
+  /**
+   * Closes the listeners whose threads have died. It holds each lease meanwhile, or it could clear a new listener's
+   * bit.
+   */
   closeAbandoned(): void {
     const listeners = Atomics.load(this.listeners, 0);
     for (let reader = 1; listeners >>> reader !== 0; reader++) {
-      if (listeners & (1 << reader) && takeSeat(this.#address + SEATS + reader)) this.close(reader);
+      if (listeners & (1 << reader) && acquireLease(this.#address + LEASES + reader)) this.close(reader);
     }
   }
 
   /** Opens a listener that starts after all that has been written, and returns its reader. */
   open(): number {
     const { i32 } = this.#arena;
-    reapUnseen();
+    reapUnreported();
     this.closeAbandoned();
-    const reader = takeAnySeat(this.#address + SEATS + 1, READERS - 1) + 1;
+    const reader = acquireAnyLease(this.#address + LEASES + 1, READERS - 1) + 1;
     if (reader === 0) {
       throw new HeddleError('RESOURCE_EXHAUSTED', `The ${this.#what} already has ${READERS - 1} listeners. Stop one.`);
     }
@@ -115,10 +118,13 @@ export class Rings {
 
   close(reader: number): void {
     Atomics.and(this.listeners, 0, ~(1 << reader));
-    Atomics.store(this.#arena.i32, this.#address + SEATS + reader, 0);
+    Atomics.store(this.#arena.i32, this.#address + LEASES + reader, 0);
   }
 
-  /** Takes a reader's unread records. `convert` gets each one's index in `f64`, and may be called in vain. */
+  /**
+   * Takes a reader's unread records. `convert` gets each one's index in `f64`. If another thread takes the same records
+   * first, its results are discarded, so it must have no side effects.
+   */
   take<T>(reader: number, convert: (f64: Float64Array, index: number, slot: number) => T): T[] {
     const { i32, f64 } = this.#arena;
     const taken: T[] = [];
@@ -137,7 +143,7 @@ export class Rings {
     return taken;
   }
 
-  /** Like `take`, for a listener: only its own thread moves its cursors, so no visit is in vain, even one that throws. */
+  /** Like `take`, for a listener. Only its own thread moves its cursors, so each record is visited exactly once. */
   visit(reader: number, visit: (f64: Float64Array, index: number, slot: number) => void): void {
     const { i32, f64 } = this.#arena;
     this.#forEachRing((ring, slot) => {

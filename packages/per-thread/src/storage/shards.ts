@@ -9,7 +9,7 @@
  * dies, and cannot dip or count twice. A gauge's shard is cleared for each owner, and counts only while that one lives.
  */
 import { threadId } from 'node:worker_threads';
-import { type Declaration, describe, type Place } from '../registry/directory.js';
+import { type Declaration, describe, type Allocation } from '../registry/directory.js';
 import { ownSlot, slotsUsed, type ThreadInfo, threads, type ThreadValue } from '../threads/threads.js';
 
 /** How many numbers a shard holds: one for a counter or gauge, and for a histogram its sum and then its buckets. */
@@ -17,21 +17,21 @@ export const widthOf = (bounds: readonly number[] | undefined): number => (bound
 
 export class Shards {
   readonly #declaration: Declaration;
-  readonly #place: Place;
+  readonly #allocation: Allocation;
   readonly #width: number;
 
-  constructor(declaration: Declaration, place: Place, width: number) {
+  constructor(declaration: Declaration, allocation: Allocation, width: number) {
     this.#declaration = declaration;
-    this.#place = place;
+    this.#allocation = allocation;
     this.#width = width;
   }
 
   /** This thread's values, to write to. The shard is allocated or taken over if need be. */
   claim(): Float64Array {
-    const { arena, address } = this.#place;
+    const { arena, address } = this.#allocation;
     const width = this.#width;
     const what = `a thread's part of the ${describe(this.#declaration)}`;
-    const shard = arena.follow(address + ownSlot(), 2 + 4 * width, what);
+    const shard = arena.getOrAllocate(address + ownSlot(), 2 + 4 * width, what);
     const first = shard / 2 + 1;
     if (Atomics.load(arena.i32, shard) !== threadId + 1) {
       Atomics.store(arena.i32, shard, 0);
@@ -45,7 +45,7 @@ export class Shards {
   /** The sum of the shards. For a gauge, it is over the `live` threads, which are listed now if they are not given. */
   total(live?: ThreadInfo[]): number[] {
     if (this.#declaration.kind === 'gauge') return [this.byThread(live).reduce((sum, { value }) => sum + value[0], 0)];
-    const { arena, address } = this.#place;
+    const { arena, address } = this.#allocation;
     const total = new Array<number>(this.#width).fill(0);
     for (let slot = 0, used = slotsUsed(); slot < used; slot++) {
       const shard = Atomics.load(arena.i32, address + slot);
@@ -56,7 +56,7 @@ export class Shards {
 
   /** What each live thread has added since it took over its shard. */
   byThread(live = threads()): ThreadValue<number[]>[] {
-    const { arena, address } = this.#place;
+    const { arena, address } = this.#allocation;
     const width = this.#width;
     return live.flatMap((thread) => {
       const shard = Atomics.load(arena.i32, address + thread.slot);
@@ -70,8 +70,8 @@ export class Shards {
 }
 
 /**
- * Returns what this thread has added to the values that `claim()` gave it, and raises the baseline to them. Another copy
- * of this package in the thread then finds nothing to take, so `attach()` carries each count over once.
+ * Returns what this thread has added to the values that `claim()` gave it, and raises the baseline to them. Another
+ * copy of this package in the thread then finds nothing to take, so `attach()` carries each count over once.
  */
 export function takeOwnShare(own: Float64Array): number[] {
   const baseline = new Float64Array(own.buffer, own.byteOffset + own.byteLength, own.length);

@@ -5,7 +5,7 @@ export function osThreadId(): number {
   if (process.platform !== 'linux') return 0;
   try {
     const id = Number(readlinkSync('/proc/thread-self').split('/').at(-1));
-    // An id that cannot be looked up even now would make this thread seem dead.
+    // The id is used only if /proc lists it now. Otherwise `osThreadEnded` would take this live thread for dead.
     return statSync(`/proc/self/task/${id}`).isDirectory() ? id : 0;
   } catch {
     return 0;

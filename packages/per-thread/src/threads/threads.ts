@@ -1,9 +1,9 @@
 /*
  * The table of slots, a cache line each:
  *
- *   claim (64 bits: thread id + 1, kernel's thread id) | described | name | ancestors ...
+ *   claim (64 bits: thread id + 1, kernel's thread id) | initialized | name | ancestors ...
  *
- * A thread takes the first slot whose claim is 0 by compare-and-swap, fills in the rest, and sets `described` to its
+ * A thread takes the first slot whose claim is 0 by compare-and-swap, fills in the rest, and sets `initialized` to its
  * id + 1; until then the rest is the previous owner's and is ignored. Node never reuses a thread id, so a claim cannot
  * come back, and a thread is *alive* exactly while its slot holds its claim.
  *
@@ -13,7 +13,7 @@
  */
 import { subscribe } from 'node:diagnostics_channel';
 import { isMainThread, threadId, type Worker } from 'node:worker_threads';
-import { EXITS, highOf, LINE, lowOf, pair } from '../registry/arena.js';
+import { EXITS, highOf, CACHE_LINE, lowOf, pair } from '../registry/arena.js';
 import { quoteName } from '../registry/directory.js';
 import { exhausted } from '../registry/limits.js';
 import { ancestors, arena, onMove, perArena } from '../registry/registry.js';
@@ -40,19 +40,21 @@ export interface ThreadValue<T> {
   readonly value: T;
 }
 
-const DESCRIBED = 2;
+const INITIALIZED = 2;
 const NAME = 3;
 const ANCESTORS = 4;
-const MAX_ANCESTORS = LINE - ANCESTORS;
+const MAX_ANCESTORS = CACHE_LINE - ANCESTORS;
 
-/** Names outlive their slots in a ring of (id, name) pairs, indexed by id, for the sake of what dead threads wrote. */
+/**
+ * The size of a ring of (id, name) pairs, indexed by id. It lets a listing name a dead thread whose slot was reused.
+ */
 const REMEMBERED_NAMES = 16_384;
 
 // The first line holds how many slots have ever been used, which bounds every scan.
-const table = perArena((arena) => arena.root('slots', (arena.limits.threads + 1) * LINE));
+const table = perArena((arena) => arena.root('slots', (arena.limits.threads + 1) * CACHE_LINE));
 const names = perArena((arena) => arena.root('names', 2 * REMEMBERED_NAMES) / 2);
 
-const addressOf = (slot: number): number => table() + (slot + 1) * LINE;
+const addressOf = (slot: number): number => table() + (slot + 1) * CACHE_LINE;
 const claimOf = (slot: number): bigint => Atomics.load(arena.i64, addressOf(slot) / 2);
 const ownerOf = (slot: number): number => highOf(claimOf(slot)) - 1;
 
@@ -82,17 +84,17 @@ function reapWhere(hasEnded: (claim: bigint, address: number) => boolean): void 
 }
 
 /** Reaps the threads whose parents have not done so: those are blocked, or never imported this package. */
-export function reapUnseen(): void {
+export function reapUnreported(): void {
   reapWhere((claim) => highOf(claim) - 1 !== threadId && osThreadEnded(lowOf(claim)));
 }
 
-function reapFamily(id: number): void {
+function reapWithDescendants(id: number): void {
   const { i32 } = arena;
   reapWhere(
     (claim, address) =>
       highOf(claim) === id + 1 ||
-      (Atomics.load(i32, address + DESCRIBED) === highOf(claim) &&
-        i32.subarray(address + ANCESTORS, address + LINE).includes(id)),
+      (Atomics.load(i32, address + INITIALIZED) === highOf(claim) &&
+        i32.subarray(address + ANCESTORS, address + CACHE_LINE).includes(id)),
   );
 }
 
@@ -102,12 +104,12 @@ export function watch(worker: Worker): void {
   const id = worker.threadId;
   if (id <= 0 || watched.has(worker)) return;
   watched.add(worker);
-  // First in line, so that the user's own listeners already see the thread as gone.
-  worker.prependOnceListener('exit', () => reapFamily(id));
+  // This listener is prepended, so that the user's own exit listeners already see the thread as gone.
+  worker.prependOnceListener('exit', () => reapWithDescendants(id));
 }
 
-// The channel speaks inside the Worker's constructor. The event comes a tick later, and so also covers a Worker that
-// was made just before this import.
+// The diagnostics channel reports a new Worker from inside its constructor. The process event fires a tick later, and
+// so also reports a Worker that was made just before this import.
 subscribe('worker_threads', (message) => watch((message as { worker: Worker }).worker));
 process.on('worker', watch);
 
@@ -118,9 +120,9 @@ function claimFreeSlot(): number {
     const address = addressOf(slot);
     Atomics.compareExchange(i32, table(), slot, slot + 1);
     if (Atomics.compareExchange(i64, address / 2, 0n, claim) !== 0n) continue;
-    i32.fill(0, address + NAME, address + LINE);
+    i32.fill(0, address + NAME, address + CACHE_LINE);
     i32.set(ancestors.slice(0, MAX_ANCESTORS), address + ANCESTORS);
-    Atomics.store(i32, address + DESCRIBED, threadId + 1);
+    Atomics.store(i32, address + INITIALIZED, threadId + 1);
     return slot;
   }
   return -1;
@@ -132,7 +134,7 @@ export const ownSlot = perArena((arena) => {
   let slot = slotOf(threadId);
   if (slot < 0) slot = claimFreeSlot();
   if (slot < 0) {
-    reapUnseen();
+    reapUnreported();
     slot = claimFreeSlot();
   }
   if (slot < 0) throw exhausted(`thread ${threadId}`, arena.limits, 'threads');
@@ -143,7 +145,7 @@ export const ownSlot = perArena((arena) => {
 export function threadInfo(id: number, slot: number): ThreadInfo {
   const { i32, i64 } = arena;
   const address = addressOf(slot);
-  let name = Atomics.load(i32, address + DESCRIBED) === id + 1 ? Atomics.load(i32, address + NAME) : 0;
+  let name = Atomics.load(i32, address + INITIALIZED) === id + 1 ? Atomics.load(i32, address + NAME) : 0;
   const alive = isAlive(id, slot);
   if (!alive) {
     const remembered = Atomics.load(i64, names() + (id % REMEMBERED_NAMES));
@@ -159,7 +161,7 @@ export function currentThread(): ThreadInfo {
 
 /** The live threads that have a slot, by id. */
 export function threads(): ThreadInfo[] {
-  reapUnseen();
+  reapUnreported();
   const found: ThreadInfo[] = [];
   for (let slot = 0, used = slotsUsed(); slot < used; slot++) {
     const id = ownerOf(slot);

@@ -24,9 +24,9 @@ import {
   threads,
   type ThreadValue,
 } from '@heddle/per-thread';
-import { changeLog, labelId, LASTING_UPDATE, LOCAL_UPDATE } from './change-log.js';
+import { changeLog, labelId, PERSISTENT_UPDATE, LOCAL_UPDATE } from './change-log.js';
 
-const LINE = 8;
+const CACHE_LINE = 8;
 
 const CURRENT = 0;
 const PEAK = 1;
@@ -41,7 +41,7 @@ const OWN_RESETS = 4;
 /** On x86-64 an atomic add is a full fence, so a plain read after it is as good as an atomic one, and far cheaper. */
 const ADD_IS_A_FENCE = process.arch === 'x64';
 
-export class Ledger {
+export class StatCounter {
   readonly #words: BigInt64Array;
   /** The same memory. `resets` is only a 32-bit count, because comparing bigints for equality is slow. */
   readonly #halves: Int32Array;
@@ -55,14 +55,14 @@ export class Ledger {
     this.#id = id;
     // The size is in the name because attach() may bring a registry with another limit.
     const slots = registryLimits().threads;
-    const block = sharedBlock(`${name}:${slots}`, (slots + 1) * LINE * 8);
+    const block = sharedBlock(`${name}:${slots}`, (slots + 1) * CACHE_LINE * 8);
     this.#words = block.i64;
     this.#halves = block.i32;
   }
 
   /** `local` says that the memory dies with this thread. */
   add(delta: bigint, local: boolean, label?: string): void {
-    this.#noticeExits();
+    this.#checkExits();
     const words = this.#words;
     const row = this.#row || this.#claimRow();
     const resets = this.#halves[2 * RESETS];
@@ -79,14 +79,14 @@ export class Ledger {
       if (balance > words[row + OWN_PEAK]) words[row + OWN_PEAK] = balance;
       if (!ADD_IS_A_FENCE || total > words[PEAK]) this.#raisePeak(total);
     }
-    if (changeLog.listening) this.#log(delta, total, local ? LOCAL_UPDATE : LASTING_UPDATE, label);
+    if (changeLog.listening) this.#log(delta, total, local ? LOCAL_UPDATE : PERSISTENT_UPDATE, label);
   }
 
   read(): { current: bigint; peak: bigint } {
-    this.#noticeExits();
+    this.#checkExits();
     const current = Atomics.load(this.#words, CURRENT);
     const peak = Atomics.load(this.#words, PEAK);
-    // An updater may be between its two steps.
+    // Another thread may have added to `current` and not yet raised `peak`, so the larger of the two is the peak.
     return { current, peak: peak > current ? peak : current };
   }
 
@@ -101,7 +101,7 @@ export class Ledger {
   byThread(): ThreadValue<{ current: number; peak: number }>[] {
     const words = this.#words;
     return threads().flatMap((thread) => {
-      const row = (thread.slot + 1) * LINE;
+      const row = (thread.slot + 1) * CACHE_LINE;
       const isOwner = (): boolean => Atomics.load(words, row + OWNER) === BigInt(thread.id + 1);
       if (!isOwner()) return [];
       const current = Number(Atomics.load(words, row + BALANCE));
@@ -111,8 +111,8 @@ export class Ledger {
     });
   }
 
-  /** Moves this thread's balance to another ledger. */
-  moveTo(other: Ledger): void {
+  /** Moves this thread's balance to another counter. */
+  moveTo(other: StatCounter): void {
     if (this.#row === 0) return;
     const words = this.#words;
     const local = Atomics.exchange(words, this.#row + LOCAL, 0n);
@@ -133,7 +133,7 @@ export class Ledger {
     }
   }
 
-  #noticeExits(): void {
+  #checkExits(): void {
     if (threadExits() !== this.#exitsSeen) this.#releaseDead();
   }
 
@@ -141,12 +141,12 @@ export class Ledger {
     const words = this.#words;
     this.#exitsSeen = threadExits();
     const holders = new Map<number, bigint>();
-    for (let row = LINE; row < words.length; row += LINE) {
+    for (let row = CACHE_LINE; row < words.length; row += CACHE_LINE) {
       const owner = words[row + OWNER];
       if (owner !== 0n && row !== this.#row && words[row + LOCAL] !== 0n) holders.set(row, owner);
     }
     if (holders.size === 0) return;
-    // Listed after the owners were read, so an owner that is missing here is dead and not just new.
+    // The threads are listed after the owners were read, so an owner that is missing here is dead and not just new.
     const alive = new Set(threads().map(({ id }) => BigInt(id + 1)));
     for (const [row, owner] of holders) if (!alive.has(owner)) this.#release(row, owner);
   }
@@ -163,11 +163,11 @@ export class Ledger {
   #claimRow(): number {
     const words = this.#words;
     const { id, slot } = currentThread();
-    const row = (slot + 1) * LINE;
+    const row = (slot + 1) * CACHE_LINE;
     const owner = Atomics.load(words, row + OWNER);
     if (owner !== BigInt(id + 1)) {
       if (owner !== 0n) this.#release(row, owner);
-      words.fill(0n, row + BALANCE, row + LINE);
+      words.fill(0n, row + BALANCE, row + CACHE_LINE);
       Atomics.store(words, row + OWNER, BigInt(id + 1));
     }
     return (this.#row = row);
