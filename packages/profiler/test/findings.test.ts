@@ -1,5 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import path from 'node:path';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { coldAndWarm, engine, MS, session, staged } from './engine.js';
+import { scratchFolder } from './helpers.js';
 
 /** Adds a run with one kernel that fills it. */
 function runOf(at, model, kernel, from, to, info) {
@@ -58,8 +60,8 @@ describe('trace.findings()', () => {
       expect.stringMatching(
         /^Of .*s, loading took 1.00 ms \(.*%\), compiling 2.00 ms \(.*%\), starting workers 500 µs \(.*%\), kernels 16.0 ms \(.*%\) and the rest .*%\)\.$/,
       ),
-      'A warm run of `net` took 3.75 ms on average over 2 runs, 93.3% of it in kernels. The first took 11.5 ms.',
-      "The slowest kernel is `sort`: 2.00 ms a run, 57.1% of the kernels' time. 57.1% is in 1 interpreted step.",
+      'A warm run of `net` took 3.75 ms, the median of 2, and 93.3% of their time was in kernels. The first run took 11.5 ms.',
+      "The slowest kernel is `sort`: 2.00 ms a run, 57.1% of the kernels' time. 1 interpreted step took 57.1% of it.",
     ]);
   });
 
@@ -92,4 +94,18 @@ describe('trace.findings()', () => {
       expect.stringMatching(/^`request` was open the longest: 8.00 ms of .*s, in 2 calls of 6.00 ms on average\.$/),
     ]);
   });
+});
+
+test('an unknown option of totals() or writeHtml() warns once, by name', async () => {
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  const trace = coldAndWarm();
+  for (let i = 0; i < 2; i++) {
+    trace.totals({ label: 'dot' });
+    await trace.writeHtml(path.join(scratchFolder(), 'report.html'), { name: 'net' });
+  }
+  expect(warn.mock.calls.map(([message]) => message)).toEqual([
+    expect.stringContaining('trace.totals() has no option "label"'),
+    expect.stringContaining('trace.writeHtml() has no option "name"'),
+  ]);
 });

@@ -154,6 +154,19 @@ describe.skipIf(isMissing)('the report', () => {
     expect(await page.$eval('select', ({ value }) => value)).toBe('All events');
   });
 
+  test('has a track for each counter, in its own unit', async () => {
+    const trace = staged((at) => at(engine, 'call', 'request', 0, 1), startProfile({ runtime: true }));
+    const { texts, painted } = await open(trace);
+    const labels = await texts('.track > div');
+    expect(new Set(trace.counters.map(({ unit }) => unit))).toEqual(new Set(['bytes', 'nanoseconds']));
+    for (const { name, unit } of trace.counters) {
+      const track = labels.findIndex((label) => label.startsWith(`${name}peak `));
+      expect(labels[track]).toMatch(unit === 'bytes' ? /\d (.i)?B$/ : /\d .?s$/);
+      // Every track marks its peak.
+      expect(await painted(track)).toBeGreaterThan(0);
+    }
+  });
+
   test("keeps users' names as text, whatever they hold", async () => {
     const name = '</script></title><!--<script><img src=x onerror="document.title=1">&amp; "\u2028\\ 名';
     const worker = startWorker(name);

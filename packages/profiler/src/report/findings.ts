@@ -3,7 +3,7 @@
 import { groupBy, wallNsOf, type Work, workOf } from '../trace/activities.js';
 import type { TraceData } from '../trace/data.js';
 import { kernelsOf } from '../trace/kernels.js';
-import { type Runs, typicalRuns } from '../trace/runs.js';
+import { type Run, type Runs, typicalRuns } from '../trace/runs.js';
 import { totalsOf } from '../trace/totals.js';
 import type { Finding } from './data.js';
 import { showCount, showList, showName, showShare, showTime } from './format.js';
@@ -41,6 +41,8 @@ const timeDivision: Rule = ({ begin, end, events }, { kernels }) => {
   return [{ text: `Of ${showTime(end - begin)}, ${showList(parts)}.`, shares }];
 };
 
+const durationOf = ({ event }: Run): number => event.end - event.begin;
+
 const runTimes: Rule = (_, { byName }) =>
   [...byName]
     .map(([name, all]) => ({ name, all, wallNs: wallNsOf(all.map(({ event }) => event)) }))
@@ -48,14 +50,19 @@ const runTimes: Rule = (_, { byName }) =>
     .slice(0, MOST_ITEMS)
     .map(({ name, all }) => {
       const runs = typicalRuns(all);
-      const ns = runs.reduce((sum, { event }) => sum + event.end - event.begin, 0);
+      const times = runs.map(durationOf).sort((a, b) => a - b);
+      const median = (times[(times.length - 1) >> 1] + times[times.length >> 1]) / 2;
       const kernelNs = runs.reduce((sum, { kernels }) => sum + wallNsOf(kernels), 0);
-      const [first] = all;
-      const kind = runs[0].isCold ? 'cold run' : 'warm run';
-      const mean = runs.length > 1 ? ` on average over ${showCount(runs.length, 'run')}` : '';
-      const usual = `A ${kind} of \`${name || 'unnamed'}\` took ${showTime(ns / runs.length)}${mean}`;
-      const cold = runs.includes(first) ? '' : ` The first took ${showTime(first.event.end - first.event.begin)}.`;
-      return { text: `${usual}, ${showShare(kernelNs, ns)} of it in kernels.${cold}` };
+      const share = showShare(
+        kernelNs,
+        times.reduce((sum, ns) => sum + ns),
+      );
+      const usual = `A ${runs[0].isCold ? 'cold' : 'warm'} run of \`${name || 'unnamed'}\` took ${showTime(median)}`;
+      const text =
+        runs.length > 1
+          ? `${usual}, the median of ${runs.length.toLocaleString('en')}, and ${share} of their time was in kernels.`
+          : `${usual}, and ${share} of that was in kernels.`;
+      return { text: runs.includes(all[0]) ? text : `${text} The first run took ${showTime(durationOf(all[0]))}.` };
     });
 
 const slowestKernel: Rule = (_, runs) => {
@@ -69,7 +76,7 @@ const slowestKernel: Rule = (_, runs) => {
   const interpreted = totals.filter(({ op }) => op === 'interpreted');
   const part = interpreted.reduce((sum, total) => sum + total.share, 0);
   if (interpreted.length > 0)
-    texts.push(`${showShare(part, 1)} is in ${showCount(interpreted.length, 'interpreted step')}.`);
+    texts.push(`${showCount(interpreted.length, 'interpreted step')} took ${showShare(part, 1)} of it.`);
   return [{ text: texts.join(' ') }];
 };
 

@@ -1,4 +1,5 @@
 import type { Activity } from '@heddle/hip-callbacks';
+import { optionChecker } from '@heddle/types';
 import { findingsOf } from '../report/findings.js';
 import { reportHtml } from '../report/html.js';
 import { chromeJson } from './chrome-json.js';
@@ -29,6 +30,9 @@ export interface Trace extends TraceData {
   writeHtml(file: string | URL, options?: { readonly title?: string }): Promise<void>;
 }
 
+const checkFilter = optionChecker<TotalsFilter>('trace.totals()', { domain: true, op: true });
+const checkHtmlOptions = optionChecker<{ title?: string }>('trace.writeHtml()', { title: true });
+
 /** Puts the events in order, in place, and gives the data its methods. */
 export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity[] }): Trace {
   // Of two that begin together the outer comes first: it is the longer, or failing that, has the earlier id.
@@ -38,10 +42,16 @@ export function makeTrace(heard: Omit<TraceData, 'threads'> & { events: Activity
   const data: TraceData = { ...heard, threads: [...threads.values()].sort((a, b) => a.id - b.id) };
   return {
     ...data,
-    totals: (filter = {}) => totalsOf(data.events, filter),
+    totals(filter = {}) {
+      checkFilter(filter);
+      return totalsOf(data.events, filter);
+    },
     kernels: () => kernelsOf(findRuns(data.events)).map(({ total }) => total),
     findings: () => findingsOf(data, findRuns(data.events)).map(({ text }) => text),
     writeJson: (file) => writeWhole(file, chromeJson(data)),
-    writeHtml: (file, options) => writeWhole(file, reportHtml(data, undefined, options?.title)),
+    writeHtml(file, options) {
+      checkHtmlOptions(options);
+      return writeWhole(file, reportHtml(data, undefined, options?.title));
+    },
   };
 }
