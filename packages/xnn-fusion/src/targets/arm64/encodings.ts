@@ -114,6 +114,6 @@ export const conditions = { eq: 0, ne: 1, below: 3, ge: 10, lt: 11, le: 13 } as 
 
 /** The assembler overwrites these two whenever a number or an offset does not fit its instruction. */
 export const [SCRATCH, SECOND_SCRATCH] = [16, 17];
-export const [FRAME_POINTER, LINK] = [29, 30];
+export const FRAME_POINTER = 29;
 /** As the base of an address, and in `addNumber`. */
 export const SP = 31;
