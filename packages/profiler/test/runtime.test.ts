@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import http from 'node:http';
 import { createRequire } from 'node:module';
+import net from 'node:net';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
@@ -75,6 +76,38 @@ test('client requests that queue for one connection each belong to the span that
   const clients = trace.events.filter(({ op }) => op === 'http.client');
   expect(clients.map(({ label, parentId }) => label.at(-1) + labelOf(parentId))).toEqual(['aa', 'bb', 'cc']);
   await written(trace);
+});
+
+test('on one connection, a late body, a pipelined request and an upgrade each keep to their own request', async () => {
+  const mark = (name) => span(name, () => {});
+  const server = http.createServer((request, response) => {
+    response.on('finish', () => mark(`${request.url} sent`));
+    request.resume().on('end', () => response.end(mark(`${request.url} read`)));
+  });
+  server.on('upgrade', (_, socket) => socket.end(mark('upgrade')));
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  using profile = startProfile({ runtime: true, asyncContext: true });
+  const client = net.connect(server.address().port, '127.0.0.1').setEncoding('utf8');
+  client.write('POST /a HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\n\r\n');
+  await once(server, 'request');
+  let received = '';
+  client.on('data', (data) => (received += data)).write('bodyGET /b HTTP/1.1\r\nHost: test\r\n\r\n');
+  while (received.split('200 OK').length < 3) await once(client, 'data');
+  client.write('GET /c HTTP/1.1\r\nHost: test\r\nConnection: upgrade\r\nUpgrade: test\r\n\r\n');
+  await once(client, 'close');
+  const { events } = profile.stop();
+  const labelOf = (id) => events.find(({ correlationId }) => correlationId === id)?.label;
+  const marks = events
+    .filter(({ domain }) => domain === 'span')
+    .map(({ label, parentId }) => [label, labelOf(parentId)]);
+  expect(Object.fromEntries(marks)).toStrictEqual({
+    '/a read': 'POST /a',
+    '/a sent': 'POST /a',
+    '/b read': 'GET /b',
+    '/b sent': 'GET /b',
+    upgrade: undefined,
+  });
 });
 
 test('overlapping profiles record a request once each, and the last leaves nothing switched on', async () => {

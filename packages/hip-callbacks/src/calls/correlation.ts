@@ -98,9 +98,9 @@ export function runWithCorrelationId<T>(id: number, body: () => T): T {
 }
 
 /**
- * Like `runWithCorrelationId()`, for a hook that cannot wrap the code that follows it, such as a diagnostics channel's
- * subscriber. As with AsyncLocalStorage's `enterWith()`, it lasts for the rest of the current callback of the event
- * loop, callers included. It does nothing unless async context is enabled.
+ * Like `runWithCorrelationId()`, for a hook that cannot wrap the code that follows it. As with AsyncLocalStorage's
+ * `enterWith()`, it lasts for the rest of the current callback of the event loop, callers included.
+ * It does nothing unless async context is enabled.
  */
 export function enterWithCorrelationId(id: number): void {
   checkCorrelationId(id);

@@ -1,16 +1,23 @@
 // Turns the messages of Node's own diagnostics channels into calls of the domain `node`.
 import type { ChildProcess } from 'node:child_process';
 import type { EventEmitter } from 'node:events';
-import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
+import type { ClientRequest, IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Worker } from 'node:worker_threads';
-import { enterWithCorrelationId, runWithCorrelationId, type Scope } from '@heddle/hip-callbacks';
+import { isAsyncContextEnabled, runWithCorrelationId, type Scope } from '@heddle/hip-callbacks';
 import { nodeDomain } from './domain.js';
+import { bindRequest } from './request-context.js';
 
 /** The parts of undici's request object that its channels document. */
 interface FetchRequest {
   readonly method: string;
   readonly origin: string | URL;
   readonly path: string;
+}
+
+interface ServerMessage {
+  readonly server: Server;
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
 }
 
 interface OpenRequest {
@@ -38,8 +45,8 @@ function endRequest({ scope, status = 0 }: OpenRequest, isComplete: boolean): vo
   else scope.end();
 }
 
-function onServerRequest({ request, response }: { request: IncomingMessage; response: ServerResponse }): void {
-  // A request has no parent. The context here is that of the connection's last request, or of the call to `listen()`.
+function onServerRequest({ server, request, response }: ServerMessage): void {
+  // A request has no parent. The context here may be that of the call to `listen()`.
   const open = runWithCorrelationId(0, () => beginRequest('http.server', request.method ?? '', request.url ?? ''));
   const end = (isComplete: boolean): void => {
     if (response.headersSent) open.status = response.statusCode;
@@ -47,7 +54,7 @@ function onServerRequest({ request, response }: { request: IncomingMessage; resp
   };
   // These come first, because a program's own listener may stop the profile or exit.
   response.prependOnceListener('finish', () => end(true)).prependOnceListener('close', () => end(false));
-  enterWithCorrelationId(open.scope.correlationId);
+  if (isAsyncContextEnabled()) bindRequest(server, request, response, open.scope.correlationId);
 }
 
 function onClientRequest({ request }: { request: ClientRequest }): void {
