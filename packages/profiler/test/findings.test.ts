@@ -29,6 +29,7 @@ describe('trace.kernels()', () => {
       ['a', 4, 1],
       ['b', 1, 1],
     ]);
+    expect(trace.findings().join()).toContain('`a`: 4.00 ms in one run of each model');
   });
 
   test('keeps apart runs that overlap, and counts the time of each', () => {

@@ -69,7 +69,8 @@ const slowestKernel: Rule = (_, runs) => {
   const totals = kernelsOf(runs).map(({ total }) => total);
   if (totals.length === 0) return [];
   const [{ ns, share }] = totals;
-  const time = `${showTime(ns)}${runs.byName.size > 0 ? ' a run' : ''}`;
+  const models = runs.byName.size;
+  const time = showTime(ns) + (models > 1 ? ' in one run of each model' : models > 0 ? ' a run' : '');
   const texts = [
     `The slowest kernel is \`${showName(totals[0])}\`: ${time}, ${showShare(share, 1)} of the kernels' time.`,
   ];

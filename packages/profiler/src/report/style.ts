@@ -31,7 +31,7 @@ code { font: 13px ui-monospace, monospace; background: #8882; border-radius: 3px
 #tooltip { position: fixed; z-index: 1; max-width: min(520px, 85vw); padding: 6px 10px; pointer-events: none;
   white-space: pre-line; background: Canvas; border: 1px solid var(--dim); border-radius: 4px; }
 
-#details { margin-top: 12px; padding: 10px 14px; background: var(--tint); border-radius: 4px; }
+#details { margin: 6px 0; padding: 10px 14px; background: var(--tint); border-radius: 4px; }
 #details header { margin: 0; }
 #details .lists { display: flex; flex-wrap: wrap; gap: 0 32px; }
 #details .lists > div { flex: 1 1 380px; min-width: 0; }

@@ -6,7 +6,8 @@ import { addUp, groupKey, type Total } from './totals.js';
 
 /**
  * What the kernels of one domain, op and label cost in one run. It is the mean of their model's warm runs, or of all
- * its runs if none was warm. In a profile without runs, it is the sum of all their events.
+ * its runs if none was warm. A kernel that several models have counts for one run of each. In a profile without runs,
+ * it is the sum of all their events.
  */
 export interface KernelTotal extends Pick<Total, 'domain' | 'op' | 'label' | 'details'> {
   /** The time in one run, in nanoseconds. */

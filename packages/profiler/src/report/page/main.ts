@@ -33,11 +33,7 @@ addEventListener('keydown', ({ key }) => key === 'Escape' && picking.clear());
 
 const shown = element('span', { id: 'shown' });
 view.onChange = () => (shown.textContent = `${showTime(view.span)} from ${showTime(view.begin)}`);
-const tracks = [
-  ruler,
-  ...lanesByThread(model).map((lanes) => new ThreadTrack(lanes, model, picking, view)),
-  ...stats.map(statTrack),
-];
+const threads = lanesByThread(model).map((lanes) => new ThreadTrack(lanes, model, picking, view));
 const timeline = heading(
   'Timeline',
   shown,
@@ -55,9 +51,10 @@ document.body.append(
   ),
   findingsList(summary.findings),
   timeline,
-  ...tracks.map((track) => view.add(track)),
-  element('p', {}, HELP),
+  ...[ruler, ...threads].map((track) => view.add(track)),
   details(model, picking),
+  ...stats.map((stat) => view.add(statTrack(stat))),
+  element('p', {}, HELP),
   ...totalsTable(model, picking),
   ...peaks(stats),
   pickedBar(model, picking, view, timeline),

@@ -29,7 +29,7 @@ function listingsOf({ rows, kernels, summary: { duration, kernelRuns } }: Model)
   const ofKernels = {
     name: kernelRuns ? 'Kernels of one run' : 'Kernels',
     title: 'Kernels',
-    caption: kernelRuns ? `Time and calls are for one run: the mean of ${kernelRuns}.` : '',
+    caption: kernelRuns ? `Time and calls are for one run of each model: the mean of ${kernelRuns}.` : '',
     rows: kernels,
     wholeNs: kernels.reduce((sum, { ns }) => sum + ns, 0),
   };
