@@ -11,6 +11,7 @@ const layers = {
   'mem-stats': ['per-thread'],
   'hip-callbacks': ['per-thread'],
   tasking: base,
+  piscina: ['tasking'],
   'xnn-fusion': [...base, 'tasking'],
   profiler: base,
   onnx: [...base, 'tasking', 'xnn-fusion'],

@@ -39,6 +39,8 @@ export default {
     ...library('mem-stats'),
     ...library('onnx'),
     ...library('per-thread'),
+    // Tests load piscina by a name in a variable.
+    ...library('piscina', { ignoreDependencies: ['piscina'] }),
     ...library('profiler'),
     // Tests pass tsx to `node --import`.
     ...library('tasking', { ignoreDependencies: ['tsx'] }),
@@ -47,7 +49,11 @@ export default {
     // All that this module exports is public, as the `g` that users build with.
     ...library('xnn-fusion', { entry: ['src/builder/subgraph.ts', 'scripts/*.mjs'] }),
     'apps/cli': { entry: ['src/index.ts', ...tests] },
-    bench: { entry: ['src/main.ts', 'src/engines/*.ts', 'src/suites/browser/page.ts', ...tests] },
+    bench: {
+      entry: ['src/main.ts', 'src/engines/*.ts', 'src/suites/browser/page.ts', ...tests],
+      // It is imported by a name in a variable, as piscina is.
+      ignoreDependencies: ['@heddle/piscina'],
+    },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: {

@@ -22,8 +22,8 @@ for (const name of manifest('.').bundleDependencies) {
     if (subpath === './package.json') continue;
     const specifier = posix.join(name, subpath);
     const stem = specifier.replace('@heddle/', '');
-    // `export *` leaves out the default export, which the stand-in for onnxruntime-node needs.
-    const names = specifier === '@heddle/onnx' ? ['*', '{ default }'] : ['*'];
+    // `export *` leaves out the default export, which the stand-ins for other packages need.
+    const names = ['@heddle/onnx', '@heddle/piscina'].includes(specifier) ? ['*', '{ default }'] : ['*'];
     const passOn = (from) => names.map((what) => `export ${what} from '${from}';\n`).join('');
     write(`${stem}.js`, passOn(`#${stem}`));
     for (const extension of ['js', 'd.ts', 'd.cts']) write(`dist/${stem}.${extension}`, passOn(specifier));

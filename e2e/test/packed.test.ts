@@ -12,6 +12,7 @@ const printed = {
   '@heddle/mem-stats': /^0 4032\n1048576\n$/,
   '@heddle/onnx': printedScores,
   '@heddle/per-thread': /^3\n3\n$/,
+  '@heddle/piscina': /^10\n$/,
   '@heddle/profiler': /^(?=.*^read 1 [\d.]+ ms$)(?=.*^parse 1 [\d.]+ ms$)/ms,
   '@heddle/tasking': /^55\n\[ 6765, 10946, 17711 \]\n998001\n$/,
   '@heddle/types': /^true NOT_FOUND\n$/,

@@ -24,7 +24,10 @@ export interface ThreadPoolOptions {
    * Garbage that has not been collected yet counts.
    */
   recycleAboveMb?: number;
-  /** Called with each worker's thread as it starts, replacements included, for example to hear its `message` events. */
+  /**
+   * Called with each worker's thread as it starts, replacements included, for example to hear its `message` events. The
+   * first calls come before the pool's constructor returns.
+   */
   onWorkerStart?: (thread: Worker) => void;
   /**
    * Called when a worker dies and no task rejects for it, as after an uncaught error in a timer. The error's `cause` is

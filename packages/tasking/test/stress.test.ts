@@ -16,7 +16,7 @@ const main = fileURLToPath(new URL('./fixtures/stress/main.js', import.meta.url)
 
 // The scenarios run in a process of their own, because no timer fires on a thread that is stuck in a synchronous loop.
 test(
-  'every task settles exactly once among nested groups, loops, aborts, resizes and killed workers',
+  'every task settles exactly once among nested groups, loops, aborts, priorities, resizes, and recycled and killed workers',
   { timeout: 1000 * seconds + 10 * HANG_MS },
   async () => {
     const child = spawn(process.execPath, [main, firstSeed, seconds, SCENARIOS].map(String));

@@ -1,4 +1,4 @@
-// The three pools behind one interface. Each is imported only when it is started, and has its default settings but for
+// The pools behind one interface. Each is imported only when it is started, and has its default settings but for
 // a fixed number of workers.
 import type { bill, busy, barrier } from './tasks.js';
 
@@ -25,6 +25,11 @@ function fromPeer(pool: { run(argument: unknown, options?: { name: string }): Pr
   };
 }
 
+async function withPiscinaApi(from: 'piscina' | '@heddle/piscina', workers: number): Promise<AnyPool> {
+  const { Piscina } = (await import(from)) as typeof import('piscina');
+  return fromPeer(new Piscina(peerOptions(workers)));
+}
+
 export const pools = {
   async heddle(size: number): Promise<AnyPool> {
     const { ThreadPool } = await import('@heddle/tasking');
@@ -35,10 +40,8 @@ export const pools = {
       run: (name, argument) => pool.run(tasks[name], [argument]) as Promise<never>,
     };
   },
-  async piscina(workers: number): Promise<AnyPool> {
-    const { Piscina } = await import('piscina');
-    return fromPeer(new Piscina(peerOptions(workers)));
-  },
+  '@heddle/piscina': (workers: number) => withPiscinaApi('@heddle/piscina', workers),
+  piscina: (workers: number) => withPiscinaApi('piscina', workers),
   async tinypool(workers: number): Promise<AnyPool> {
     const { Tinypool } = await import('tinypool');
     return fromPeer(new Tinypool(peerOptions(workers)));

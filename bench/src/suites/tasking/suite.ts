@@ -18,7 +18,7 @@ interface Row {
   readonly name: string;
   readonly show: (figure: number) => string;
   readonly start: Start;
-  /** Heddle's side, where the peers have nothing like it. */
+  /** Heddle's side, where it is not the `start` of the pool `heddle`. */
   readonly ours?: Start;
   /** The two sides of a row that compares Heddle with itself: `start`, and this one. */
   readonly baseline?: { readonly name: string; readonly start: Start };
@@ -63,11 +63,24 @@ const showBytes = (bytes: number): string =>
 const showCpu = (share: number): string => `${(100 * share).toFixed(2)}%`;
 const show = showDuration;
 
+/** A row in which Heddle's side is `@heddle/piscina`, called exactly as piscina is. */
+const asPiscina = (name: string, workload: Workload, leastRatio?: number): Row => ({
+  name: `piscina's API: ${name}`,
+  show,
+  ours: (_, workers) => warm(workload)('@heddle/piscina', workers),
+  start: warm(workload),
+  leastRatio,
+  rounds: 3,
+});
+
 const rows: readonly Row[] = [
   { name: 'round trip', show, start: warm('roundTrip'), leastRatio: 5 },
   { name: 'worst lateness of a 5 ms timer', show, start: warm('lateness'), atMost: 5 },
   { name: 'burst of 50k numbers', show, start: warm('numbers'), leastRatio: 15, rounds: 3 },
   { name: 'burst of 50k objects', show, start: warm('objects'), leastRatio: 5, rounds: 3 },
+  asPiscina('one task at a time', 'roundTrip'),
+  asPiscina('50k numbers', 'numbers', 5),
+  asPiscina('50k objects', 'objects', 5),
   { name: 'empty loop (peers: a round trip)', show, ours: warm('emptyLoop'), start: warm('roundTrip'), leastRatio: 20 },
   { name: 'start to first result', show, start: cold('start'), leastRatio: 1 / 1.2 },
   { name: 'idle memory for each worker', show: showBytes, start: bytesPerWorker, leastRatio: 1 / 1.2, rounds: 3 },

@@ -176,8 +176,7 @@ export class Supervisor {
   }
 
   #fill(): void {
-    let missing = this.minWorkers - this.serving.length;
-    while (missing-- > 0 && !this.failure && this.#start());
+    while (this.serving.length < this.minWorkers && !this.failure && this.#start());
   }
 
   /** Starts a worker in the lowest free seat. */
@@ -203,15 +202,14 @@ export class Supervisor {
         error,
       );
     });
-    worker.thread.unref();
     sharedBytes.update(worker.bytes);
     this.workers = [...this.workers, worker].sort((a, b) => a.seat - b.seat);
     for (const [id, { source }] of this.#loops) this.#sendLoop(worker, id, source);
     debug('%s started, as thread %d', worker.name, worker.threadId);
     this.#idleTimer.start();
-    // A user's callback runs in a microtask, where it can throw or use the pool without interrupting the scheduler.
-    const { onWorkerStart } = this.#settings;
-    if (onWorkerStart) queueMicrotask(() => onWorkerStart(worker.thread));
+    callUser(this.#settings.onWorkerStart, worker.thread);
+    // This comes last, because adding a `message` listener makes a thread keep the process alive again.
+    worker.thread.unref();
     return worker;
   }
 
@@ -260,5 +258,16 @@ export class Supervisor {
     const stack = error.cause instanceof Error ? `${error.cause.stack}\n` : '';
     const detail = `${stack}Give the pool an onWorkerError to handle this yourself.`;
     process.emitWarning(error.message, { code: 'HEDDLE_WORKER_DIED', detail });
+  }
+}
+
+/** What the callback throws becomes an uncaught exception, and does not interrupt the pool's work. */
+function callUser<Value>(callback: ((value: Value) => void) | undefined, value: Value): void {
+  try {
+    callback?.(value);
+  } catch (error) {
+    queueMicrotask(() => {
+      throw error;
+    });
   }
 }

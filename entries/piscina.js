@@ -1,0 +1,2 @@
+export * from '#piscina';
+export { default } from '#piscina';

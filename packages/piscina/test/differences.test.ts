@@ -1,0 +1,27 @@
+// What the README says differs from piscina, where a program can come to rely on it.
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { starter, until } from './support.js';
+
+const start = starter('@heddle/piscina');
+
+test('an unknown option, a load balancer and a worker that exits between tasks each warn once', async () => {
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  for (let twice = 0; twice < 2; twice++) {
+    const pool = start({ useAtomics: true, loadBalancer: (_task, workers) => workers[0] });
+    expect(await pool.run({ a: 1, b: 2 }, { timeout: 1 })).toBe(3);
+    if (twice === 1) await pool.threads[0].terminate();
+    await until(() => twice === 0 || warn.mock.calls.length === 5);
+    await pool.close({ now: true });
+  }
+  const words = ['"useAtomics"', '"loadBalancer"', '"timeout"', '"now"', 'piscina.0 exited'];
+  expect(warn.mock.calls.map(([message]) => message)).toEqual(words.map((word) => expect.stringContaining(word)));
+});
+
+test('utilization is the share of the time in use', async () => {
+  const pool = start();
+  await pool.run(20, { name: 'busy' });
+  const busyMs = pool.utilization * pool.duration;
+  expect(busyMs).toBeGreaterThan(19.9);
+  expect(pool.utilization).toBeLessThan(1);
+});
