@@ -1,25 +1,47 @@
-import { type DataType, drain, sameList, type Shape, type TensorData, type TensorType } from '@heddle/types';
+import { type DataType, drain, optionChecker, sameList, type TensorType } from '@heddle/types';
+import {
+  type Arguments,
+  bindingOf,
+  checkInput,
+  checkInputType,
+  checkOut,
+  fitBindings,
+  readArguments,
+} from './arguments.js';
 import type { Explanation } from './compile/explain.js';
-import { atOnce, type Binding, checkCount, Fusion, type FusionOptions, type Match, type Subgraph } from './fusion.js';
-import { checkDataType } from './graph/dtype.js';
-import { type Elements, toTensorData } from './graph/host-data.js';
+import type {
+  BuilderParameters,
+  Built,
+  Input,
+  Inputs,
+  InputType,
+  OneForEach,
+  PositionalValues,
+  Results,
+  ResultsFor,
+  RunInput,
+  RunOptions,
+  RunSyncOptions,
+} from './fuse-types.js';
+import {
+  atOnce,
+  type Binding,
+  checkCount,
+  Fusion,
+  FUSION_OPTIONS,
+  type FusionOptions,
+  type Match,
+  type Subgraph,
+} from './fusion.js';
 import type { Value } from './graph/node.js';
-import { checkType, invalid } from './graph/shape.js';
+import { invalid } from './graph/shape.js';
+import { keptAlive } from './runtime/lease.js';
+import { currentOwner, type Owner } from './runtime/owner.js';
 import { type Access, Storage } from './runtime/storage.js';
 import { teamFor } from './runtime/team.js';
 import { threadCount, warmUp } from './runtime/workers.js';
 import { type TargetChoice, targets } from './targets/targets.js';
 import { Constant, storeCopy, Tensor } from './tensor.js';
-
-/** Elements in ordinary memory. They are copied when the run is asked for. */
-export interface HostInput {
-  readonly data: Elements;
-  readonly shape: Shape;
-  readonly dtype?: DataType;
-}
-
-/** An input of a fused function. A `Constant` is compiled in, and packed once. */
-export type Input = Tensor | Constant | HostInput;
 
 /** Options of `fuse`. */
 export interface FuseOptions extends FusionOptions {
@@ -28,28 +50,17 @@ export interface FuseOptions extends FusionOptions {
   /** How many programs to keep compiled, each for some range of input shapes and one set of constants. The default is 32. */
   readonly maxCachedShapes?: number;
   /**
-   * For each input, the axes whose sizes will change from call to call. The first program then serves other sizes too.
-   * Without this, that takes a second program, made when a size is first seen to change.
+   * For each input, in the order of their array or object, the axes whose sizes will change from call to call. The first
+   * program then serves other sizes too. Without this, that takes a second program, made when a size is first seen to change.
    */
   readonly varyingAxes?: readonly (readonly number[] | undefined)[];
 }
 
-/** What a builder returns: one value, or an array of them. */
-export type Built = Value | readonly Value[];
+export const FUSE_OPTIONS = { ...FUSION_OPTIONS, name: true, maxCachedShapes: true, varyingAxes: true } as const;
 
-/** One tensor for each value that a builder returns. */
-export type Results<Values extends Built> = Values extends Value
-  ? Tensor
-  : { -readonly [Index in keyof Values]: Tensor };
-
-/** One input for each value that a builder takes. */
-export type Inputs<Parameters extends readonly Value[]> = { readonly [Index in keyof Parameters]: Input };
-
-/** An input's type and shape without its elements. */
-interface InputType {
-  readonly shape: Shape;
-  readonly dtype?: DataType;
-}
+const checkFuseOptions = optionChecker<FuseOptions>('fuse', FUSE_OPTIONS);
+const checkRunOptions = optionChecker<RunOptions>('run', { out: true, signal: true });
+const checkRunSyncOptions = optionChecker<RunSyncOptions>('runSync', { out: true });
 
 const DEFAULT_CACHED_SHAPES = 32;
 
@@ -70,54 +81,34 @@ export function fusionFor(build: (...args: never[]) => unknown, options: FuseOpt
 
 const whole = (storage: Storage, writes: boolean): Access => ({ storage, begin: 0, end: storage.bytes, writes });
 
-function checkInput(input: Input, what: string): Tensor | Constant | TensorData {
-  if (input instanceof Tensor || input instanceof Constant) return input;
-  if (input?.data === undefined || input.shape === undefined) {
-    invalid(`${what} must be a tensor or constant made on this thread, or { data, shape }.`);
-  }
-  return toTensorData(input.data, input.shape, input.dtype, what);
-}
-
-const bindingOf = (input: TensorType): Binding =>
-  input instanceof Tensor || input instanceof Constant
-    ? { type: input.storage().type, captured: input instanceof Constant ? input.storage() : undefined }
-    : { type: { dtype: input.dtype, shape: [...input.shape] } };
-
-/** Whether these are tensors and constants that the bindings were made for, or could have been. */
-function fitBindings(inputs: readonly Input[], bindings: readonly Binding[]): boolean {
-  if (!Array.isArray(inputs) || inputs.length !== bindings.length) return false;
-  for (let i = 0; i < bindings.length; i++) {
-    const input: unknown = inputs[i];
-    const { type, captured } = bindings[i];
-    if (captured) {
-      if (!(input instanceof Constant) || input.storage() !== captured) return false;
-    } else {
-      if (!(input instanceof Tensor)) return false;
-      const given = input.storage().type;
-      if (given !== type && !(given.dtype === type.dtype && sameList(given.shape, type.shape))) return false;
-    }
-  }
-  return true;
-}
-
 /** One call's memory: the accesses of the run, and the storages that were made for it. */
 interface Call {
   readonly match: Match;
   readonly accesses: Access[];
   readonly copies: Storage[];
   readonly results: Storage[];
+  readonly out: readonly Tensor[] | undefined;
 }
 
+/** The arguments of a call and what served them. */
+interface Served extends Pick<Arguments, 'names' | 'overlaps'> {
+  readonly bindings: readonly Binding[];
+  readonly match: Match;
+}
+
+type Builder = (g: Subgraph, ...inputs: unknown[]) => unknown;
+
 /** A function on tensors, made by `fuse`. The caller owns the tensors that it returns. */
-export class Fused<Values extends Built = Built, Parameters extends readonly Value[] = Value[]> implements Disposable {
+export class Fused<Values extends Built = Built, Parameters extends BuilderParameters = Value[]> implements Disposable {
   readonly #fusion: Fusion;
-  readonly #build: (g: Subgraph, ...inputs: Value[]) => Values;
+  readonly #build: Builder;
   readonly #varyingAxes: FuseOptions['varyingAxes'];
-  /** The inputs of the latest call and what served them, so that a call like it need not search again. */
-  #latest: { readonly bindings: readonly Binding[]; readonly match: Match } | undefined;
+  /** Kept so that a call like the latest need not search again. */
+  #latest: Served | undefined;
 
   /** @internal */
-  constructor(build: (g: Subgraph, ...inputs: Value[]) => Values, options: FuseOptions) {
+  constructor(build: Builder, options: FuseOptions) {
+    checkFuseOptions(options);
     this.#fusion = fusionFor(build, options);
     this.#varyingAxes = structuredClone(options.varyingAxes);
     this.#build = build;
@@ -140,42 +131,56 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
   }
 
   /** Runs on other threads, and leaves the event loop free. An abort stops it before its next kernel. */
-  async run(inputs: Inputs<Parameters>, { signal }: { signal?: AbortSignal } = {}): Promise<Results<Values>> {
-    const call = this.#prepare(inputs);
+  run<const Given extends OneForEach<Parameters, RunInput>, Declared extends DataType = DataType>(
+    inputs: Given,
+    options?: RunOptions,
+  ): Promise<ResultsFor<Values, Given, Declared>>;
+  /** The same, for code that is generic in the builder's parameters. */
+  run(
+    inputs: Inputs<Parameters> | OneForEach<Parameters, Input>,
+    options?: { signal?: AbortSignal },
+  ): Promise<Results<Values>>;
+  async run(inputs: unknown, options?: RunOptions): Promise<unknown> {
+    if (options) checkRunOptions(options);
+    const owner = currentOwner();
+    const call = this.#prepare(readArguments(inputs, options?.out, this.#fusion.name));
     try {
       await call.match.variant.executable.run(call.accesses, call.match.symbols, {
         threads: this.#fusion.threads,
-        signal,
+        signal: options?.signal,
       });
-      return this.#takeResults(call);
+      return this.#takeResults(call, owner);
     } finally {
       this.#free(call);
     }
   }
 
   /** Runs on this thread, with the pool's help. */
-  runSync(inputs: Inputs<Parameters>): Results<Values> {
-    const match = this.#latestFor(inputs);
-    if (match && !match.variant.returnsList) return this.#runOne(match, inputs) as Results<Values>;
-    const call = this.#prepare(inputs);
+  runSync<const Given extends OneForEach<Parameters, RunInput>, Declared extends DataType = DataType>(
+    inputs: Given,
+    options?: RunSyncOptions,
+  ): ResultsFor<Values, Given, Declared>;
+  /** The same, for code that is generic in the builder's parameters. */
+  runSync(inputs: Inputs<Parameters> | OneForEach<Parameters, Input>): Results<Values>;
+  runSync(inputs: unknown, options?: RunSyncOptions): unknown {
+    if (options) checkRunSyncOptions(options);
+    const given = readArguments(inputs, options?.out, this.#fusion.name);
+    const match = this.#latestFor(given);
+    keptAlive.push(given.inputs);
     try {
-      call.match.variant.executable.runSync(call.accesses, call.match.symbols, this.#fusion);
-      return this.#takeResults(call);
+      return match && !match.variant.returnsList ? this.#runOne(match, given) : this.#runAny(given);
     } finally {
-      this.#free(call);
+      keptAlive.pop();
     }
   }
 
   /** Compiles for these inputs without running, and tells the kernels and the memory plan. A shape alone will do as an input. */
-  explain(inputs: { readonly [Index in keyof Parameters]: Input | InputType }): Explanation {
-    const types = this.#each<Input | InputType, TensorType>(inputs, (input, what) => {
-      if (input?.shape === undefined || input instanceof Tensor || input instanceof Constant || 'data' in input)
-        return checkInput(input as Input, what);
-      const type = { dtype: checkDataType(input.dtype ?? 'f32'), shape: input.shape };
-      checkType(type, what);
-      return type;
-    });
-    const { variant, symbols } = this.#matchFor(types);
+  explain(inputs: OneForEach<Parameters, RunInput | InputType>): Explanation;
+  /** The same, for code that is generic in the builder's parameters. */
+  explain(inputs: { readonly [Index in keyof Parameters]: Input | InputType }): Explanation;
+  explain(inputs: unknown): Explanation {
+    const given = readArguments(inputs, undefined, this.#fusion.name);
+    const { variant, symbols } = this.#matchFor(this.#each(given, checkInputType), given);
     return variant.executable.explain(symbols);
   }
 
@@ -188,60 +193,85 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
     this.dispose();
   }
 
-  #each<From, To>(inputs: readonly From[], check: (input: From, what: string) => To): To[] {
+  #each<To>({ inputs, names }: Arguments, check: (input: unknown, what: string) => To): To[] {
     const { name } = this.#fusion;
-    if (!Array.isArray(inputs)) invalid(`${name}: pass the inputs in an array.`);
-    if (inputs.length < this.#build.length - 1)
-      invalid(`${name} takes ${this.#build.length - 1} inputs, and got ${inputs.length}.`);
-    return inputs.map((input, i) => check(input, `Input ${i} of ${name}`));
+    const parameters = this.#build.length - 1;
+    if (names && parameters > 1)
+      invalid(
+        `${name} takes ${parameters} inputs in an array. To name them, write its builder as (g, { x, y }) => ...`,
+      );
+    if (!names && inputs.length < parameters) invalid(`${name} takes ${parameters} inputs, and got ${inputs.length}.`);
+    return inputs.map((input, i) => check(input, `Input ${names?.[i] ?? i} of ${name}`));
   }
 
-  #latestFor(inputs: readonly Input[]): Match | undefined {
+  #latestFor({ inputs, names, overlaps }: Arguments): Match | undefined {
     const latest = this.#latest;
-    return latest && !latest.match.variant.isDropped && fitBindings(inputs, latest.bindings) ? latest.match : undefined;
+    if (!latest || latest.match.variant.isDropped || latest.overlaps !== overlaps) return undefined;
+    const isNamedAlike = names && latest.names ? sameList(names, latest.names) : names === latest.names;
+    return isNamedAlike && fitBindings(inputs, latest.bindings) ? latest.match : undefined;
   }
 
   /** The short way, for one result and inputs that are already in the heap. */
-  #runOne({ variant: { executable }, symbols }: Match, inputs: readonly Input[]): Tensor {
+  #runOne({ variant: { executable }, symbols }: Match, { inputs, out }: Arguments): Tensor {
+    const { name } = this.#fusion;
     const addresses: number[] = [];
     for (let i = 0; i < inputs.length; i++) {
       const input = inputs[i];
       if (!(input instanceof Tensor)) continue;
       const storage = input.storage();
-      storage.checkIdle(0, storage.bytes, false, this.#fusion.name);
+      storage.checkIdle(0, storage.bytes, false, name);
       addresses.push(storage.address);
     }
     const { types, bytes } = executable.resultsFor(symbols);
-    const result = new Storage(types[0], 'result', bytes[0]);
+    if (out) checkOut(out, types, name);
+    const result = out ? out[0].storage() : new Storage(types[0], 'result', bytes[0]);
+    if (out) result.checkIdle(0, result.bytes, true, name);
     addresses.push(result.address);
     try {
       executable.runSyncAt(addresses, symbols, this.#fusion);
     } catch (error) {
-      result.dispose();
+      if (!out) result.dispose();
       throw error;
     }
-    return new Tensor(result);
+    return out ? out[0] : new Tensor(result, 'result', currentOwner());
   }
 
-  #matchFor(inputs: readonly TensorType[]): Match {
+  #runAny(given: Arguments): Tensor | Tensor[] {
+    const call = this.#prepare(given);
+    try {
+      call.match.variant.executable.runSync(call.accesses, call.match.symbols, this.#fusion);
+      return this.#takeResults(call, currentOwner());
+    } finally {
+      this.#free(call);
+    }
+  }
+
+  #matchFor(inputs: readonly TensorType[], { names, overlaps }: Arguments): Match {
     const bindings = inputs.map(bindingOf);
-    let family = '';
+    let family = (overlaps ? 'in place ' : '') + (names ? JSON.stringify(names) : '');
     for (const { type, captured } of bindings)
       family += captured ? captured.key : `;${type.dtype}:${type.shape.length}`;
-    const build = atOnce((g, values) => this.#build(g, ...values));
+    const build = atOnce((g, values) =>
+      names ? this.#build(g, Object.fromEntries(names.map((name, i) => [name, values[i]]))) : this.#build(g, ...values),
+    );
     const match =
       this.#fusion.find(
         family,
         bindings.map(({ type }) => type.shape),
-      ) ?? drain(this.#fusion.trace({ family, bindings, build, varyingAxes: this.#varyingAxes }));
-    this.#latest = { bindings, match };
+      ) ?? drain(this.#fusion.trace({ family, bindings, build, varyingAxes: this.#varyingAxes, overlaps }));
+    this.#latest = { bindings, match, names, overlaps };
     return match;
   }
 
-  #prepare(inputs: readonly Input[]): Call {
-    const latest = this.#latestFor(inputs);
-    const checked = latest ? (inputs as readonly (Tensor | Constant)[]) : this.#each(inputs, checkInput);
-    const call: Call = { match: latest ?? this.#matchFor(checked), accesses: [], copies: [], results: [] };
+  #prepare(given: Arguments): Call {
+    const { out } = given;
+    const latest = this.#latestFor(given);
+    const checked = latest ? (given.inputs as readonly (Tensor | Constant)[]) : this.#each(given, checkInput);
+    const match = latest ?? this.#matchFor(checked, given);
+    const { types } = match.variant.executable.resultsFor(match.symbols);
+    if (out) checkOut(out, types, this.#fusion.name);
+    const call: Call = { match, accesses: [], copies: [], results: [], out };
+    keptAlive.push(checked);
     try {
       for (const input of checked) {
         if (input instanceof Constant) continue;
@@ -249,21 +279,23 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
         if (!(input instanceof Tensor)) call.copies.push(storage);
         call.accesses.push(whole(storage, false));
       }
-      for (const type of call.match.variant.executable.resultsFor(call.match.symbols).types) {
-        const storage = new Storage(type, 'result');
-        call.results.push(storage);
+      for (let i = 0; i < types.length; i++) {
+        const storage = out ? out[i].storage() : new Storage(types[i], 'result');
+        if (!out) call.results.push(storage);
         call.accesses.push(whole(storage, true));
       }
       return call;
     } catch (error) {
       this.#free(call);
       throw error;
+    } finally {
+      keptAlive.pop();
     }
   }
 
-  #takeResults({ match, results }: Call): Results<Values> {
-    const tensors = results.splice(0).map((storage) => new Tensor(storage));
-    return (match.variant.returnsList ? tensors : tensors[0]) as Results<Values>;
+  #takeResults({ match, results, out }: Call, owner: Owner | undefined): Tensor | Tensor[] {
+    const tensors = out ? [...out] : results.splice(0).map((storage) => new Tensor(storage, 'result', owner));
+    return match.variant.returnsList ? tensors : tensors[0];
   }
 
   #free({ copies, results }: Call): void {
@@ -280,9 +312,9 @@ export class Fused<Values extends Built = Built, Parameters extends readonly Val
  * using layer = fuse((g, x, w, b) => g.relu(g.add(g.dot(x, w), b)));
  * using y = await layer.run([x, w, b]);
  */
-export function fuse<const Values extends Built, Parameters extends Value[] = Value[]>(
+export function fuse<const Values extends Built, Parameters extends Value[] | [object] = PositionalValues>(
   build: (g: Subgraph, ...inputs: Parameters) => Values,
   options: FuseOptions = {},
 ): Fused<Values, Parameters> {
-  return new Fused(build as (g: Subgraph, ...inputs: Value[]) => Values, options);
+  return new Fused(build as Builder, options);
 }

@@ -48,6 +48,15 @@ export interface FusionOptions {
   readonly exactResults?: boolean;
 }
 
+export const FUSION_OPTIONS = {
+  target: true,
+  useThreadPool: true,
+  threads: true,
+  useSlinky: true,
+  useWinograd: true,
+  exactResults: true,
+} as const;
+
 /** A graph's input. It is given at each run, unless it is `captured` from a constant's bytes at `offset`. */
 export interface Binding {
   readonly type: TensorType;

@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers';
 import {
   bytesOf,
   bytesOfArray,
@@ -14,52 +13,28 @@ import {
   type TensorType,
 } from '@heddle/types';
 import { checkDataType } from './graph/dtype.js';
-import { type Elements, toDataArray, toTensorData } from './graph/host-data.js';
+import { type DefaultType, type HostData, toDataArray, toTensorData } from './graph/host-data.js';
 import { checkType, showType } from './graph/shape.js';
+import { Lease, type LeaseKind } from './runtime/lease.js';
+import { currentOwner, type Owner } from './runtime/owner.js';
 import { Storage } from './runtime/storage.js';
-
-const abandoned = new FinalizationRegistry<Storage>((storage) => storage.dispose());
-
-/** The most tensors that wait to be registered with `abandoned`. */
-const MOST_YOUNG = 64;
 
 /** Elements in this thread's tensor heap, which kernels read without a copy. */
 abstract class HeapTensor<Type extends DataType> implements TensorType, Disposable {
-  /**
-   * Registering and unregistering cost more than a small run, and most results are disposed at once. So a tensor waits
-   * here, and is registered only if it outlives this turn of the event loop or the list fills.
-   */
-  static readonly #young: HeapTensor<DataType>[] = [];
-  static #isSweepDue = false;
-
   readonly dtype: Type;
   readonly shape: Shape;
-  readonly #storage: Storage;
-  #disposed = false;
+  readonly #lease: Lease;
 
   /** @internal */
-  constructor(storage: Storage) {
+  constructor(storage: Storage, kind: LeaseKind, owner?: Owner) {
     this.dtype = storage.type.dtype as Type;
     this.shape = storage.type.shape;
-    this.#storage = storage;
-    if (HeapTensor.#young.push(this) > MOST_YOUNG) HeapTensor.#registerYoung();
-    else if (!HeapTensor.#isSweepDue) HeapTensor.#sweepSoon();
-  }
-
-  static #registerYoung(): void {
-    for (const tensor of HeapTensor.#young.splice(0)) abandoned.register(tensor, tensor.#storage, tensor);
-  }
-
-  static #sweepSoon(): void {
-    HeapTensor.#isSweepDue = true;
-    setImmediate(() => {
-      HeapTensor.#isSweepDue = false;
-      HeapTensor.#registerYoung();
-    }).unref();
+    this.#lease = new Lease(this, storage, kind);
+    owner?.adopt(this.#lease);
   }
 
   get byteLength(): number {
-    return this.#storage.bytes;
+    return this.#lease.storage.bytes;
   }
 
   /** A copy of the elements, with an exact, unshared buffer of its own. */
@@ -71,18 +46,7 @@ abstract class HeapTensor<Type extends DataType> implements TensorType, Disposab
 
   /** Frees the memory, once the executions that use it have finished. One that is never disposed is freed when it is collected. */
   dispose(): void {
-    if (this.#disposed) return;
-    this.#disposed = true;
-    const young = HeapTensor.#young;
-    let at = young.length - 1;
-    while (at >= 0 && young[at] !== this) at--;
-    if (at < 0) {
-      abandoned.unregister(this);
-    } else {
-      young[at] = young[young.length - 1];
-      young.pop();
-    }
-    this.#storage.dispose();
+    this.#lease.end();
   }
 
   [Symbol.dispose](): void {
@@ -90,8 +54,13 @@ abstract class HeapTensor<Type extends DataType> implements TensorType, Disposab
   }
 
   /** @internal */
+  lease(): Lease {
+    return this.#lease;
+  }
+
+  /** @internal */
   storage(): Storage {
-    if (!this.#disposed) return this.#storage;
+    if (!this.#lease.isEnded) return this.#lease.storage;
     throw new HeddleError('FAILED_PRECONDITION', `The tensor ${showType(this)} has been disposed.`);
   }
 }
@@ -99,7 +68,7 @@ abstract class HeapTensor<Type extends DataType> implements TensorType, Disposab
 /** A tensor that can be written to. */
 export class Tensor<Type extends DataType = DataType> extends HeapTensor<Type> {
   /** Copies elements in, from the element at `offset` on. It is refused while an execution is using them. */
-  write(elements: Elements, offset = 0): void {
+  write(elements: HostData, offset = 0): void {
     const storage = this.storage();
     const data = toDataArray(elements, this.dtype, 'write');
     if (!Number.isInteger(offset) || offset < 0 || offset + data.length > sizeOf(this.shape)) {
@@ -115,6 +84,7 @@ export class Tensor<Type extends DataType = DataType> extends HeapTensor<Type> {
 
   /** The elements themselves. Nothing guards them from executions, and they dangle once the tensor is disposed or collected. */
   unsafeView(): DataArrays[Type] {
+    this.lease().isReclaimable = false;
     return (this.storage().data as DataArray).subarray() as DataArrays[Type];
   }
 }
@@ -125,13 +95,8 @@ export class Constant<Type extends DataType = DataType> extends HeapTensor<Type>
   declare readonly write?: never;
 }
 
-/** The type that elements have when none is named. */
-type DefaultType<Data> = Data extends Float32Array | readonly unknown[]
-  ? 'f32'
-  : { [Type in Exclude<DataType, 'f16' | 'bf16' | 'bool'>]: Data extends DataArrays[Type] ? Type : never }[Exclude<
-      DataType,
-      'f16' | 'bf16' | 'bool'
-    >];
+/** In a place that takes any tensor, such as the inputs of a run, the checker infers every type for `Type`. */
+type OrDefault<Type extends DataType, Data> = DataType extends Type ? DefaultType<Data> : Type;
 
 export function storeCopy({ dtype, shape, data }: TensorData, label: string): Storage {
   const storage = new Storage({ dtype, shape }, label);
@@ -139,27 +104,39 @@ export function storeCopy({ dtype, shape, data }: TensorData, label: string): St
   return storage;
 }
 
-function make(data: Elements, shape: Shape | undefined, dtype: DataType | undefined, what: string): Storage {
+function make(data: HostData, shape: Shape | undefined, dtype: DataType | undefined, what: string): Storage {
   const checked = toTensorData(data, shape, dtype, what);
   return storeCopy({ ...checked, shape: Object.freeze([...checked.shape]) }, what);
 }
 
 /** Copies elements into the tensor heap. The type defaults to the array's, or f32, and the shape to one axis. */
-export function tensor<Data extends Elements, Type extends DataType = DefaultType<Data>>(
+export function tensor<Data extends HostData, Type extends DataType = DefaultType<Data>>(
+  data: Data,
+  shape?: Shape,
+): Tensor<OrDefault<Type, Data>>;
+/** The same, with a named element type. */
+export function tensor<Data extends HostData, Type extends DataType = DefaultType<Data>>(
   data: Data,
   shape?: Shape,
   dtype?: Type,
-): Tensor<Type> {
-  return new Tensor(make(data, shape, dtype, 'tensor'));
+): Tensor<Type>;
+export function tensor(data: HostData, shape?: Shape, dtype?: DataType): Tensor {
+  return new Tensor(make(data, shape, dtype, 'tensor'), 'tensor', currentOwner());
 }
 
 /** Like `tensor`, for weights: a fused function packs a constant once, and keeps the packing until it is disposed. */
-export function constant<Data extends Elements, Type extends DataType = DefaultType<Data>>(
+export function constant<Data extends HostData, Type extends DataType = DefaultType<Data>>(
+  data: Data,
+  shape?: Shape,
+): Constant<OrDefault<Type, Data>>;
+/** The same, with a named element type. */
+export function constant<Data extends HostData, Type extends DataType = DefaultType<Data>>(
   data: Data,
   shape?: Shape,
   dtype?: Type,
-): Constant<Type> {
-  return new Constant(make(data, shape, dtype, 'constant'));
+): Constant<Type>;
+export function constant(data: HostData, shape?: Shape, dtype?: DataType): Constant {
+  return new Constant(make(data, shape, dtype, 'constant'), 'constant');
 }
 
 /** Like `constant`, for elements that come from a file: `fill` writes their bytes straight into the tensor heap. */
@@ -171,7 +148,7 @@ export async function loadConstant<Type extends DataType>(
   const storage = new Storage({ dtype, shape: Object.freeze([...shape]) }, 'constant');
   try {
     await fill(bytesOfArray(storage.data));
-    return new Constant(storage);
+    return new Constant(storage, 'constant');
   } catch (error) {
     storage.dispose();
     throw error;

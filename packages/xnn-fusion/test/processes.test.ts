@@ -80,6 +80,26 @@ test('a full heap names what did not fit, the limit and the cure', async () => {
   );
 });
 
+test('loops that forget dispose() run on in a small heap, and what they can still reach keeps its elements', async () => {
+  const args = ['synchronous', 'asynchronous', 'thunk'];
+  expect(await outputOf('forgetful', { args, heapBytes: String(2 ** 26) })).toEqual({
+    synchronous: { values: [100, 300, 500, 600].map((value) => [value, value]), view: [1, 1], microtasks: 0 },
+    asynchronous: [300, 300],
+    thunk: [2, 2],
+    exposesGc: false,
+  });
+});
+
+test('forgotten results are freed long before a large heap is full', async () => {
+  expect((await outputOf('forgetful', { args: ['peak'] })).peak).toBeLessThan(300);
+});
+
+test('a heap that is full of reachable results says how many are undisposed, and the three cures', async () => {
+  const { hoarding } = await outputOf('forgetful', { args: ['hoarding'], heapBytes: String(2 ** 26) });
+  const counts = `${hoarding.results} result\\(s\\) and 1 other tensor\\(s\\) are undisposed`;
+  expect(hoarding).toMatchObject(exhausted(new RegExp(` ${counts}.*dispose\\(\\).*\\{ out \\}.*scope\\(\\)`)));
+});
+
 test.skipIf(process.platform !== 'linux' || process.arch !== 'x64')(
   'a limit on virtual memory is named, and the cure that the message gives works',
   async () => {

@@ -1,3 +1,4 @@
+import { optionChecker } from '@heddle/types';
 import type { Dim, Dims } from '../graph/dim.js';
 import type { Node, ScoreStep, Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
@@ -28,12 +29,27 @@ function checkMatrix(x: Value, matrix: Dims, what: string): Node {
   return invalid(`attention: ${what} is ${showShape(x.dims)}, which does not broadcast to ${showShape(matrix)}.`);
 }
 
+const checkAttentionOptions = optionChecker<AttentionOptions>('attention', {
+  scale: true,
+  softCap: true,
+  masks: true,
+  from: true,
+  to: true,
+  zeroMasked: true,
+});
+
 /**
  * `dot(softmax(scale * dot(queries, keys, { transposeB: true })), values)`, computed in f32 a few queries at a time, so
  * that the scores never exist whole. The operands are [...batch, queries, d], [...batch, keys, d] and
  * [...batch, keys, e]. Batch axes broadcast, which lets several heads share their keys and values without a copy.
  */
-export function attention(queries: Value, keys: Value, values: Value, options: AttentionOptions = {}): Value {
+export function attention<Type = never>(
+  queries: Value<Type>,
+  keys: Value,
+  values: Value,
+  options: AttentionOptions = {},
+): Value<Type> {
+  checkAttentionOptions(options);
   const operands = [queries, keys, values].map((x) => checkFloat(x, 'attention'));
   const [[m, depth], [n, keyDepth], [valueCount]] = operands.map(({ dims }) => dims.slice(-2));
   const isSuitable = operands.every(({ dims, dtype }) => dims.length >= 2 && dtype !== 'f64');

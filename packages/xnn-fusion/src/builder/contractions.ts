@@ -1,10 +1,11 @@
-import { bytesOf, sizeOf } from '@heddle/types';
+import { bytesOf, optionChecker, sizeOf } from '@heddle/types';
 import { type Dim, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
 import { makeNode, type Node, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { equal, exampleOf } from '../graph/scope.js';
 import { invalid, range, showShape, showType } from '../graph/shape.js';
+import type { ProductType } from './element-types.js';
 import { checkList, checkNumeric, checkValue, sameType, widened } from './operands.js';
 import {
   checkFits,
@@ -14,6 +15,7 @@ import {
   type SpatialAxis,
   spatialShape,
   unitAxis,
+  WINDOW_OPTIONS,
   windowAxis,
   type WindowOptions,
 } from './window.js';
@@ -39,15 +41,15 @@ export interface DotOptions {
   quantizeA?: boolean;
 }
 
+const checkDotOptions = optionChecker<DotOptions>('dot', { transposeA: true, transposeB: true, quantizeA: true });
+
 /**
  * The matrix product of [...batch, m, k] and [...batch, k, n], as NumPy's `matmul`: batch axes broadcast, and a vector
  * counts as one row on the left or one column on the right. 8-bit and 16-bit integers give i32.
  */
-export function dot(
-  a: Value,
-  b: Value,
-  { transposeA = false, transposeB = false, quantizeA = false }: DotOptions = {},
-): Value {
+export function dot<Type = never>(a: Value<Type>, b: Value<Type>, options: DotOptions = {}): Value<ProductType<Type>> {
+  checkDotOptions(options);
+  const { transposeA = false, transposeB = false, quantizeA = false } = options;
   return contract(a, b, 'dot', (a, b) => {
     if (a.dims.length === 0 || b.dims.length === 0) invalid('dot: does not take scalars. Use mul().');
     const left = a.dims.length === 1 ? reshape(a, [1, a.dims[0]]) : transposeA ? swapLast(a) : a;
@@ -117,11 +119,18 @@ function resolveFilter(x: Value, filter: Value, options: ConvolutionOptions, wha
   return resolveWindow(input, filter.shape.slice(0, -2), options, what);
 }
 
+const checkConvolutionOptions = optionChecker<ConvolutionOptions>('convolution', { ...WINDOW_OPTIONS, groups: true });
+
 /**
  * Slides a filter of shape [...window, channels / groups, outputs] over [batch, ...spatial, channels], with 1 to 3
  * spatial axes. 8-bit and 16-bit integers give i32.
  */
-export function convolution(x: Value, filter: Value, options: ConvolutionOptions = {}): Value {
+export function convolution<Type = never>(
+  x: Value<Type>,
+  filter: Value<Type>,
+  options: ConvolutionOptions = {},
+): Value<ProductType<Type>> {
+  checkConvolutionOptions(options);
   return contract(x, filter, 'convolution', (x, filter) => {
     const axes = resolveFilter(x, filter, options, 'convolution');
     checkFits(axes, 'convolution');
@@ -203,11 +212,22 @@ function convolvePhases(x: Node, filter: Node, phases: readonly Phases[], groups
   return reshape(convolve(x, taps, windows, groups), shape);
 }
 
+const checkTransposedConvolutionOptions = optionChecker<TransposedConvolutionOptions>('transposedConvolution', {
+  ...WINDOW_OPTIONS,
+  groups: true,
+  outputPadding: true,
+});
+
 /**
  * Adds each input position, times the filter, into the result at that position times the stride. The operands are laid
  * out as for `convolution`.
  */
-export function transposedConvolution(x: Value, filter: Value, options: TransposedConvolutionOptions = {}): Value {
+export function transposedConvolution<Type = never>(
+  x: Value<Type>,
+  filter: Value<Type>,
+  options: TransposedConvolutionOptions = {},
+): Value<ProductType<Type>> {
+  checkTransposedConvolutionOptions(options);
   const what = 'transposedConvolution';
   return contract(x, filter, what, (x, filter) => {
     if (typeof options.padding === 'string') invalid(`${what}: padding must be [before, after] for each spatial axis.`);

@@ -1,4 +1,5 @@
 // The steps of object detection.
+import { optionChecker } from '@heddle/types';
 import type { Dim } from '../graph/dim.js';
 import { makeNode, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
@@ -21,11 +22,19 @@ export interface SuppressOptions {
   leastScore?: Operand;
 }
 
+const checkSuppressOptions = optionChecker<SuppressOptions>('suppress', {
+  limit: true,
+  overlap: true,
+  leastScore: true,
+});
+
 /**
  * Non-maximum suppression of boxes [images, boxes, 4], each given by two opposite corners, with scores [images, classes,
  * boxes]. It gives the i32 [images, classes, limit]: the positions of the boxes that are kept, best first, and then -1.
  */
-export function suppress(boxes: Value, scores: Value, { limit, overlap = 0, leastScore }: SuppressOptions = {}): Value {
+export function suppress(boxes: Value, scores: Value, options: SuppressOptions = {}): Value<'i32'> {
+  checkSuppressOptions(options);
+  const { limit, overlap = 0, leastScore } = options;
   const [corners, values] = [boxes, scores].map((x) => convert(checkFloat(x, 'suppress'), 'f32'));
   const [images, classes, count] = values.dims;
   if (values.dims.length !== 3 || !equalLists(corners.dims, [images, count, 4])) {
@@ -56,19 +65,23 @@ export interface AlignRegionsOptions {
 /** Along one axis of one bin. A region that is far larger than any picture would otherwise take hours. */
 const MOST_SAMPLES = 4096;
 
+const checkAlignRegionsOptions = optionChecker<AlignRegionsOptions>('alignRegions', { samples: true, mode: true });
+
 /**
  * Pools regions of [batch, height, width, channels] into [regions, rows, columns, channels], by bilinear samples.
  * @param regions [regions, 4]: the top, left, height and width of each, in pixels.
  * @param images The image of each region. One outside the batch fails the run with `OUT_OF_RANGE`, as does a bin that
  * needs more than 4,096 samples along an axis.
  */
-export function alignRegions(
-  x: Value,
+export function alignRegions<Type = never>(
+  x: Value<Type>,
   regions: Value,
   images: Value,
   bins: readonly [rows: number, columns: number],
-  { samples = 0, mode = 'mean' }: AlignRegionsOptions = {},
-): Value {
+  options: AlignRegionsOptions = {},
+): Value<Type> {
+  checkAlignRegionsOptions(options);
+  const { samples = 0, mode = 'mean' } = options;
   const what = 'alignRegions';
   const [[count], { dims }] = [checkValue(images, what).dims, checkFloat(x, what)];
   if (

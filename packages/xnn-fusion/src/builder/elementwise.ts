@@ -5,7 +5,7 @@ import type { Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { invalid, showType } from '../graph/shape.js';
 import { foldConstant } from '../interpreter/evaluate.js';
-import { checkValue, type Operand, sameType, widened } from './operands.js';
+import { checkNumeric, checkValue, type Operand, sameType, widened } from './operands.js';
 
 function apply(fn: MapFn, operands: readonly Operand[]): Value {
   return widened(sameType(operands, fn), (...nodes) => {
@@ -16,11 +16,15 @@ function apply(fn: MapFn, operands: readonly Operand[]): Value {
 
 const unary =
   (fn: MapFn) =>
-  (x: Operand): Value =>
+  <Type = never>(x: Operand<Type>): Value<Type> =>
     apply(fn, [x]);
 const binary =
   (fn: MapFn) =>
-  (a: Operand, b: Operand): Value =>
+  <Type = never>(a: Operand<Type>, b: Operand<Type>): Value<Type> =>
+    apply(fn, [a, b]);
+const comparison =
+  (fn: MapFn) =>
+  (a: Operand, b: Operand): Value<'bool'> =>
     apply(fn, [a, b]);
 
 /** `a + b`. Like every function of several operands, it broadcasts them by NumPy's rule. Integers wrap. */
@@ -66,11 +70,11 @@ export const round = unary('round');
 /** Rounds toward zero. */
 export const trunc = unary('trunc');
 /** `a == b`, as `bool`. */
-export const equal = binary('equal');
+export const equal = comparison('equal');
 /** `a < b`, as `bool`. */
-export const less = binary('less');
+export const less = comparison('less');
 /** `a <= b`, as `bool`. */
-export const lessEqual = binary('lessEqual');
+export const lessEqual = comparison('lessEqual');
 /** Logical not of a `bool`, or bitwise not of an integer. */
 export const not = unary('not');
 /** Logical or bitwise and. */
@@ -85,17 +89,36 @@ export const shiftLeft = binary('shiftLeft');
 export const shiftRight = binary('shiftRight');
 
 /** `a != b`, as `bool`. */
-export const notEqual = (a: Operand, b: Operand): Value => not(equal(a, b));
+export const notEqual = (a: Operand, b: Operand): Value<'bool'> => not(equal(a, b));
 /** `a > b`, as `bool`. */
-export const greater = (a: Operand, b: Operand): Value => less(b, a);
+export const greater = (a: Operand, b: Operand): Value<'bool'> => less(b, a);
 /** `a >= b`, as `bool`. */
-export const greaterEqual = (a: Operand, b: Operand): Value => lessEqual(b, a);
+export const greaterEqual = (a: Operand, b: Operand): Value<'bool'> => lessEqual(b, a);
 /** `x * x`. */
-export const square = (x: Operand): Value => mul(x, x);
+export const square = <Type = never>(x: Operand<Type>): Value<Type> => mul(x, x);
 /** `1 / sqrt(x)`. */
-export const rsqrt = (x: Operand): Value => div(1, sqrt(x));
+export const rsqrt = <Type = never>(x: Operand<Type>): Value<Type> => div(1, sqrt(x));
 /** `x`, held between `low` and `high`. */
-export const clamp = (x: Operand, low: Operand, high: Operand): Value => min(max(x, low), high);
+export const clamp = <Type = never>(x: Operand<Type>, low: Operand<Type>, high: Operand<Type>): Value<Type> =>
+  min(max(x, low), high);
+
+/** Whether `x` is NaN, as `bool`. */
+export const isNaN = (x: Operand): Value<'bool'> => notEqual(x, x);
+
+/** -1 where `x` is negative, 1 where it is positive, and `x` itself where it is zero or NaN. */
+export function sign<Type = never>(x: Operand<Type>): Value<Type> {
+  const [value] = sameType([x], 'sign');
+  checkNumeric(value.dtype, 'sign');
+  const positive = select(greater(value, 0), 1, value);
+  return familyOf(value.dtype) === 'unsigned' ? positive : select(less(value, 0), -1, positive);
+}
+
+/** The remainder of the division that rounds down, with the sign of `b`. */
+export function mod<Type = never>(a: Operand<Type>, b: Operand<Type>): Value<Type> {
+  const [dividend, divisor] = sameType([a, b], 'mod');
+  const rest = rem(dividend, divisor);
+  return select(and(notEqual(rest, 0), xor(less(rest, 0), less(divisor, 0))), add(rest, divisor), rest);
+}
 
 /** Constant exponents that need no logarithm. */
 const easyPowers = new Map<number, (x: Value) => Value>([
@@ -109,7 +132,7 @@ const easyPowers = new Map<number, (x: Value) => Value>([
 ]);
 
 /** `base` to the power `exponent`. A constant exponent of 0.5 or -0.5 is computed as a square root. */
-export function pow(base: Operand, exponent: Operand): Value {
+export function pow<Type = never>(base: Operand<Type>, exponent: Operand<Type>): Value<Type> {
   return widened(sameType([base, exponent], 'pow'), (x, y) => {
     const general = apply('pow', [x, y]);
     if (familyOf(x.dtype) !== 'float' || !y.isConstant || y.shape.some((size) => size !== 1)) return general;
@@ -119,7 +142,7 @@ export function pow(base: Operand, exponent: Operand): Value {
 }
 
 /** `a` where `condition` is true, and `b` elsewhere. */
-export function select(condition: Value, a: Operand, b: Operand): Value {
+export function select<Type = never>(condition: Value, a: Operand<Type>, b: Operand<Type>): Value<Type> {
   if (checkValue(condition, 'select').dtype !== 'bool') {
     invalid(`select: the condition must be bool, not ${showType(condition)}.`);
   }
@@ -127,5 +150,5 @@ export function select(condition: Value, a: Operand, b: Operand): Value {
 }
 
 /** Changes the type. Floats become integers by truncating and saturating, with NaN as 0; integers wrap. */
-export const convert = (x: Value, dtype: DataType): Value =>
+export const convert = <Type extends DataType>(x: Value, dtype: Type): Value<Type> =>
   primitive.convert(checkValue(x, 'convert'), checkDataType(dtype));

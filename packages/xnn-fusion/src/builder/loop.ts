@@ -1,3 +1,4 @@
+import { optionChecker } from '@heddle/types';
 import type { Dim } from '../graph/dim.js';
 import { makeNode, type Node, type Value } from '../graph/node.js';
 import { scatter, zeros } from '../graph/primitives.js';
@@ -26,7 +27,7 @@ export interface LoopResult {
   /** Each collected value as [limit, ...its shape], with zeros for the trips that were not taken. */
   readonly collected: Value[];
   /** How many trips were taken, as an i32 scalar. */
-  readonly trips: Value;
+  readonly trips: Value<'i32'>;
 }
 
 const MOST_TRIPS = 2 ** 31 - 1;
@@ -54,6 +55,8 @@ function buildBody(trip: Node, states: readonly Node[], body: (trip: Value, stat
   }
 }
 
+const checkLoopOptions = optionChecker<LoopOptions>('loop', { condition: true });
+
 /**
  * Repeats some work up to `limit` times, inside the compiled program. `body` is called once, with the number of the trip
  * as an i32 scalar and the states that it starts from. It may use other values too, and what depends only on those is
@@ -63,8 +66,10 @@ export function loop(
   limit: Dim,
   initial: readonly Value[],
   body: (trip: Value, states: Value[]) => Trip,
-  { condition }: LoopOptions = {},
+  options: LoopOptions = {},
 ): LoopResult {
+  checkLoopOptions(options);
+  const { condition } = options;
   const [count] = checkDims([limit], 1, 0, 'loop: the limit');
   if (!isAtLeast(MOST_TRIPS, count)) invalid(`loop: the limit must be at most ${MOST_TRIPS}.`);
   if (!Array.isArray(initial) || typeof body !== 'function')

@@ -1,4 +1,4 @@
-import type { Shape } from '@heddle/types';
+import { optionChecker, type Shape } from '@heddle/types';
 import { type Dim, type Dims, exactDiv, minus, plus, productOf, sumOf, times } from '../graph/dim.js';
 import type { Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
@@ -12,7 +12,7 @@ const divide = (a: Dim, b: Dim): Dim => exactDiv(resolve(a), resolve(b)) ?? pin(
 const isWhole = (size: Dim): boolean => Number.isInteger(exampleOf(size));
 
 /** The same elements in another shape. One size may be -1, and is then inferred. */
-export function reshape(x: Value, shape: Dims): Value {
+export function reshape<Type = never>(x: Value<Type>, shape: Dims): Value<Type> {
   const size = productOf(checkValue(x, 'reshape').dims);
   const dims = checkDims(shape, shape?.length, -1, 'reshape: the shape');
   const target = dims.map((n) => (n === -1 ? divide(size, productOf(dims.filter((m) => m !== -1))) : n));
@@ -23,7 +23,7 @@ export function reshape(x: Value, shape: Dims): Value {
 }
 
 /** Reorders the axes: axis `i` of the result is axis `order[i]` of `x`. The default reverses them. */
-export function transpose(x: Value, order?: readonly number[]): Value {
+export function transpose<Type = never>(x: Value<Type>, order?: readonly number[]): Value<Type> {
   const rank = checkValue(x, 'transpose').dims.length;
   const axes = order ? order.map((axis) => resolveAxis(axis, rank, 'transpose')) : range(rank).reverse();
   if (axes.length !== rank || axes.some((axis, i) => axes.indexOf(axis) !== i)) {
@@ -33,7 +33,7 @@ export function transpose(x: Value, order?: readonly number[]): Value {
 }
 
 /** Repeats `x` along its axes of size 1, and along new leading ones. */
-export function broadcast(x: Value, shape: Dims): Value {
+export function broadcast<Type = never>(x: Value<Type>, shape: Dims): Value<Type> {
   const dims = checkDims(shape, shape?.length, 0, 'broadcast: the shape');
   const joint = broadcastShapes(checkValue(x, 'broadcast').dims, dims);
   if (!joint || !equalLists(joint, dims)) invalid(`broadcast: ${showShape(x.dims)} cannot become ${showShape(dims)}.`);
@@ -41,7 +41,7 @@ export function broadcast(x: Value, shape: Dims): Value {
 }
 
 /** Takes `sizes[i]` positions along each axis, from `starts[i]` in steps of `steps[i]`, which may be negative. */
-export function slice(x: Value, starts: Dims, sizes: Dims, steps?: readonly number[]): Value {
+export function slice<Type = never>(x: Value<Type>, starts: Dims, sizes: Dims, steps?: readonly number[]): Value<Type> {
   const { dims } = checkValue(x, 'slice');
   const counts = checkDims(sizes, dims.length, 0, 'slice: sizes');
   const firsts = checkDims(starts, dims.length, -Infinity, 'slice: starts');
@@ -63,7 +63,7 @@ export function slice(x: Value, starts: Dims, sizes: Dims, steps?: readonly numb
 }
 
 /** Joins values along an axis. */
-export function concatenate(parts: readonly Value[], axis = 0): Value {
+export function concatenate<Type = never>(parts: readonly Value<Type>[], axis = 0): Value<Type> {
   if (!Array.isArray(parts) || parts.length === 0) invalid('concatenate: pass an array of at least one value.');
   const nodes = sameType(parts, 'concatenate');
   const at = resolveAxis(axis, nodes[0].dims.length, 'concatenate');
@@ -73,8 +73,19 @@ export function concatenate(parts: readonly Value[], axis = 0): Value {
   return primitive.concatenate(nodes, at);
 }
 
+/** Joins values of one shape along a new axis. */
+export function stack<Type = never>(parts: readonly Value<Type>[], axis = 0): Value<Type> {
+  if (!Array.isArray(parts) || parts.length === 0) invalid('stack: pass an array of at least one value.');
+  const nodes = sameType(parts, 'stack');
+  const at = resolveAxis(axis, nodes[0].dims.length + 1, 'stack');
+  const other = nodes.find(({ dims }) => !equalLists(dims, nodes[0].dims));
+  if (other) invalid(`stack: the shapes ${showShape(nodes[0].dims)} and ${showShape(other.dims)} differ.`);
+  const slices = nodes.map((x) => primitive.reshape(x, x.dims.toSpliced(at, 0, 1)));
+  return primitive.concatenate(slices, at);
+}
+
 /** Cuts `x` along an axis, into a number of equal parts or into parts of the given sizes. */
-export function split(x: Value, parts: number | Dims, axis = 0): Value[] {
+export function split<Type = never>(x: Value<Type>, parts: number | Dims, axis = 0): Value<Type>[] {
   const at = resolveAxis(axis, checkValue(x, 'split').dims.length, 'split');
   const length = x.dims[at];
   const sizes =
@@ -101,8 +112,15 @@ const borderSources = {
   reflect: (i: number, size: number) => (size === 1 ? 0 : size - 1 - Math.abs(modulo(i, 2 * size - 2) - (size - 1))),
 };
 
+const checkPadOptions = optionChecker<PadOptions>('pad', { mode: true, value: true });
+
 /** Adds `[before, after]` positions to each axis. */
-export function pad(x: Value, padding: readonly (readonly [Dim, Dim])[], options: PadOptions = {}): Value {
+export function pad<Type = never>(
+  x: Value<Type>,
+  padding: readonly (readonly [Dim, Dim])[],
+  options: PadOptions = {},
+): Value<Type> {
+  checkPadOptions(options);
   const { mode = 'constant', value = 0 } = options;
   const [, fill] = sameType([checkValue(x, 'pad'), value], 'pad');
   if (productOf(fill.dims) !== 1) invalid(`pad: the value must be a scalar, not ${showType(fill)}.`);
@@ -127,7 +145,7 @@ function checkImage(x: Value, block: number, what: string): Shape {
 }
 
 /** Spreads the channels of [batch, height, width, block * block * channels] over squares of pixels. */
-export function depthToSpace(x: Value, block: number): Value {
+export function depthToSpace<Type = never>(x: Value<Type>, block: number): Value<Type> {
   const [n, h, w, depth] = checkImage(x, block, 'depthToSpace');
   const c = depth / block ** 2;
   if (!Number.isInteger(c)) invalid(`depthToSpace: ${depth} channels do not fill blocks of ${block} by ${block}.`);
@@ -135,7 +153,7 @@ export function depthToSpace(x: Value, block: number): Value {
 }
 
 /** The inverse of `depthToSpace`. */
-export function spaceToDepth(x: Value, block: number): Value {
+export function spaceToDepth<Type = never>(x: Value<Type>, block: number): Value<Type> {
   const [n, height, width, c] = checkImage(x, block, 'spaceToDepth');
   if (height % block || width % block) invalid(`spaceToDepth: ${height} by ${width} does not divide by ${block}.`);
   const [h, w] = [height / block, width / block];

@@ -7,7 +7,7 @@ import { asAxisSize, exampleOf, resolve } from '../graph/scope.js';
 import { invalid, showType } from '../graph/shape.js';
 
 /** A value, or a plain number that takes the type of the value beside it. */
-export type Operand = Value | number | bigint | boolean;
+export type Operand<Type = never> = Value<Type> | number | bigint | boolean;
 
 export function checkValue(x: unknown, what: string): Node {
   if (isNode(x)) return x;
@@ -46,6 +46,10 @@ export function checkFloat(x: unknown, what: string): Node {
   const family = familyOf(node.dtype);
   return family === 'float' || family === 'half' ? node : invalid(`${what}: takes floats, not ${showType(node)}.`);
 }
+
+/** Checks `x`, and runs all of `compute` in f32 if `x` is a 16-bit float. */
+export const onFloats = (x: Value, what: string, compute: (x: Value) => Value): Value =>
+  widened([checkFloat(x, what)], compute);
 
 /** Checks a list that has one whole number, at least `least`, for each of `length` axes. */
 export function checkList(list: readonly number[], length: number, least: number, what: string): readonly number[] {

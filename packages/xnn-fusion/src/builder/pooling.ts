@@ -1,4 +1,4 @@
-import type { Shape } from '@heddle/types';
+import { optionChecker, type Shape } from '@heddle/types';
 import { plus, productOf, remainder, times } from '../graph/dim.js';
 import { makeNode, type Node, type Value } from '../graph/node.js';
 import { literal, reshape } from '../graph/primitives.js';
@@ -15,6 +15,7 @@ import {
   type SpatialAxis,
   spatialShape,
   unitAxis,
+  WINDOW_OPTIONS,
   windowAxis,
   type WindowOptions,
 } from './window.js';
@@ -59,8 +60,11 @@ function pool(fn: 'max' | 'sum', x: Node, axes: readonly SpatialAxis[]): Node {
   return reshape(pool(fn, reshape(planes, [batch, depth.input, productOf(shape.slice(2))]), [depth]), shape);
 }
 
+const checkMaxPoolOptions = optionChecker<PoolOptions>('maxPool', { ...WINDOW_OPTIONS, ceil: true });
+
 /** The largest element under each window of [batch, ...spatial, channels]. Strides default to 1. */
-export function maxPool(x: Value, sizes: Shape, options: PoolOptions = {}): Value {
+export function maxPool<Type = never>(x: Value<Type>, sizes: Shape, options: PoolOptions = {}): Value<Type> {
+  checkMaxPoolOptions(options);
   const axes = resolvePool(x, sizes, options, 'maxPool');
   return widened([x], (x) => pool('max', x, axes));
 }
@@ -77,8 +81,15 @@ function counts(axis: SpatialAxis, { countPadding, ceil }: AveragePoolOptions): 
   });
 }
 
+const checkAveragePoolOptions = optionChecker<AveragePoolOptions>('averagePool', {
+  ...WINDOW_OPTIONS,
+  ceil: true,
+  countPadding: true,
+});
+
 /** The mean under each window of [batch, ...spatial, channels]. Strides default to 1. */
-export function averagePool(x: Value, sizes: Shape, options: AveragePoolOptions = {}): Value {
+export function averagePool<Type = never>(x: Value<Type>, sizes: Shape, options: AveragePoolOptions = {}): Value<Type> {
+  checkAveragePoolOptions(options);
   const axes = resolvePool(checkFloat(x, 'averagePool'), sizes, options, 'averagePool');
   return widened([x], (x) => {
     const sums = pool('sum', x, axes);

@@ -1,4 +1,4 @@
-import { bytesOf } from '@heddle/types';
+import { bytesOf, optionChecker } from '@heddle/types';
 import * as blocks from '../graph/blocks.js';
 import { ceilDiv, isSize } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
@@ -13,7 +13,7 @@ import { checkFloat, checkList, checkValue, type Operand } from './operands.js';
  * `round(x / scale) + zero`, with halves rounded to even, held to the range of `zero`'s type, which is the result's: 8 or
  * 16 bits. NaN gives the least value.
  */
-export function quantize(x: Value, scale: Operand, zero: Value): Value {
+export function quantize<Type = never>(x: Value, scale: Operand, zero: Value<Type>): Value<Type> {
   const { dtype } = checkValue(zero, 'quantize');
   if (!isInteger(dtype) || bytesOf(dtype) > 2)
     invalid(`quantize: the zero must be i8, u8, i16 or u16, not ${showType(zero)}.`);
@@ -27,8 +27,12 @@ export interface UnpackOptions {
   highFirst?: boolean;
 }
 
+const checkUnpackOptions = optionChecker<UnpackOptions>('unpack', { highFirst: true });
+
 /** Splits each u8 into its fields of 1, 2 or 4 bits, which follow each other along the last axis, as u8. */
-export function unpack(bytes: Value, bits: number, { highFirst = false }: UnpackOptions = {}): Value {
+export function unpack(bytes: Value, bits: number, options: UnpackOptions = {}): Value<'u8'> {
+  checkUnpackOptions(options);
+  const { highFirst = false } = options;
   if (checkValue(bytes, 'unpack').dtype !== 'u8' || bytes.dims.length === 0)
     invalid(`unpack: takes u8 with an axis, not ${showType(bytes)}.`);
   if (![1, 2, 4].includes(bits)) invalid(`unpack: a field has 1, 2 or 4 bits, not ${bits}.`);
@@ -47,11 +51,19 @@ export interface DequantizeOptions {
   levels?: readonly number[];
 }
 
+const checkDequantizeOptions = optionChecker<DequantizeOptions>('dequantize', {
+  block: true,
+  bits: true,
+  zeros: true,
+  levels: true,
+});
+
 /**
  * `(code - zero) * scale` as f32, for u8 codes in blocks along their last axis. The scales have the codes' shape, with
  * the number of blocks last. If all are constants, a `dot` with `transposeB` or a `gather` reads the codes as they are.
  */
-export function dequantize(codes: Value, scales: Value, options: DequantizeOptions = {}): Value {
+export function dequantize(codes: Value, scales: Value, options: DequantizeOptions = {}): Value<'f32'> {
+  checkDequantizeOptions(options);
   if (checkValue(codes, 'dequantize').dtype !== 'u8' || codes.dims.length === 0)
     invalid(`dequantize: the codes must be u8 with an axis, not ${showType(codes)}.`);
   const length = codes.dims[codes.dims.length - 1];

@@ -1,13 +1,13 @@
-import { bytesOf } from '@heddle/types';
+import { bytesOf, optionChecker } from '@heddle/types';
 import { productOf } from '../graph/dim.js';
 import { familyOf, isBig, isInteger } from '../graph/dtype.js';
 import { makeNode, type ReduceFn, type Value } from '../graph/node.js';
 import { convert, reduce, reshape, sizes, transpose } from '../graph/primitives.js';
 import { isAtLeast } from '../graph/scope.js';
 import { invalid, invertOrder, range, resolveAxis, showType } from '../graph/shape.js';
-import { add, and, div, less, neg, not, rem, sub } from './elementwise.js';
+import { abs, add, and, div, exp, less, log, neg, not, rem, select, sub } from './elementwise.js';
 import { gatherElements } from './indexing.js';
-import { checkNumeric, checkValue, widened } from './operands.js';
+import { checkFloat, checkNumeric, checkValue, widened } from './operands.js';
 
 /** One axis or several, where a negative one counts from the end. Leaving it out means all. */
 export type Axes = number | readonly number[];
@@ -18,14 +18,17 @@ export interface ReduceOptions {
   keepDims?: boolean;
 }
 
+const checkReduceOptions = optionChecker<ReduceOptions>('A reduction', { keepDims: true });
+
 function reduction(what: string, compute: (x: Value, axes: number[]) => Value) {
-  return (x: Value, axes?: Axes, { keepDims = false }: ReduceOptions = {}): Value => {
+  return <Type = never>(x: Value<Type>, axes?: Axes, options: ReduceOptions = {}): Value<Type> => {
+    checkReduceOptions(options);
     const rank = checkValue(x, what).dims.length;
     checkNumeric(x.dtype, what);
     const list = axes === undefined ? range(rank) : [axes].flat().map((axis) => resolveAxis(axis, rank, what));
     if (new Set(list).size !== list.length) invalid(`${what}: the axes [${list.join(', ')}] name one twice.`);
     const result = widened([x], (x) => compute(x, list));
-    return keepDims
+    return options.keepDims
       ? result
       : reshape(
           result,
@@ -63,6 +66,14 @@ export const reduceMean = reduction('reduceMean', (x, axes) => {
   return convert(div(reduce('sum', wide, axes), sizes([count], [], wide.dtype)), x.dtype);
 });
 
+/** `log(sum(exp(x)))` over some axes, without overflow. */
+export const reduceLogSumExp = reduction('reduceLogSumExp', (x, axes) => {
+  // The largest element is taken out first, unless it is infinite itself.
+  const largest = reduce('max', checkFloat(x, 'reduceLogSumExp'), axes);
+  const shift = select(less(abs(largest), Infinity), largest, 0);
+  return add(log(reduce('sum', exp(sub(x, shift)), axes)), shift);
+});
+
 /** Options of `topK`. */
 export interface TopKOptions {
   /** The default is the last. */
@@ -83,16 +94,24 @@ function topIndices(x: Value, k: number, { axis = -1, largest = true }: TopKOpti
   return transpose(makeNode({ kind: 'topIndices' }, [keys], 'i32', keys.dims.with(-1, k)), invertOrder(order));
 }
 
+const checkTopKOptions = optionChecker<TopKOptions>('topK', { axis: true, largest: true });
+
 /** The `k` largest elements along an axis, best first, and their i32 positions. NaN wins, and ties keep their order. */
-export function topK(x: Value, k: number, options: TopKOptions = {}): { values: Value; indices: Value } {
+export function topK<Type = never>(
+  x: Value<Type>,
+  k: number,
+  options: TopKOptions = {},
+): { values: Value<Type>; indices: Value<'i32'> } {
+  checkTopKOptions(options);
   const indices = topIndices(x, k, options, 'topK');
   return { values: gatherElements(x, indices, options.axis ?? -1), indices };
 }
 
 function position(what: string, largest: boolean) {
-  return (x: Value, axis = -1, { keepDims = false }: ReduceOptions = {}): Value => {
+  return (x: Value, axis = -1, options: ReduceOptions = {}): Value<'i32'> => {
+    checkReduceOptions(options);
     const indices = topIndices(x, 1, { axis, largest }, what);
-    return keepDims ? indices : reshape(indices, indices.dims.toSpliced(axis, 1));
+    return options.keepDims ? indices : reshape(indices, indices.dims.toSpliced(axis, 1));
   };
 }
 

@@ -1,4 +1,4 @@
-import type { Shape } from '@heddle/types';
+import { optionChecker, type Shape } from '@heddle/types';
 import { toTensorData } from '../graph/host-data.js';
 import type { Value } from '../graph/node.js';
 import { gather, literal } from '../graph/primitives.js';
@@ -15,8 +15,12 @@ export interface ResizeOptions {
   alignCorners?: boolean;
 }
 
+const checkResizeOptions = optionChecker<ResizeOptions>('resize', { mode: true, alignCorners: true });
+
 /** Resamples `x` to another shape of the same rank. */
-export function resize(x: Value, shape: Shape, { mode = 'linear', alignCorners = false }: ResizeOptions = {}): Value {
+export function resize<Type = never>(x: Value<Type>, shape: Shape, options: ResizeOptions = {}): Value<Type> {
+  checkResizeOptions(options);
+  const { mode = 'linear', alignCorners = false } = options;
   if (mode !== 'linear' && mode !== 'nearest') invalid(`resize: the mode must be 'linear' or 'nearest', not ${mode}.`);
   checkList(shape, (mode === 'linear' ? checkFloat : checkValue)(x, 'resize').shape.length, 0, 'resize: the shape');
   checkType({ dtype: x.dtype, shape }, 'resize');

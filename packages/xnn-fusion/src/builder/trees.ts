@@ -1,3 +1,4 @@
+import { optionChecker } from '@heddle/types';
 import { familyOf } from '../graph/dtype.js';
 import { makeNode, type Node, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
@@ -26,10 +27,22 @@ export interface Forest {
   readonly combine?: 'sum' | 'min' | 'max';
 }
 
+const checkForest = optionChecker<Forest>('trees', {
+  leaves: true,
+  features: true,
+  thresholds: true,
+  yes: true,
+  no: true,
+  roots: true,
+  combine: true,
+});
+
 const isBelow = (value: number, end: number): boolean => Number.isInteger(value) && value >= 0 && value < end;
 
 /** Runs f32 or f64 rows of [rows, features] through decision trees, and gives [rows, sets, width]. */
-export function trees(x: Value, { leaves, features, thresholds, yes, no, roots, combine = 'sum' }: Forest): Value {
+export function trees<Type = never>(x: Value<Type>, forest: Forest): Value<Type> {
+  checkForest(forest);
+  const { leaves, features, thresholds, yes, no, roots, combine = 'sum' } = forest;
   const { dtype } = sameType([checkFloat(x, 'trees'), checkValue(leaves, 'trees')], 'trees')[0];
   if (familyOf(dtype) !== 'float' || x.dims.length !== 2 || leaves.dims.length !== 2 || !leaves.isConstant) {
     invalid(

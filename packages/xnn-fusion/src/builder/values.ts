@@ -2,7 +2,7 @@ import { copyOfArray, type DataType, type Shape, sizeOf, type TensorData, type T
 import { type Lender, LentConstant } from '../compile/loan.js';
 import type { Dim, Dims } from '../graph/dim.js';
 import { checkDataType } from '../graph/dtype.js';
-import { type Elements, toTensorData } from '../graph/host-data.js';
+import { type DefaultType, type HostData, toTensorData } from '../graph/host-data.js';
 import { type FileRange, makeNode, setOrigin, type Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
 import { pin } from '../graph/scope.js';
@@ -16,10 +16,14 @@ import { Constant, Tensor } from '../tensor.js';
 import { checkDims, checkValue } from './operands.js';
 
 /** Brings a `Constant` into the subgraph without a copy. What is packed from it is shared by all that use it. */
-export function constant(weights: Constant): Value;
+export function constant<Type extends DataType = DataType>(weights: Constant<Type>): Value<Type>;
 /** A constant with a copy of `data`. The type defaults to the array's, or f32, and the shape to one axis. */
-export function constant(data: Elements, shape?: Shape, dtype?: DataType): Value;
-export function constant(data: Constant | Elements, shape?: Shape, dtype?: DataType): Value {
+export function constant<Data extends HostData, Type extends DataType = DefaultType<Data>>(
+  data: Data,
+  shape?: Shape,
+  dtype?: Type,
+): Value<NoInfer<Type>>;
+export function constant(data: Constant | HostData, shape?: Shape, dtype?: DataType): Value {
   if (data instanceof Constant)
     return makeNode(
       { kind: 'constant', source: new StoredConstant(data.storage(), 0, data) },
@@ -58,7 +62,7 @@ export function lent(weights: Constant, { onPacked, read, onChanged }: Lender): 
  * Gives a constant that has just been made a name that other processes can know it by, for the cache on disk. Constants
  * with one `key` must have the same elements, so a digest of their file makes a good start for it. Returns `x`.
  */
-export function identify(x: Value, key: string): Value {
+export function identify<Type = never>(x: Value<Type>, key: string): Value<Type> {
   const { op } = checkValue(x, 'identify');
   if (op.kind !== 'constant' || typeof key !== 'string') invalid('identify: pass a constant and a string.');
   op.source.key = `=${key}`;
@@ -66,8 +70,10 @@ export function identify(x: Value, key: string): Value {
 }
 
 /** A constant of rank 0. */
-export const scalar = (value: number | bigint | boolean, dtype: DataType = 'f32'): Value =>
-  primitive.scalar(value, checkDataType(dtype));
+export const scalar = <Type extends DataType = 'f32'>(
+  value: number | bigint | boolean,
+  dtype: Type = 'f32' as Type,
+): Value<NoInfer<Type>> => primitive.scalar(value, checkDataType(dtype));
 
 /** A copy of the elements of `x` if it depends only on constants and sizes, and otherwise `undefined`. */
 export function evaluate(x: Value): TensorData | undefined {
@@ -83,20 +89,24 @@ export function evaluate(x: Value): TensorData | undefined {
 export const evaluateSizes = (x: Value): Dims | undefined => foldSizes(checkValue(x, 'evaluateSizes'));
 
 /** A tensor that holds sizes, such as another value's `dims`. The shape defaults to one axis. */
-export function sizes(values: Dims, shape: Shape = [values?.length], dtype: DataType = 'i32'): Value {
+export function sizes<Type extends DataType = 'i32'>(
+  values: Dims,
+  shape: Shape = [values?.length],
+  dtype: Type = 'i32' as Type,
+): Value<NoInfer<Type>> {
   checkType({ dtype: checkDataType(dtype), shape }, 'sizes');
   return primitive.sizes(checkDims(values, sizeOf(shape), -Infinity, 'sizes: the values'), [...shape], dtype);
 }
 
 /** The i32 positions from 0 up to `length`. */
-export const iota = (length: Dim): Value =>
+export const iota = (length: Dim): Value<'i32'> =>
   makeNode({ kind: 'iota' }, [], 'i32', checkDims([length], 1, 0, 'iota: the length'));
 
 /** Whether `x` depends only on constants, so that it is the same on every run. */
 export const isConstant = (x: Value): boolean => checkValue(x, 'isConstant').isConstant;
 
 /** Names `x`, and the unnamed values that led to it, in profiles and in `explain()`. Returns `x`. */
-export function name(x: Value, text: string): Value {
+export function name<Type = never>(x: Value<Type>, text: string): Value<Type> {
   setOrigin(checkValue(x, 'name'), String(text));
   return x;
 }

@@ -13,6 +13,8 @@ export interface WindowOptions {
   padding?: 'valid' | 'same' | readonly (readonly [number, number])[];
 }
 
+export const WINDOW_OPTIONS = { strides: true, dilations: true, padding: true } as const;
+
 export interface SpatialAxis<D extends Dim = Dim> extends WindowAxis {
   readonly after: number;
   readonly input: D;

@@ -1,6 +1,7 @@
 import {
   arrayOf,
   type DataArray,
+  type DataArrays,
   type DataType,
   dtypeOfArray,
   halves,
@@ -13,6 +14,33 @@ import { checkType, invalid, showShape } from './shape.js';
 
 /** Elements as users give them: a typed array, or a plain array of values. */
 export type Elements = DataArray | readonly (number | bigint | boolean)[];
+
+/** What a tensor can be made from: elements, the pixels of a canvas as u8, or one value for a tensor of rank 0. */
+export type HostData = Elements | Uint8ClampedArray | number | bigint | boolean;
+
+/** The types that a typed array can stand for without being named. */
+type ArrayType = Exclude<DataType, 'f16' | 'bf16' | 'bool'>;
+
+/** The type that elements have when none is named. */
+export type DefaultType<Data> = Data extends Float32Array | readonly unknown[] | number
+  ? 'f32'
+  : Data extends Uint8ClampedArray
+    ? 'u8'
+    : Data extends bigint
+      ? 'i64'
+      : Data extends boolean
+        ? 'bool'
+        : { [Type in ArrayType]: Data extends DataArrays[Type] ? Type : never }[ArrayType];
+
+const scalarTypes: Partial<Record<string, DataType>> = { number: 'f32', bigint: 'i64', boolean: 'bool' };
+
+export const isScalar = (data: unknown): data is number | bigint | boolean => scalarTypes[typeof data] !== undefined;
+
+const isClamped = (data: unknown): data is Uint8ClampedArray =>
+  ArrayBuffer.isView(data) && (data as Uint8ClampedArray)[Symbol.toStringTag] === 'Uint8ClampedArray';
+
+const defaultTypeOf = (data: HostData): DataType =>
+  dtypeOfArray(data) ?? scalarTypes[typeof data] ?? (isClamped(data) ? 'u8' : 'f32');
 
 function fromValues(values: readonly (number | bigint | boolean)[], dtype: DataType, what: string): DataArray {
   const data = new (arrayOf(dtype))(values.length);
@@ -36,10 +64,14 @@ function fromValues(values: readonly (number | bigint | boolean)[], dtype: DataT
 }
 
 /** Checks elements and gives them as a typed array, which is the caller's own if they came in one. */
-export function toDataArray(elements: Elements, dtype: DataType, what: string): DataArray {
+export function toDataArray(elements: HostData, dtype: DataType, what: string): DataArray {
   if (Array.isArray(elements)) return fromValues(elements, dtype, what);
   const given = dtypeOfArray(elements);
-  if (!given) invalid(`${what}: the data must be a typed array or an array of numbers.`);
+  if (!given) {
+    if (isScalar(elements)) return fromValues([elements], dtype, what);
+    if (!isClamped(elements)) invalid(`${what}: the data must be a typed array or an array of numbers, or one number.`);
+    return toDataArray(new Uint8Array(elements.buffer, elements.byteOffset, elements.length), dtype, what);
+  }
   if (given !== dtype && arrayOf(given) !== arrayOf(dtype)) {
     invalid(`${what}: ${dtype} is held in a ${arrayOf(dtype).name}, and this is a ${arrayOf(given).name}.`);
   }
@@ -47,10 +79,10 @@ export function toDataArray(elements: Elements, dtype: DataType, what: string): 
 }
 
 /** Checks that elements, shape and type agree. The type defaults to the array's, or f32; the shape to one axis. */
-export function toTensorData(elements: Elements, shape: Shape | undefined, type: DataType | undefined, what: string) {
-  const dtype = type === undefined ? (dtypeOfArray(elements) ?? 'f32') : checkDataType(type);
+export function toTensorData(elements: HostData, shape: Shape | undefined, type: DataType | undefined, what: string) {
+  const dtype = type === undefined ? defaultTypeOf(elements) : checkDataType(type);
   const data = toDataArray(elements, dtype, what);
-  const tensor: TensorData = { dtype, shape: shape ?? [data.length], data };
+  const tensor: TensorData = { dtype, shape: shape ?? (isScalar(elements) ? [] : [data.length]), data };
   checkType(tensor, what);
   if (sizeOf(tensor.shape) !== data.length) {
     invalid(

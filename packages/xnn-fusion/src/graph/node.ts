@@ -1,4 +1,4 @@
-import type { DataArray, DataType, Shape, TensorType } from '@heddle/types';
+import { type DataArray, type DataType, HeddleError, type Shape, type TensorType } from '@heddle/types';
 import type { Packing } from '../kernels/formats.js';
 import { areNumbers, type Dim, type Dims } from './dim.js';
 import type { MapFn } from './map-fns.js';
@@ -155,8 +155,14 @@ export type Op =
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 
-/** A tensor in a subgraph: its type is known, and its elements are computed when the subgraph runs. */
-export interface Value extends TensorType {
+/**
+ * A tensor in a subgraph: its type is known, and its elements are computed when the subgraph runs.
+ *
+ * @typeParam Type Its element type, such as `'f32'`, which the operators hand on to the results of a run. It is a hint
+ * that restricts nothing: any value is assignable to any other. `never` means that nothing is known.
+ */
+// eslint-disable-next-line @typescript-eslint/no-unused-vars -- only inferred, so that it cannot make a program ill-typed
+export interface Value<Type = never> extends TensorType {
   /**
    * The shape, with a `Size` for each axis that changes from call to call. One program serves all such sizes, unless the
    * builder reads them as numbers, from `shape`.
@@ -241,6 +247,20 @@ class GraphNode implements Value {
     this.lastSort = 0;
     if (isFixed) this.shape = dims;
     else Object.defineProperty(this, 'shape', lazyShape);
+  }
+
+  /** Its type, such as `f32[2, n0]`. */
+  toString(): string {
+    return `${this.dtype}[${this.dims.join(', ')}]`;
+  }
+
+  /** Throws, so that JavaScript's operators cannot turn a value into NaN or false unnoticed. */
+  valueOf(): never {
+    throw new HeddleError(
+      'INVALID_ARGUMENT',
+      `The value ${this.toString()} is not a number: its elements exist only when the graph runs. ` +
+        'Use the builder, as in g.mul(x, 2) or g.select(g.greater(x, 0), a, b), and String(x) for text.',
+    );
   }
 }
 

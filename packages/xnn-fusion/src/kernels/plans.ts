@@ -230,7 +230,7 @@ export interface TopIndicesPlan {
   readonly kind: 'topIndices';
   readonly rows: Dim;
   readonly length: Dim;
-  readonly count: number;
+  readonly count: Dim;
 }
 
 export interface NonZeroPlan {

@@ -1,7 +1,8 @@
-import type { TensorData } from '@heddle/types';
+import { optionChecker, type TensorData } from '@heddle/types';
 import { CacheFolder, type CacheOptions } from '../cache/folder.js';
 import type { Explanation } from '../compile/explain.js';
-import { type FuseOptions, fusionFor, type HostInput } from '../fuse.js';
+import { FUSE_OPTIONS, type FuseOptions, fusionFor } from '../fuse.js';
+import type { HostInput } from '../fuse-types.js';
 import type { Fusion, Match, Subgraph } from '../fusion.js';
 import { toTensorData } from '../graph/host-data.js';
 import type { Value } from '../graph/node.js';
@@ -36,6 +37,16 @@ export interface ResidentOptions extends FuseOptions {
   readonly compileReason?: string;
 }
 
+const checkOptions = optionChecker<ResidentOptions>('fuseResident', {
+  ...FUSE_OPTIONS,
+  appendAxes: true,
+  cache: true,
+  inputNames: true,
+  compileReason: true,
+});
+const checkCache = optionChecker<CacheOptions>("fuseResident's cache", { folder: true, key: true });
+const checkRunOptions = optionChecker<{ signal?: AbortSignal }>("A resident function's run", { signal: true });
+
 const familyOf = (inputs: readonly CheckedInput[]): string =>
   inputs.reduce((key, { dtype, shape }) => key + dtype + ':' + shape.length, '');
 
@@ -51,9 +62,11 @@ export class ResidentFunction implements Disposable {
 
   /** @internal */
   constructor(builder: ResidentBuilder, options: ResidentOptions) {
+    checkOptions(options);
     const fusion = (this.#fusion = fusionFor(builder, options));
     const [declared, appendAxes] = structuredClone([options.varyingAxes, options.appendAxes] as const);
     const { cache, inputNames, compileReason } = options;
+    checkCache(cache);
     if (cache && !(cache.folder instanceof CacheFolder && typeof cache.key === 'string'))
       invalid('cache must be { folder, key }, with a folder from CacheFolder.open().');
     function* build(g: Subgraph, values: Value[]): Generator<void, unknown> {
@@ -89,7 +102,9 @@ export class ResidentFunction implements Disposable {
   }
 
   /** Runs on other threads, and leaves the event loop free. Inputs in ordinary memory are copied by this call. */
-  async run(inputs: readonly ResidentInput[], { signal }: { signal?: AbortSignal } = {}): Promise<Resident[]> {
+  async run(inputs: readonly ResidentInput[], options: { signal?: AbortSignal } = {}): Promise<Resident[]> {
+    checkRunOptions(options);
+    const { signal } = options;
     const checked = this.#check(inputs);
     const match = this.#builds.ready(checked);
     if (match) return this.#launch(match, checked, signal);

@@ -8,6 +8,7 @@ import { AddressSpace } from './address-space.js';
 import { openAnnex } from './annex.js';
 import { FIXED_BYTES } from './fixed-addresses.js';
 import { HugePages } from './huge-pages.js';
+import { explainUndisposed, reclaim } from './lease.js';
 import { explainCapacity, reserveHeap } from './reservation.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
 import { WASM_PAGE } from './wasm-pages.js';
@@ -185,7 +186,7 @@ export class Heap {
       return allocator.allocate(bytes, label);
     } catch (cause) {
       if (!(cause instanceof HeddleError) || cause.code !== 'RESOURCE_EXHAUSTED') throw cause;
-      if (this.makeRoom?.()) return this.#take(allocator, bytes, label);
+      if (reclaim() || this.makeRoom?.()) return this.#take(allocator, bytes, label);
       throw new HeddleError('RESOURCE_EXHAUSTED', this.#explainFull(bytes, label), { cause });
     }
   }
@@ -196,7 +197,7 @@ export class Heap {
     const limit = explainCapacity(capacity);
     return (
       `The tensor heap is full: it has no room for ${inMiB(bytes)} (${label}), with ${inMiB(this.#data.allocated)} ` +
-      `of its ${inMiB(capacity)} in use. ${limit} Call dispose() on tensors and release() on sessions ` +
+      `of its ${inMiB(capacity)} in use. ${limit} ${explainUndisposed()}Call dispose() on tensors and release() on sessions ` +
       'that are no longer needed, or use smaller inputs.'
     );
   }

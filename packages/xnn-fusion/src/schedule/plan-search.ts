@@ -2,7 +2,7 @@
 import { type Dim, plus, productOf, times } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import { concatenate, literal, map, reshape, scalar } from '../graph/primitives.js';
-import { pin } from '../graph/scope.js';
+import { exampleOf } from '../graph/scope.js';
 import type { SearchPlan, SuppressPlan } from '../kernels/plans.js';
 import { suppressAreaBytes } from '../kernels/suppress-kernel.js';
 import { TreeNode } from '../kernels/trees-kernel.js';
@@ -39,8 +39,9 @@ function planTrees({ op, inputs: [x, thresholds, links, roots, values] }: Node<'
 const planners: { [K in Kind]: (node: Node<K>, threads: number) => Planned } = {
   trees: planTrees,
   topIndices({ inputs: [x], dims }) {
-    const [rows, length, count] = [productOf(dims.slice(0, -1)), x.dims[dims.length - 1], pin(dims[dims.length - 1])];
-    const cycles = times(rows, plus(times(length, 1 / 4), 4 * count * Math.log2(count + 1) * SIFT_CYCLES));
+    const [rows, length, count] = [productOf(dims.slice(0, -1)), x.dims[dims.length - 1], dims[dims.length - 1]];
+    const sifting = 4 * Math.log2(exampleOf(count) + 1) * SIFT_CYCLES;
+    const cycles = times(rows, plus(times(length, 1 / 4), times(count, sifting)));
     return { work: { kind: 'topIndices', rows, length, count }, cycles };
   },
   nonZero: ({

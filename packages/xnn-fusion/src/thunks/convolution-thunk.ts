@@ -1,7 +1,9 @@
+import { optionChecker } from '@heddle/types';
 import type { ConvolutionOptions, TransposedConvolutionOptions } from '../builder/contractions.js';
 import { checkFlag, type FusionOptions } from '../fusion.js';
 import { invalid } from '../graph/shape.js';
-import { type FusionKind, FusionThunk, type ThunkOperand } from './fusion-thunk.js';
+import type { ThunkOperand } from './fusion-spec.js';
+import { type FusionKind, FusionThunk } from './fusion-thunk.js';
 import type { ThunkInfo } from './thunk.js';
 import { widenFor } from './widen.js';
 
@@ -23,6 +25,21 @@ export interface ConvolutionThunkSpec extends ConvolutionOptions {
   readonly captureFilter?: boolean;
 }
 
+const checkSpec = optionChecker<ConvolutionThunkSpec>('ConvolutionThunk', {
+  info: true,
+  options: true,
+  input: true,
+  filter: true,
+  result: true,
+  strides: true,
+  dilations: true,
+  padding: true,
+  groups: true,
+  transposed: true,
+  outputPadding: true,
+  captureFilter: true,
+});
+
 /** A channels-last convolution, plain or transposed. Shapes that do not fit are refused when it is made. */
 export class ConvolutionThunk extends FusionThunk {
   override readonly kind: FusionKind = 'xnn-convolution';
@@ -30,6 +47,7 @@ export class ConvolutionThunk extends FusionThunk {
   readonly #details: readonly string[];
 
   constructor(spec: ConvolutionThunkSpec) {
+    checkSpec(spec);
     const { info, options, input, filter, result, transposed, captureFilter } = spec ?? {};
     const { strides, dilations, padding, groups, outputPadding } = spec ?? {};
     if (!checkFlag(transposed, 'transposed') && outputPadding !== undefined)

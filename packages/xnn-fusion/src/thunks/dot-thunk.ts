@@ -1,5 +1,7 @@
+import { optionChecker } from '@heddle/types';
 import { checkFlag, type FusionOptions } from '../fusion.js';
-import { type FusionKind, FusionThunk, type ThunkOperand } from './fusion-thunk.js';
+import type { ThunkOperand } from './fusion-spec.js';
+import { type FusionKind, FusionThunk } from './fusion-thunk.js';
 import type { ThunkInfo } from './thunk.js';
 import { widenFor } from './widen.js';
 
@@ -21,12 +23,24 @@ export interface DotThunkSpec {
   readonly captureRhs?: boolean;
 }
 
+const checkSpec = optionChecker<DotThunkSpec>('DotThunk', {
+  info: true,
+  options: true,
+  lhs: true,
+  rhs: true,
+  result: true,
+  transposeLhs: true,
+  transposeRhs: true,
+  captureRhs: true,
+});
+
 /** A batched matrix product. Shapes that do not fit are refused when it is made. */
 export class DotThunk extends FusionThunk {
   override readonly kind: FusionKind = 'xnn-dot';
   readonly #description: string;
 
   constructor(spec: DotThunkSpec) {
+    checkSpec(spec);
     const { info, options, lhs, rhs, result, transposeLhs, transposeRhs, captureRhs } = spec ?? {};
     const transposeA = checkFlag(transposeLhs, 'transposeLhs');
     const transposeB = checkFlag(transposeRhs, 'transposeRhs');

@@ -3,7 +3,15 @@ import { abortError } from '../runtime/run.js';
 import { type Access, Storage, withAccesses } from '../runtime/storage.js';
 import { Constant, Tensor } from '../tensor.js';
 import { mergeUses, type Order, orderOf } from './order.js';
-import { bufferOf, type BufferUse, checkSlice, type ExecuteParams, type Thunk, type ThunkInfo } from './thunk.js';
+import {
+  bufferOf,
+  type BufferUse,
+  checkParams,
+  checkSlice,
+  type ExecuteParams,
+  type Thunk,
+  type ThunkInfo,
+} from './thunk.js';
 
 type Buffer = Tensor | Constant;
 
@@ -35,7 +43,9 @@ class Loan implements Disposable {
       if (!handle) {
         const storage = buffer.storage();
         handle =
-          buffer instanceof Constant ? new Constant(storage.share()) : new Tensor(new Storage(storage.type, storage));
+          buffer instanceof Constant
+            ? new Constant(storage.share(), 'handle')
+            : new Tensor(new Storage(storage.type, storage), 'handle');
         this.#handles.set(buffer, handle);
       }
       this.buffers[slice.index] = handle;
@@ -108,7 +118,9 @@ export class ThunkExecutor implements Thunk {
     }
   }
 
-  #accessesOf({ buffers }: ExecuteParams): Access[] {
+  #accessesOf(params: ExecuteParams): Access[] {
+    checkParams(params);
+    const { buffers } = params;
     if (!Array.isArray(buffers)) invalid(`${this.info.opName}: pass the buffers in an array.`);
     return this.#uses.map((use) => ({
       storage: bufferOf(buffers, use, `${this.info.opName}: a ${use.access}`).storage(),

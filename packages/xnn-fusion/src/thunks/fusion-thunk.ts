@@ -1,30 +1,28 @@
-import {
-  byteLengthOf,
-  bytesOf,
-  type DataType,
-  drain,
-  HeddleError,
-  sameList,
-  type Shape,
-  type TensorType,
-} from '@heddle/types';
+import { drain, HeddleError, sameList } from '@heddle/types';
 import { checkValue } from '../builder/operands.js';
 import * as subgraph from '../builder/subgraph.js';
 import { type Executable, NO_SYMBOLS } from '../compile/executable.js';
 import type { Explanation } from '../compile/explain.js';
-import type { Built } from '../fuse.js';
-import { atOnce, type Binding, Fusion, type FusionOptions, type Subgraph } from '../fusion.js';
-import { checkDataType } from '../graph/dtype.js';
+import type { Built } from '../fuse-types.js';
+import { atOnce, type Binding, Fusion, type FusionOptions } from '../fusion.js';
 import type { Value } from '../graph/node.js';
 import { parameter } from '../graph/primitives.js';
-import { checkType, invalid, showType } from '../graph/shape.js';
+import { invalid, showType } from '../graph/shape.js';
+import { keptAlive } from '../runtime/lease.js';
 import type { Access } from '../runtime/storage.js';
 import { Constant, type Tensor } from '../tensor.js';
 import {
+  checkOperands,
+  checkOptions,
+  checkSpec,
+  type FusionThunkSpec,
+  type FusionThunkSpecWithResults,
+  type Operand,
+} from './fusion-spec.js';
+import {
   bufferOf,
-  type BufferSlice,
   type BufferUse,
-  checkSlice,
+  checkParams,
   type ExecuteParams,
   showSlice,
   slicesOverlap,
@@ -32,51 +30,11 @@ import {
   type ThunkInfo,
 } from './thunk.js';
 
-/** An argument or a result: a dense tensor that fills a slice. */
-export interface ThunkOperand {
-  readonly slice: BufferSlice;
-  readonly shape: Shape;
-  /** The default is f32. */
-  readonly dtype?: DataType;
-}
-
-/** What a `FusionThunk` is made from. */
-export interface FusionThunkSpec {
-  readonly info: ThunkInfo;
-  readonly options?: FusionOptions;
-  readonly arguments: readonly ThunkOperand[];
-  readonly results: readonly ThunkOperand[];
-  /** The positions of the arguments to compile in and pack once. Their buffers must be constants. */
-  readonly captured?: readonly number[];
-  /** Makes the results from one value for each argument. `g.evaluate()` gives the elements of a captured one. */
-  readonly build: (g: Subgraph, ...args: Value[]) => Built;
-}
-
 /** Which class of thunk this is. */
 export type FusionKind = 'xnn-fusion' | 'xnn-dot' | 'xnn-convolution';
 
-type Operand = ThunkOperand & TensorType;
-
 /** How many sets of captured constants stay packed. */
 const CACHED_CAPTURES = 8;
-
-function checkOperands(operands: readonly ThunkOperand[], role: string): Operand[] {
-  if (!Array.isArray(operands)) invalid(`A thunk's ${role}s must be an array.`);
-  return operands.map((operand: ThunkOperand, i) => {
-    const what = `The thunk's ${role} ${i}`;
-    if (typeof operand !== 'object' || operand === null) invalid(`${what} must be { slice, shape }.`);
-    const { shape, dtype = 'f32' } = operand;
-    const type = { dtype: checkDataType(dtype), shape };
-    checkType(type, what);
-    const slice = checkSlice(operand.slice, what);
-    const { offset, size } = slice;
-    if (size !== byteLengthOf(type))
-      invalid(`${what} is ${showType(type)}, which takes ${byteLengthOf(type)} bytes, and its slice has ${size}.`);
-    if (offset % bytesOf(dtype) !== 0)
-      invalid(`${what} starts at byte ${offset}, which is not a multiple of the size of ${dtype}.`);
-    return { dtype, shape: [...shape], slice };
-  });
-}
 
 const race = (a: Access, b: Access): boolean =>
   a.storage === b.storage && Math.max(a.begin, b.begin) < Math.min(a.end, b.end);
@@ -98,10 +56,15 @@ export class FusionThunk implements Thunk, Disposable {
   }
 
   /** Checks the slices, shapes and captured positions. It does not call the builder. */
-  constructor(spec: FusionThunkSpec) {
-    const { info, options = {}, captured = [], build } = spec ?? {};
+  constructor(spec: FusionThunkSpec | FusionThunkSpecWithResults) {
+    checkSpec(spec);
+    const { info, options = {}, captured = [] } = spec ?? {};
+    const { build, buildResults } = (spec ?? {}) as Partial<FusionThunkSpec & FusionThunkSpecWithResults>;
+    checkOptions(options);
     if (typeof info?.opName !== 'string') invalid('A thunk needs info: { opName }.');
-    if (typeof build !== 'function') invalid('A thunk needs a build function.');
+    if (build && buildResults) invalid('A thunk takes build or buildResults, not both.');
+    const builder = buildResults ?? build;
+    if (typeof builder !== 'function') invalid('A thunk needs a build function.');
     this.#arguments = checkOperands(spec.arguments, 'argument');
     this.#results = checkOperands(spec.results, 'result');
     if (!Array.isArray(captured)) invalid("A thunk's captured positions must be an array.");
@@ -119,7 +82,9 @@ export class FusionThunk implements Thunk, Disposable {
     this.info = Object.freeze({ ...info });
     this.options = Object.freeze({ ...options, useThreadPool: options.useThreadPool ?? true });
     this.#captured = new Set(captured);
-    this.#build = build;
+    this.#build = buildResults
+      ? (g, ...args) => buildResults(g, args, [...this.#results])
+      : (builder as FusionThunkSpec['build']);
     this.#fusion = new Fusion(info.opName, options, CACHED_CAPTURES);
   }
 
@@ -132,15 +97,24 @@ export class FusionThunk implements Thunk, Disposable {
   }
 
   /** Runs on the pool, after any unfinished execution that uses the same bytes in a way that would race. */
-  async execute({ buffers, pool, signal }: ExecuteParams): Promise<void> {
+  async execute(params: ExecuteParams): Promise<void> {
+    checkParams(params);
+    const { buffers, pool, signal } = params;
     const [executable, accesses] = this.#prepare(buffers);
     await executable.run(accesses, NO_SYMBOLS, { threads: this.#fusion.threads, pool, signal });
   }
 
   /** Runs on this thread, with the pool's help. */
-  executeSync({ buffers, pool, signal }: ExecuteParams): void {
-    const [executable, accesses] = this.#prepare(buffers);
-    executable.runSync(accesses, NO_SYMBOLS, { threads: this.#fusion.threads, pool, signal });
+  executeSync(params: ExecuteParams): void {
+    checkParams(params);
+    const { buffers, pool, signal } = params;
+    keptAlive.push(buffers);
+    try {
+      const [executable, accesses] = this.#prepare(buffers);
+      executable.runSync(accesses, NO_SYMBOLS, { threads: this.#fusion.threads, pool, signal });
+    } finally {
+      keptAlive.pop();
+    }
   }
 
   /** Compiles for these buffers without running, and tells the kernels and the memory plan. */
@@ -229,9 +203,14 @@ export class FusionThunk implements Thunk, Disposable {
     if (overlaps) key += ' in place';
     const build = atOnce((g, args) => this.#checkBuilt(this.#build(g, ...args)));
     const shapes = this.#arguments.map(({ shape }) => shape);
-    const { variant } =
-      this.#fusion.find(key, shapes) ?? drain(this.#fusion.trace({ family: key, bindings, build, overlaps }));
-    return [variant.executable, [...reads, ...writes]];
+    keptAlive.push(buffers);
+    try {
+      const { variant } =
+        this.#fusion.find(key, shapes) ?? drain(this.#fusion.trace({ family: key, bindings, build, overlaps }));
+      return [variant.executable, [...reads, ...writes]];
+    } finally {
+      keptAlive.pop();
+    }
   }
 
   #checkBuilt(built: Built): Value[] {

@@ -1,5 +1,5 @@
 import type { Pool } from '@heddle/tasking';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import { invalid } from '../graph/shape.js';
 import { Constant, Tensor } from '../tensor.js';
 
@@ -31,6 +31,12 @@ export interface ExecuteParams {
   readonly pool?: Pool;
   readonly signal?: AbortSignal;
 }
+
+export const checkParams = optionChecker<ExecuteParams>('An execution of a thunk', {
+  buffers: true,
+  pool: true,
+  signal: true,
+});
 
 /** A unit of work over slices of buffers. */
 export interface Thunk {

@@ -1,6 +1,6 @@
 import type { Subgraph } from '../fusion.js';
 import type { Value } from '../graph/node.js';
-import type { ThunkOperand } from './fusion-thunk.js';
+import type { ThunkOperand } from './fusion-spec.js';
 
 /** Widens a 16-bit float operand of a contraction whose result is f32, so that the sum is never rounded to 16 bits. */
 export function widenFor(g: Subgraph, x: Value, { dtype = 'f32' }: ThunkOperand): Value {
