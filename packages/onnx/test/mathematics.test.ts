@@ -1,5 +1,6 @@
 import { InferenceSession, Tensor } from '@heddle/onnx';
 import { describe, expect, test } from 'vitest';
+import { countCompiles } from './support/compiles.js';
 import { runOracle } from './support/oracle.js';
 import { bool, expectClose, expectWithin, f32, i32, i64, random } from './support/tensors.js';
 import { float, model, node } from './support/writer.js';
@@ -156,6 +157,22 @@ describe.for([
       expectClose((await run([op, 22, [input]], target))[0], expected, { absolute: 1e-35, relative });
     },
   );
+});
+
+test.for([
+  ['Einsum', { equation: 'ij,kj->ik' }, ['x', 'x']],
+  ['Hardmax', {}, ['x']],
+])('%s is not compiled again for each size', async ([op, attributes, inputs]) => {
+  const open = { type: 'float32', dims: ['rows', 'columns'] };
+  const nodes = [node(op, inputs, ['y'], attributes)];
+  const bytes = model({ opset: 13, nodes, inputs: { x: open }, outputs: { y: { type: 'float32' } } });
+  await using session = await InferenceSession.create(bytes);
+  const feeds = [3, 4, 5, 6].map((size) => ({ x: random([size, size + 2]) }));
+  const expected = await runOracle(bytes, ...feeds);
+  const compiles = await countCompiles(() =>
+    feeds.forEach((each, i) => expectClose(session.runSync(each).y, expected[i].y)),
+  );
+  expect(compiles).toBeLessThanOrEqual(2);
 });
 
 test.for([

@@ -115,7 +115,7 @@ function attendToSelf(
   const cache = fresh.map((part, i) => appendTo(g, past && itemOf(g, widen(g, past), 0, i), part, length));
   const context = { mask, bias, past: length ?? past?.dims[3] ?? 0 };
   const y = attendWithPenalties(g, [query, ...cache.map(([used]) => used)], context, options);
-  const present = outputs > 1 ? [g.concatenate(cache.map(([, whole]) => g.reshape(whole, [1, ...whole.dims])))] : [];
+  const present = outputs > 1 ? [g.stack(cache.map(([, whole]) => whole))] : [];
   return [y, ...present];
 }
 

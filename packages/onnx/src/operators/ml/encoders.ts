@@ -102,9 +102,9 @@ export const OneHotEncoder = form({
   kinds: (kinds, { cats_strings }) => takesText(kinds, Boolean(cats_strings), false),
   lower(g, [x], { cats_int64s, cats_strings, zeros }) {
     const keys = cats_strings ?? cats_int64s ?? invalid('it has no categories.');
-    const [found, all] = [positionsAmong(g, cats_strings ? x : g.convert(x, 'i64'), keys), iota(g, keys.length)];
+    const found = positionsAmong(g, cats_strings ? x : g.convert(x, 'i64'), keys);
     // Without `zeros`, an unknown category fails the run, as the position after the last does here.
-    return g.convert(g.equal(g.reshape(zeros ? found : g.gather(all, found), [...x.dims, 1]), all), 'f32');
+    return g.oneHot(zeros ? found : g.gather(iota(g, keys.length), found), keys.length);
   },
 });
 

@@ -58,7 +58,7 @@ export const Imputer = form({
       (isFloat(x.dtype) ? given.imputed_value_floats : given.imputed_value_int64s) ??
       invalid(`it has no values for ${x.dtype}.`);
     const replaced = isFloat(x.dtype) ? given.replaced_value_float : given.replaced_value_int64;
-    const isMissing = Number.isNaN(replaced) ? g.notEqual(x, x) : g.equal(x, replaced);
+    const isMissing = Number.isNaN(replaced) ? g.isNaN(x) : g.equal(x, replaced);
     return g.select(isMissing, g.constant(values, values.length === 1 ? [] : undefined, x.dtype), x);
   },
 });

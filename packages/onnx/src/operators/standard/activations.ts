@@ -5,15 +5,13 @@ import { invalid, showList, unimplemented } from '../../errors.js';
 import { choice, float, int, optional } from '../attributes.js';
 import { binary, form, type Operator, unary } from '../operator.js';
 import { floatUnary, inFloats, workingType } from '../support/floats.js';
-import { smallAtanh } from '../support/series.js';
 import { numberOf } from '../support/shape-inputs.js';
-import { axisOf, haveOneShape, padRank } from '../support/shapes.js';
-import { tabulate } from '../support/tables.js';
+import { axisOf, haveOneShape } from '../support/shapes.js';
 
 export const Relu = unary(6, (g, x) => g.relu(x));
 export const Sigmoid = unary(6, (g, x) => g.sigmoid(x));
 export const Tanh = unary(6, (g, x) => g.tanh(x));
-export const Softsign = unary(1, (g, x) => g.div(x, g.add(g.abs(x), 1)));
+export const Softsign = unary(1, (g, x) => g.softsign(x));
 export const HardSwish = unary(14, (g, x) => g.hardSwish(x));
 export const PRelu = binary(7, (g, x, slope) => g.leakyRelu(x, slope));
 
@@ -88,37 +86,24 @@ export const LogSoftmax = alongAxis((g, x, axis) => g.logSoftmax(x, axis));
 
 export const Hardmax = alongAxis((g, x, axis) => {
   const at = axisOf(axis, x.shape.length);
-  if (x.shape[at] === 0) return x;
-  const positions = tabulate(g, [x.shape[at]], 'i32', (_, i) => i);
-  return g.convert(g.equal(g.argMax(x, at, { keepDims: true }), padRank(g, positions, x.shape.length - at)), x.dtype);
+  return x.dims[at] === 0 ? x : g.oneHot(g.argMax(x, at), x.dims[at], { axis: at, dtype: x.dtype });
 });
 
-/** `log(1 + e)` is `2 * atanh(e / (2 + e))`, which keeps its digits when `e` is tiny. */
-export const Softplus = floatUnary(1, (g, x) => {
-  const e = g.exp(g.neg(g.abs(x)));
-  return g.add(g.relu(x), g.mul(smallAtanh(g, g.div(e, g.add(e, 2))), 2));
-});
-
-/** `tanh(log(1 + e))` is `n / (n + 2)` for `n = e * (e + 2)`, and is 1 in any float type from `x = 20`. */
-export const Mish = floatUnary(18, (g, x) => {
-  const e = g.exp(g.min(x, 20));
-  const n = g.mul(e, g.add(e, 2));
-  return g.mul(x, g.div(n, g.add(n, 2)));
-});
+export const Softplus = floatUnary(1, (g, x) => g.softplus(x));
+export const Mish = floatUnary(18, (g, x) => g.mish(x));
 
 export const Selu = form({
   since: 6,
   inputs: 1,
   attributes: { alpha: optional(float, Math.fround(1.6732632)), gamma: optional(float, Math.fround(1.050701)) },
-  lower: (g, [x], { alpha, gamma }) => inFloats(g, x, (x) => g.mul(g.elu(x, alpha), gamma)),
+  lower: (g, [x], { alpha, gamma }) => inFloats(g, x, (x) => g.selu(x, alpha, gamma)),
 });
 
 export const Celu = form({
   since: 12,
   inputs: 1,
   attributes: { alpha: optional(float, 1) },
-  lower: (g, [x], { alpha }) =>
-    inFloats(g, x, (x) => g.add(g.mul(g.sub(g.exp(g.div(g.min(x, 0), alpha)), 1), alpha), g.relu(x))),
+  lower: (g, [x], { alpha }) => inFloats(g, x, (x) => g.celu(x, alpha)),
 });
 
 export const ThresholdedRelu = form({

@@ -45,19 +45,12 @@ export const Mean = variadic((g, inputs) => g.div(sum(g, inputs), inputs.length)
 export const Max = variadic((g, inputs) => inputs.reduce((a, b) => g.max(a, b)));
 export const Min = variadic((g, inputs) => inputs.reduce((a, b) => g.min(a, b)));
 
-export const Sign = unary(9, (g, x) => {
-  const positive = g.select(g.greater(x, 0), 1, x);
-  return x.dtype.startsWith('u') ? positive : g.select(g.less(x, 0), -1, positive);
-});
+export const Sign = unary(9, (g, x) => g.sign(x));
 
 /** The result has the sign of the divisor, or with `fmod` that of the dividend. */
 export const Mod = form({
   since: 10,
   inputs: 2,
   attributes: { fmod: flag(false) },
-  lower(g, [a, b], { fmod }) {
-    const rest = g.rem(a, b);
-    if (fmod) return rest;
-    return g.select(g.and(g.notEqual(rest, 0), g.xor(g.less(rest, 0), g.less(b, 0))), g.add(rest, b), rest);
-  },
+  lower: (g, [a, b], { fmod }) => (fmod ? g.rem(a, b) : g.mod(a, b)),
 });

@@ -5,7 +5,7 @@ import { form } from '../operator.js';
 import { asRows, rowsOf } from '../support/rows.js';
 import { integersOf, numberOf, sizesOf } from '../support/shape-inputs.js';
 import { axesOf, axisOf, clampSize, padRank, range } from '../support/shapes.js';
-import { iota } from '../support/tables.js';
+import { checkTableLength, iota } from '../support/tables.js';
 
 export const Gather = form({
   since: 1,
@@ -104,17 +104,16 @@ const oneHot = (since: number, wrapsNegatives: boolean) =>
     shapeInputs: [1],
     attributes: { axis: optional(int, -1) },
     lower(g, [indices, depthInput, values], attributes) {
-      const rank = indices.shape.length + 1;
-      const axis = axisOf(attributes.axis, rank);
+      const axis = axisOf(attributes.axis, indices.dims.length + 1);
       const depth = numberOf(g, g.convert(depthInput, 'i64'), 'depth');
       if (depth < 1) invalid(`depth must be at least 1, not ${depth}.`);
       if (String(values.shape) !== '2')
         invalid(`values must be [off, on], and its shape is ${showList(values.shape)}.`);
-      const classes = padRank(g, iota(g, depth), rank - axis);
+      checkTableLength(depth);
       const narrow = g.convert(g.clamp(g.convert(indices, 'i64'), -depth - 1, depth), 'i32');
       const wrapped = wrapsNegatives ? g.select(g.less(narrow, 0), g.add(narrow, depth), narrow) : narrow;
       const [off, on] = g.split(values, 2);
-      return g.select(g.equal(g.reshape(wrapped, indices.shape.toSpliced(axis, 0, 1)), classes), on, off);
+      return g.select(g.oneHot(wrapped, depth, { axis, dtype: 'bool' }), on, off);
     },
   });
 

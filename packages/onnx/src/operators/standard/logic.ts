@@ -6,7 +6,7 @@ export const Less = binary(7, (g, a, b) => g.less(a, b));
 export const Greater = binary(7, (g, a, b) => g.greater(a, b));
 export const LessOrEqual = binary(12, (g, a, b) => g.lessEqual(a, b));
 export const GreaterOrEqual = binary(12, (g, a, b) => g.greaterEqual(a, b));
-export const IsNaN = unary(9, (g, x) => g.notEqual(x, x));
+export const IsNaN = unary(9, (g, x) => g.isNaN(x));
 
 export const Not = unary(1, (g, x) => g.not(x));
 export const And = binary(7, (g, a, b) => g.and(a, b));

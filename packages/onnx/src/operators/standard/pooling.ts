@@ -89,7 +89,7 @@ function maxIndices(g: Subgraph, x: Value, y: Value, sizes: Shape, window: Windo
   });
   const found = taps.reduceRight(
     (later, { element, position, inside }) =>
-      g.select(g.and(inside, g.or(g.equal(element, y), g.notEqual(element, element))), position, later),
+      g.select(g.and(inside, g.or(g.equal(element, y), g.isNaN(element))), position, later),
     origin,
   );
   return g.convert(found, 'i64');

@@ -46,13 +46,7 @@ const extreme = (fn: 'reduceMax' | 'reduceMin'): Operator =>
 export const ReduceMax = extreme('reduceMax');
 export const ReduceMin = extreme('reduceMin');
 
-/** The largest element is taken out first, so that nothing overflows, unless it is infinite itself. */
-export const ReduceLogSumExp = floatReduction((g, x, axes, options) => {
-  const largest = g.reduceMax(x, axes, { keepDims: true });
-  const shift = g.select(g.less(g.abs(largest), Infinity), largest, 0);
-  const rest = g.log(g.reduceSum(g.exp(g.sub(x, shift)), axes, options));
-  return g.add(rest, g.reshape(shift, rest.dims));
-});
+export const ReduceLogSumExp = floatReduction((g, ...rest) => g.reduceLogSumExp(...rest));
 
 const position = (fn: 'argMax' | 'argMin'): Operator =>
   form({

@@ -51,7 +51,6 @@ export function rotate(g: Subgraph, x: Value, cos: Value, sin: Value, width: num
   const turned = [g.sub(g.mul(re, c), g.mul(im, s)), g.add(g.mul(re, s), g.mul(im, c))].map((half) =>
     g.convert(half, x.dtype),
   );
-  const paired = (half: Value): Value => g.reshape(half, [batch, heads, length, pairs, 1]);
-  const parts = interleaved ? [g.reshape(g.concatenate(turned.map(paired), 4), [batch, heads, length, width])] : turned;
+  const parts = interleaved ? [g.reshape(g.stack(turned, 4), [batch, heads, length, width])] : turned;
   return g.concatenate([...parts, part(width, size - width)], 3);
 }

@@ -13,7 +13,7 @@ const functions: Record<string, readonly [number[], (g: Subgraph, x: Value, alph
   relu: [[], (g, x) => g.relu(x)],
   tanh: [[], (g, x) => g.tanh(x)],
   sigmoid: [[], (g, x) => g.sigmoid(x)],
-  softsign: [[], (g, x) => g.div(x, g.add(g.abs(x), 1))],
+  softsign: [[], (g, x) => g.softsign(x)],
   softplus: [[], (g, x) => g.softplus(x)],
   affine: [[1, 0], (g, x, alpha, beta) => g.add(g.mul(x, alpha), beta)],
   leakyrelu: [[0.01], (g, x, alpha) => g.leakyRelu(x, alpha)],

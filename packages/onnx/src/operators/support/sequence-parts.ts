@@ -50,6 +50,6 @@ export const compiledJoin = form({
   attributes: joinAttributes,
   lower(g, items, { axis, new_axis }) {
     const at = axisOf(axis, items[0].dims.length + Number(new_axis));
-    return g.concatenate(new_axis ? items.map((x) => g.reshape(x, x.dims.toSpliced(at, 0, 1))) : items, at);
+    return new_axis ? g.stack(items, at) : g.concatenate(items, at);
   },
 });
