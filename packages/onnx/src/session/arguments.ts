@@ -1,7 +1,7 @@
 // The overloads and options of `create()` and `run()`.
 import { inspect } from 'node:util';
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
-import { HeddleError } from '@heddle/types';
+import { HeddleError, optionChecker } from '@heddle/types';
 import type { FuseOptions } from '@heddle/xnn-fusion';
 import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
 import { invalid, quote } from '../errors.js';
@@ -26,6 +26,40 @@ export interface ExtendedRunOptions extends Ort.RunOptions {
   /** Stops the run, which then rejects with `ABORTED`. */
   signal?: AbortSignal;
 }
+
+const checkSessionOptionNames = optionChecker<ExtendedSessionOptions>('InferenceSession', {
+  cacheDirectory: true,
+  enableCpuMemArena: true,
+  enableGraphCapture: true,
+  enableMemPattern: true,
+  enableProfiling: true,
+  epContextDataRead: true,
+  executionMode: true,
+  executionProviders: true,
+  externalData: true,
+  extra: true,
+  freeDimensionOverrides: true,
+  graphOptimizationLevel: true,
+  interOpNumThreads: true,
+  intraOpNumThreads: true,
+  logId: true,
+  logSeverityLevel: true,
+  logVerbosityLevel: true,
+  optimizedModelFilePath: true,
+  preferredOutputLocation: true,
+  profileFilePrefix: true,
+  target: true,
+});
+
+const checkRunOptionNames = optionChecker<ExtendedRunOptions>('InferenceSession.run', {
+  activeLoraAdapters: true,
+  extra: true,
+  logSeverityLevel: true,
+  logVerbosityLevel: true,
+  signal: true,
+  tag: true,
+  terminate: true,
+});
 
 /** The execution providers that a session can be asked for. */
 export const listSupportedBackends = (): { name: string; bundled: boolean }[] =>
@@ -61,6 +95,7 @@ export function readCreateArguments(
 
 /** Gives the options that have an effect here. One that is null takes its default. */
 function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
+  checkSessionOptionNames(options);
   const executionProviders = options.executionProviders || [];
   const intraOpNumThreads = options.intraOpNumThreads ?? defaultThreads();
   const freeDimensionOverrides = options.freeDimensionOverrides ?? {};
@@ -140,6 +175,7 @@ export function readRunArguments(
     }
   }
   const options: ExtendedRunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
+  checkRunOptionNames(options);
   if (options.signal && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
   if (options.activeLoraAdapters?.length) refuseAdapters();
   if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');
