@@ -3,7 +3,7 @@ import { nowNs } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { TRACING } from '#tracing';
 import type { ActivityHook, Callback, CallInfo, FinishedCall, Scope, Subscriber } from './call.js';
-import { checkCallInfo, checkFinishedCall } from './calls/check-info.js';
+import { checkCallInfo, checkFinishedCall, withInfoCheck } from './calls/check-info.js';
 import type { Body } from './calls/new-call.js';
 import { OpenCall, reportCall, UNTRACED } from './calls/open-call.js';
 import { type Describe, wrap } from './calls/wrap.js';
@@ -127,7 +127,8 @@ class Table<Op extends string> implements Domain<Op> {
     const entry = this.#entry(op);
     this.#checkFunction(entry, 'function to wrap', body);
     if (describe !== undefined) this.#checkFunction(entry, 'describing function', describe);
-    return TRACING ? (wrapper(entry, body as Body, describe as Describe | undefined) as F) : body;
+    if (!TRACING) return body;
+    return wrapper(entry, body as Body, describe === undefined ? undefined : withInfoCheck(describe as Describe)) as F;
   }
 
   scope(op: Op | number, info?: CallInfo): Scope {

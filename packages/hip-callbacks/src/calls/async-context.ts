@@ -35,6 +35,11 @@ export function isAsyncContextEnabled(): boolean {
   return openHandles.i32[0] !== 0;
 }
 
+/** Whether a traced call must look at the context: it is enabled, or this thread has yet to disable its storage. */
+export function mayHaveContext(): boolean {
+  return openHandles.i32[0] !== 0 || thread.storage !== undefined;
+}
+
 /** This thread's storage. Call it only while async context is enabled. */
 export function contextStorage(): ContextStorage {
   return (thread.storage ??= new AsyncLocalStorage());

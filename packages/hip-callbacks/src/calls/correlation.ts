@@ -10,7 +10,13 @@ import { inspect } from 'node:util';
 import { onAttach, sharedBlock } from '@heddle/per-thread';
 import { HeddleError } from '@heddle/types';
 import { NAMESPACE } from '../namespace.js';
-import { type Context, contextStorage, currentContext, isAsyncContextEnabled } from './async-context.js';
+import {
+  type Context,
+  contextStorage,
+  currentContext,
+  isAsyncContextEnabled,
+  mayHaveContext,
+} from './async-context.js';
 import { pushedExternalId } from './external-ids.js';
 
 /** A thread reserves ids in batches, so that a call pays for no atomic operation. */
@@ -29,14 +35,21 @@ export function nextCorrelationId(): number {
 }
 
 /** The call stack, up to `depth`. Entry 0 stands for no call. */
-const stack = { ids: [0], contexts: [undefined] as (Context | undefined)[], depth: 0 };
+const stack = { ids: [0], depth: 0 };
+/** By depth, the last call that was pushed there in an async context. It is out of date if the stack has another id. */
+const pushedIn: ({ readonly id: number; readonly context: Context | undefined } | undefined)[] = [];
+
+/** The id on top of the call stack, whatever the async context. */
+export function topCallId(): number {
+  return stack.ids[stack.depth];
+}
 
 /**
  * The correlation id of the innermost traced call that the running code is inside, or 0. It crosses `await` only after
  * `enableAsyncContext()`.
  */
 export function currentCorrelationId(): number {
-  return parentIdIn(currentContext(), false);
+  return isAsyncContextEnabled() ? parentIdIn(currentContext(), false) : topCallId();
 }
 
 /**
@@ -44,17 +57,23 @@ export function currentCorrelationId(): number {
  * comes out of a queue, whose consumer runs in the context of whichever request happened to start it.
  */
 export function parentIdIn(context: Context | undefined, hasCause: boolean): number {
-  const top = stack.ids[stack.depth];
-  if (context === undefined) return stack.contexts[stack.depth] === undefined || !isAsyncContextEnabled() ? top : 0;
-  if (stack.contexts[stack.depth] === context || top === context.correlationId) return top;
-  return hasCause ? 0 : context.correlationId;
+  const top = topCallId();
+  const pushed = pushedIn[stack.depth];
+  const topContext = pushed?.id === top ? pushed.context : undefined;
+  if (topContext === context || top === context?.correlationId) return top;
+  return hasCause ? 0 : (context?.correlationId ?? 0);
 }
 
-/** Pushes `id` on the call stack, and returns the depth to give `popCall`. */
+/** Pushes `id` on the call stack, and returns the depth to give `popCall`. Only while async context is disabled. */
 export function pushCall(id: number): number {
-  const depth = ++stack.depth;
-  stack.ids[depth] = id;
-  stack.contexts[depth] = currentContext();
+  stack.ids[++stack.depth] = id;
+  return stack.depth;
+}
+
+/** Like `pushCall`, whether or not async context is enabled. */
+export function pushCallInContext(id: number): number {
+  const depth = pushCall(id);
+  if (mayHaveContext()) pushedIn[depth] = { id, context: currentContext() };
   return depth;
 }
 
@@ -89,7 +108,7 @@ export function runWithCorrelationId<T>(id: number, body: () => T): T {
   if (typeof body !== 'function') {
     throw new HeddleError('INVALID_ARGUMENT', `runWithCorrelationId() needs a function to run, not ${inspect(body)}.`);
   }
-  const depth = pushCall(id);
+  const depth = pushCallInContext(id);
   try {
     return isAsyncContextEnabled() ? contextStorage().run(contextFor(id), body) : body();
   } finally {

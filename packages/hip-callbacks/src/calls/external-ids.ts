@@ -2,15 +2,19 @@
 // context that it was pushed in. The wrapped calls inside it carry it on in their own contexts.
 import { inspect } from 'node:util';
 import { HeddleError } from '@heddle/types';
-import { type Context, currentContext, isAsyncContextEnabled } from './async-context.js';
+import { type Context, currentContext } from './async-context.js';
 
 const stack: { readonly id: number; readonly context: Context | undefined }[] = [];
 
+/** The id on top of the stack, whatever the async context. */
+export function topExternalId(): number | undefined {
+  return stack.length === 0 ? undefined : stack[stack.length - 1].id;
+}
+
 /** The id on top of the stack, if it was pushed in `context`. */
 export function pushedExternalId(context: Context | undefined): number | undefined {
-  if (stack.length === 0) return undefined;
-  const top = stack[stack.length - 1];
-  return top.context === context || !isAsyncContextEnabled() ? top.id : undefined;
+  const top = stack.at(-1);
+  return top?.context === context ? top?.id : undefined;
 }
 
 /**

@@ -4,9 +4,9 @@ import { threadId } from 'node:worker_threads';
 import { type CallInfo, Phase, type TimedCall } from '../call.js';
 import type { OpEntry } from '../table/op.js';
 import { warnOfThrow } from '../table/slot.js';
-import { currentContext } from './async-context.js';
-import { nextCorrelationId, parentIdIn } from './correlation.js';
-import { pushedExternalId } from './external-ids.js';
+import { currentContext, isAsyncContextEnabled } from './async-context.js';
+import { nextCorrelationId, parentIdIn, topCallId } from './correlation.js';
+import { pushedExternalId, topExternalId } from './external-ids.js';
 
 /** Any function, as this package calls it. */
 export type Body = (this: unknown, ...args: unknown[]) => unknown;
@@ -72,10 +72,19 @@ function copyValues(values: ArrayLike<number>, count: number): number[] {
   return copy;
 }
 
+/** Like `newCall`, whether or not async context is enabled. */
+export function newCallInContext(entry: OpEntry, info: CallInfo | undefined): MutableCall {
+  const call = newCall(entry, info);
+  if (!isAsyncContextEnabled()) return call;
+  const context = currentContext();
+  call.parentId = parentIdIn(context, call.causeId !== 0);
+  call.externalId = pushedExternalId(context) ?? context?.externalId;
+  return call;
+}
+
+/** Ignores async context, which keeps it small enough for V8 to inline into the fast paths of a wrapped call. */
 export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall {
   const { description } = entry;
-  const context = currentContext();
-  const causeId = number(info?.causeId ?? 0);
   return {
     domain: description.domain,
     domainId: description.domainId,
@@ -83,9 +92,9 @@ export function newCall(entry: OpEntry, info: CallInfo | undefined): MutableCall
     opId: description.opId,
     phase: Phase.ENTER,
     correlationId: nextCorrelationId(),
-    parentId: parentIdIn(context, causeId !== 0),
-    causeId,
-    externalId: pushedExternalId(context) ?? context?.externalId,
+    parentId: topCallId(),
+    causeId: number(info?.causeId ?? 0),
+    externalId: topExternalId(),
     label: text(info?.label),
     detail: text(info?.detail),
     attributes: info?.attributes && copyValues(info.attributes, description.attributes.length),

@@ -5,12 +5,12 @@ import type { Observation } from '../table/observer.js';
 import type { OpEntry } from '../table/op.js';
 import type { Installation } from '../table/slot.js';
 import { contextStorage, isAsyncContextEnabled } from './async-context.js';
-import { popCall, pushCall } from './correlation.js';
-import { guarded, metadataJson, type MutableCall, newCall } from './new-call.js';
+import { popCall, pushCallInContext } from './correlation.js';
+import { guarded, metadataJson, type MutableCall, newCallInContext } from './new-call.js';
 
 /** Records a call that is already over, and returns its correlation id. */
 export function reportCall(entry: OpEntry, recordings: number, info: CallInfo, begin: number, end: number): number {
-  const call = newCall(entry, info);
+  const call = newCallInContext(entry, info);
   call.begin = begin;
   call.end = end;
   const metadata = info.metadataAtEnd ?? info.metadata;
@@ -34,7 +34,7 @@ export class OpenCall implements Scope {
   #open = true;
 
   constructor(entry: OpEntry, info: CallInfo | undefined, args: CallInfo['args']) {
-    const call = newCall(entry, info);
+    const call = newCallInContext(entry, info);
     const callback = entry.callback.current;
     const activity = entry.activity.current;
     const subscribers = entry.subscribers.current;
@@ -51,7 +51,7 @@ export class OpenCall implements Scope {
     if (subscribers) for (const subscriber of subscribers) subscriber.hold();
     this.#metadata = recordings !== 0 && info?.metadata ? metadataJson(entry, info.metadata) : undefined;
     this.#metadataAtEnd = info?.metadataAtEnd;
-    this.#depth = pushCall(call.correlationId);
+    this.#depth = pushCallInContext(call.correlationId);
     activity?.notify(call);
     if (callback || subscribers) call.args = typeof args === 'function' ? guarded(entry, args) : args;
     callback?.notify(call);

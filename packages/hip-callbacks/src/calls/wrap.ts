@@ -9,8 +9,7 @@
 import { type CallInfo, Phase } from '../call.js';
 import type { OpEntry } from '../table/op.js';
 import type { Installation } from '../table/slot.js';
-import { isAsyncContextEnabled } from './async-context.js';
-import { checkCallInfo } from './check-info.js';
+import { mayHaveContext } from './async-context.js';
 import { popCall, pushCall } from './correlation.js';
 import { type Body, failedToDescribe, type MutableCall, newCall } from './new-call.js';
 import { runOpen } from './run-open.js';
@@ -22,7 +21,7 @@ export type Describe = (this: unknown, ...args: unknown[]) => CallInfo | undefin
 export function wrap(entry: OpEntry, body: Body, describe: Describe | undefined): Body {
   function traced(this: unknown, ...args: unknown[]): unknown {
     const info = describe && describeCall(entry, describe, this, args);
-    if (isAsyncContextEnabled()) return runOpen(entry, info, body, this, args);
+    if (mayHaveContext()) return runOpen(entry, info, body, this, args);
     const recordings = info?.metadata || info?.metadataAtEnd ? 0 : entry.soleRecordings();
     if (recordings !== 0) return runRecorded(entry, newCall(entry, info), recordings, body, this, args);
     const callback = entry.soleCallback();
@@ -73,9 +72,7 @@ function pendingCallback(call: MutableCall, callback: Installation, depth: numbe
 
 export function describeCall(entry: OpEntry, describe: Describe, self: unknown, args: unknown[]): CallInfo | undefined {
   try {
-    const info = describe.apply(self, args);
-    checkCallInfo(info);
-    return info;
+    return describe.apply(self, args);
   } catch (error) {
     return failedToDescribe(entry, error);
   }
