@@ -18,7 +18,7 @@ const layers = {
 };
 
 const throughExports = {
-  regex: `^(@heddle/[^/]+/(src|dist)|(\\.\\./)+((packages|apps)/)?(${Object.keys(layers).join('|')}|cli)/(src|dist))(/|$)`,
+  regex: `^(@heddle/[^/]+/(src|dist)|(\\.\\./)+((packages|apps)/)?(${Object.keys(layers).join('|')}|cli|server)/(src|dist))(/|$)`,
   message: 'Reach another package only through its exports.',
 };
 const peers = {
@@ -49,6 +49,7 @@ export default defineConfig(
     rules: { '@typescript-eslint/no-require-imports': 'off' },
   },
   Object.keys(layers).map((name) => ({ files: [`packages/${name}/src/**`], rules: restrict(downward(name), peers) })),
+  { files: ['apps/server/src/**'], rules: restrict(peers) },
   {
     files: ['packages/xnn-fusion/src/runtime/**'],
     rules: restrict(downward('xnn-fusion'), peers, {

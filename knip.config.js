@@ -54,6 +54,7 @@ export default {
       // It is imported by a name in a variable, as piscina is.
       ignoreDependencies: ['@heddle/piscina'],
     },
+    'apps/server': { entry: ['src/index.ts', 'src/protocol/codec.ts', ...tests] },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: {

@@ -14,6 +14,7 @@ const printed = {
   '@heddle/per-thread': /^3\n3\n$/,
   '@heddle/piscina': /^10\n$/,
   '@heddle/profiler': /^(?=.*^read 1 [\d.]+ ms$)(?=.*^parse 1 [\d.]+ ms$)/ms,
+  '@heddle/server': /^FP32 \[ 1, 10 \]\n$/,
   '@heddle/tasking': /^55\n\[ 6765, 10946, 17711 \]\n998001\n$/,
   '@heddle/types': /^true NOT_FOUND\n$/,
   '@heddle/xnn-fusion': /^0 6 10 14\n0 6 0 1\n$/,

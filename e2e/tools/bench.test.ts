@@ -37,6 +37,13 @@ test('a job runs on each engine, with its time and its peak memory', ({ skip }) 
   expect(stdout).toMatch(/^\| stories-260k fp32: .* tokens each (\| +[\d.]+ ){7}\|\n\| Geometric mean, 1 of 1 /m);
 });
 
+test('the server is loaded on each engine', ({ skip }) => {
+  skip(!process.env.HEDDLE_TEST_DATA, 'Set HEDDLE_TEST_DATA to run this test.');
+  const { status, stdout, stderr } = bench('serve --only mobilenet');
+  expect([status, stderr]).toEqual([0, '']);
+  expect(stdout).toMatch(/^\| mobilenet-v2, binary (\| +[\d.]+ ){5}(\| +\d+ to \d+ ){2}\|$/m);
+});
+
 test('a kernel runs beside onnxruntime in its layout, and beside its baseline', () => {
   const { status, stdout, stderr } = bench('kernels --only 14x14x576,chain --threads 1 --target native');
   expect([status, stderr]).toEqual([0, '']);

@@ -1,6 +1,14 @@
 // Each command's name and flags. Its code is imported only when it runs, so that `--help` is quick.
 import { type Command, Option } from 'commander';
-import { addModelFlags, addSessionFlags, folderPath, positiveNumber, wholeNumber } from './flags.js';
+import {
+  addModelFlags,
+  addSessionFlags,
+  folderPath,
+  named,
+  notNegative,
+  positiveNumber,
+  wholeNumber,
+} from './flags.js';
 import { print, type Result } from './print/result.js';
 
 /** Runs a command's function on its arguments and flags, and prints what that returns. */
@@ -59,6 +67,27 @@ export function addCommands(program: Command): void {
     .option('--top <n>', 'how many kernels to print', wholeNumber(1), 10)
     .option('--warm', 'leave loading and the first run, which compiles, out of the files');
   perform(addModelFlags(profile), async () => (await import('./commands/profile.js')).profile);
+
+  const serve = program
+    .command('serve')
+    .description('serve models over HTTP, by the Open Inference Protocol')
+    .argument('<models...>', "NAME=model.onnx, or a folder laid out as Triton's model repository")
+    .option('--port <n>', 'the port; 0 takes any free one (default: 8000)', wholeNumber(0))
+    .option('--host <address>', 'where to listen; 0.0.0.0 lets other machines connect (default: 127.0.0.1)')
+    .option('--batch <name=rows>', "let a model's requests share runs; repeatable", named('net=8', wholeNumber(1)))
+    .option('--batch-delay <name=ms>', 'how long they wait for others (default: 0)', named('net=2', notNegative))
+    .option('--cache <folder>', 'the directory of the cache on disk (default: HEDDLE_CACHE_DIR)', folderPath)
+    .option('--profiling', 'answer GET /debug/profile with a profile of the process')
+    .option('--drain-delay <seconds>', 'after SIGTERM, serve for this long while not ready (default: 0)', notNegative)
+    .option('--drain-timeout <seconds>', 'then wait this long for open requests (default: 25)', notNegative)
+    .optionsGroup('Limits:')
+    .option('--max-body <MiB>', "a request's body (default: 64)", positiveNumber)
+    .option('--max-elements <n>', 'the elements of one input (default: 16777216)', wholeNumber(1))
+    .option('--max-requests <n>', 'the open requests (default: 256)', wholeNumber(1))
+    .option('--max-queue <MiB>', 'their bodies together (default: 4 times --max-body)', positiveNumber);
+  addSessionFlags(serve).action(async (models: string[]) =>
+    (await import('./commands/serve.js')).serve(models, serve.optsWithGlobals()),
+  );
 
   const ocr = program
     .command('ocr')

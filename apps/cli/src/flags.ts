@@ -42,6 +42,9 @@ export const folderPath = (text: string): string => text || refuse('Give a folde
 
 const toNumber = (text: string): number => (text.trim() === '' ? NaN : Number(text));
 
+export const notNegative = (text: string): number =>
+  toNumber(text) >= 0 && toNumber(text) < Infinity ? toNumber(text) : refuse('It must be a number of at least 0.');
+
 export function positiveNumber(text: string): number {
   const [above, below = 1, ...rest] = text.split('/').map(toNumber);
   const value = above / below;
@@ -76,7 +79,7 @@ function pictureSize(text: string): PictureFlags['resize'] {
 }
 
 /** A flag that is written `name=value`, and may be repeated. A name may itself hold an equals sign. */
-const named =
+export const named =
   <T>(example: string, parse: (text: string) => T) =>
   (text: string, earlier: Map<string, T> | undefined): Map<string, T> => {
     const [, name, value] = /^(.+)=([^=]*)$/.exec(text) ?? refuse(`Write it as in ${example}.`);

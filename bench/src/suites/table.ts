@@ -8,6 +8,7 @@ import { layer } from './layer.js';
 import { memory } from './memory.js';
 import { models, variety } from './models.js';
 import { profiling } from './profiling.js';
+import { serving } from './serve/suite.js';
 import { sessions } from './sessions/suite.js';
 import { narrow, sizes } from './sizes/suite.js';
 import { start } from './start/suite.js';
@@ -20,6 +21,7 @@ export const suites: readonly Suite[] = [
   sizes,
   narrow,
   start,
+  serving,
   counting,
   memory,
   callbacks,

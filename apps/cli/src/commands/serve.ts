@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { type Batching, type ModelSource, readRepository, serve as startServer } from '@heddle/server';
+import { invalid, quote } from '../errors.js';
+import { type SessionFlags, sessionOptions } from '../flags.js';
+import { print } from '../print/result.js';
+
+interface ServeFlags extends SessionFlags {
+  json?: boolean;
+  host?: string;
+  port?: number;
+  batch?: Map<string, number>;
+  batchDelay?: Map<string, number>;
+  maxBody?: number;
+  maxElements?: number;
+  maxRequests?: number;
+  maxQueue?: number;
+  drainDelay?: number;
+  drainTimeout?: number;
+  profiling?: boolean;
+}
+
+const MiB = 2 ** 20;
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+
+/** An argument is NAME=FILE, a file that gives its own name, or a model repository. A path may hold an equals sign. */
+async function modelsOf(argument: string): Promise<ModelSource[]> {
+  const named = existsSync(argument) ? null : /^([^=]*)=(.*)$/s.exec(argument);
+  if (named) return [{ name: named[1], path: named[2] }];
+  const { name, ext } = path.parse(argument);
+  const isFile = ext.toLowerCase() === '.onnx' && !existsSync(path.join(argument, '/'));
+  return isFile ? [{ name, path: argument }] : readRepository(argument);
+}
+
+/** The flags win over a model's config.pbtxt. */
+function withBatching(models: readonly ModelSource[], { batch, batchDelay }: ServeFlags): ModelSource[] {
+  for (const name of [...(batch?.keys() ?? []), ...(batchDelay?.keys() ?? [])]) {
+    if (!models.some((model) => model.name === name)) invalid(`There is no model ${quote(name)} to batch.`);
+  }
+  return models.map((model) => {
+    const maxBatchSize = batch?.get(model.name) ?? model.batching?.maxBatchSize;
+    const maxDelayMs = batchDelay?.get(model.name) ?? model.batching?.maxDelayMs;
+    if (maxBatchSize !== undefined) return { ...model, batching: { maxBatchSize, maxDelayMs } satisfies Batching };
+    return maxDelayMs === undefined ? model : invalid(`--batch-delay for ${quote(model.name)} needs --batch too.`);
+  });
+}
+
+/** Serves until SIGINT or SIGTERM, and then drains. A second signal ends the process at once. */
+export async function serve(args: readonly string[], flags: ServeFlags): Promise<void> {
+  const models = withBatching((await Promise.all(args.map(modelsOf))).flat(), flags);
+  const scaled = (value: number | undefined, unit: number): number | undefined => value && Math.ceil(value * unit);
+  // Listening starts now: as a container's first process, Node.js would otherwise ignore a signal while models load.
+  const heard = new AbortController();
+  const stopped = Promise.race(STOP_SIGNALS.map((name) => once(process, name, { signal: heard.signal })));
+  void stopped.then(() => heard.abort());
+
+  const server = await startServer({
+    models,
+    host: flags.host,
+    port: flags.port,
+    session: sessionOptions(flags),
+    profiling: flags.profiling,
+    maxBodyBytes: scaled(flags.maxBody, MiB),
+    maxQueueBytes: scaled(flags.maxQueue, MiB),
+    maxElements: flags.maxElements,
+    maxRequests: flags.maxRequests,
+    drainDelayMs: scaled(flags.drainDelay, 1000),
+    drainTimeoutMs: scaled(flags.drainTimeout, 1000),
+  });
+  const names = [...new Set(models.map(({ name }) => name))];
+  const lines = [`Serving ${names.join(', ')} on ${server.url}`];
+  print({ json: { url: server.url, models: names }, lines }, flags.json === true);
+  await stopped;
+  await server.close();
+}

@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { expect, test } from 'vitest';
+import { expectMistake, folderWith, heddle } from './support/heddle.js';
+import { echo, port } from './support/models.js';
+import { startServer } from './support/serve.js';
+
+const net = echo({ x: port(['n']) });
+const folder = folderWith({ 'net.onnx': net, 'lr=0.1/shelved/3/model.onnx': net });
+const bodyOf = (data) => JSON.stringify({ inputs: [{ name: 'x', datatype: 'FP32', shape: [data.length], data }] });
+const PATIENT = { timeout: 30_000 };
+
+async function infer(url, name, data) {
+  const response = await fetch(`${url}/v2/models/${name}/infer`, { method: 'POST', body: bodyOf(data) });
+  return (await response.json()).outputs?.[0].data ?? response.status;
+}
+
+test('serves named files, bare files and a repository on loopback, under its flags', async () => {
+  const flags = ['--batch', 'pairs=2', '--batch-delay', 'pairs=3600000', '--max-elements', '3', '--max-body', '0.001'];
+  const { url, models } = await startServer(['pairs=net.onnx', 'net.onnx', 'lr=0.1', ...flags], folder);
+  expect([new URL(url).hostname, ...models]).toEqual(['127.0.0.1', 'pairs', 'net', 'shelved']);
+  expect(await infer(url, 'shelved/versions/3', [1, 2, 3])).toEqual([1, 2, 3]);
+  expect([await infer(url, 'net', [1, 2, 3, 4]), await infer(url, 'net', ['x'.repeat(1100)])]).toEqual([413, 413]);
+  // Either one alone would wait for an hour.
+  expect(await Promise.all([infer(url, 'pairs', [5]), infer(url, 'pairs', [6])])).toEqual([[5], [6]]);
+});
+
+test('SIGTERM answers the open request, and then ends the process', async () => {
+  const { url, kill, exited } = await startServer(['net.onnx'], folder);
+  const health = () =>
+    fetch(`${url}/health`).then(
+      (response) => response.json(),
+      ({ cause }) => cause.code,
+    );
+  const open = request(`${url}/v2/models/net/infer`, { method: 'POST' });
+  open.flushHeaders();
+  await expect.poll(health, PATIENT).toMatchObject({ openRequests: 1 });
+  kill('SIGTERM');
+  await expect.poll(health, PATIENT).toBe('ECONNREFUSED');
+  const [response] = await once(open.end(bodyOf([7])), 'response');
+  expect(JSON.parse(Buffer.concat(await response.toArray())).outputs[0].data).toEqual([7]);
+  expect(await exited).toEqual([0, null]);
+});
+
+test('during --drain-delay it serves but is not ready, and a second signal ends it at once', async () => {
+  const { url, kill, exited } = await startServer(['net.onnx', '--drain-delay', '3600'], folder);
+  kill('SIGTERM');
+  await expect.poll(async () => (await fetch(`${url}/v2/health/ready`)).status, PATIENT).toBe(400);
+  expect(await infer(url, 'net', [1])).toEqual([1]);
+  kill('SIGINT');
+  expect(await exited).toEqual([null, 'SIGINT']);
+});
+
+test.for([
+  ['a=none.onnx', /Cannot serve "a": .*none.onnx/],
+  ['nowhere', /nowhere is not a folder/],
+  ['net.onnx net=net.onnx', /given twice/],
+  ['net.onnx --batch other=2', /no model "other" to batch/],
+  ['net.onnx --batch-delay net=2', /needs --batch/],
+])('serve %s is one line of error', async ([args, message]) => {
+  expectMistake(await heddle(`serve ${args} --port 0`, folder), message);
+});

@@ -1,0 +1,131 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { InferenceSession, Tensor } from '@heddle/onnx';
+import { serve } from '@heddle/server';
+import { afterEach, expect, test, vi } from 'vitest';
+import { graph, model, node, stored } from '../../../packages/onnx/test/support/writer.js';
+import { clientOf, identity, input, PATIENT, start } from './support.js';
+
+const models = { m: identity('float32') };
+const body = JSON.stringify({ inputs: [input('x', [1])] });
+
+afterEach(() => void vi.restoreAllMocks());
+
+/** Takes the sine of a large tensor as many times as it is asked to. */
+const endless = model({
+  inputs: { trips: { type: 'int64', dims: [] } },
+  outputs: { y: { type: 'float32' } },
+  initializers: [stored('start', new Tensor('float32', new Float32Array(2 ** 16).fill(1), [2 ** 16]))],
+  nodes: [
+    node('Loop', ['trips', '', 'start'], ['y'], {
+      body: graph({
+        inputs: { i: { type: 'int64', dims: [] }, go: { type: 'bool', dims: [] }, x: { type: 'float32' } },
+        outputs: { again: { type: 'bool', dims: [] }, next: { type: 'float32' } },
+        nodes: [node('Identity', ['go'], ['again']), node('Sin', ['x'], ['next'])],
+      }),
+    }),
+  ],
+});
+
+test('a client that goes away aborts its run', async () => {
+  const run = vi.spyOn(InferenceSession.prototype, 'run');
+  const { infer } = await start({ m: endless });
+  const ask = (trips, options) => infer('m', { inputs: [input('trips', [trips], 'INT64', [])] }, options);
+  const leaving = new AbortController();
+  const gone = ask(1e9, { signal: leaving.signal }).catch(() => {});
+  await expect.poll(() => run.mock.calls.length, PATIENT).toBe(1);
+  leaving.abort();
+  await gone;
+  await expect(run.mock.results[0].value).rejects.toMatchObject({ code: 'ABORTED' });
+  expect((await ask(1)).outputs[0].data[0]).toBeCloseTo(Math.sin(1), 5);
+});
+
+test('while its models load it is live, but not ready', async () => {
+  const { url, close } = await start(models);
+  await close();
+  const { create } = InferenceSession;
+  let proceed;
+  const gate = new Promise((resolve) => (proceed = resolve));
+  const loading = vi
+    .spyOn(InferenceSession, 'create')
+    .mockImplementation((...args) => gate.then(() => create(...args)));
+  const starting = start(models, { port: Number(new URL(url).port) });
+  await expect.poll(() => loading.mock.calls.length, PATIENT).toBe(1);
+  const { call, post } = clientOf(url);
+  const statuses = async () =>
+    [
+      ...(await Promise.all(['health/live', 'health/ready', 'models/m/ready'].map((route) => call(`/v2/${route}`)))),
+      await post('/v2/models/m/infer', body),
+    ].map(({ status }) => status);
+  expect(await statuses()).toEqual([200, 400, 400, 503]);
+  proceed();
+  await starting;
+  expect(await statuses()).toEqual([200, 200, 200, 200]);
+});
+
+test('closing answers the open requests, and refuses new connections', async () => {
+  const { begin, close, call, openRequests } = await start(models, { drainTimeoutMs: 60_000 });
+  const open = begin('/v2/models/m/infer');
+  await expect.poll(openRequests, PATIENT).toBe(1);
+  const closed = close();
+  await expect.poll(() => call('/health').catch(({ cause }) => cause.code), PATIENT).toBe('ECONNREFUSED');
+  open.end(body);
+  expect(await open.answer).toMatchObject({ status: 200, headers: { connection: 'close' }, outputs: [{ data: [1] }] });
+  await closed;
+});
+
+test('a connection that never sends a request does not hold up a drain', async () => {
+  const { url, call, close } = await start(models, { drainTimeoutMs: 3_600_000 });
+  const spare = connect(Number(new URL(url).port), '127.0.0.1').resume();
+  await once(spare, 'connect');
+  // Connections are accepted in order, so the server has the spare one once it has answered this.
+  await call('/health');
+  const [hadError] = (await Promise.all([once(spare, 'close'), close()]))[0];
+  expect(hadError).toBe(false);
+});
+
+test('a request that outlasts the timeout of a drain is dropped', async () => {
+  const { begin, close, openRequests } = await start(models, { drainTimeoutMs: 10 });
+  const stalled = begin('/v2/models/m/infer');
+  await expect.poll(openRequests, PATIENT).toBe(1);
+  await close();
+  expect(await stalled.answer).toMatchObject({ code: 'ECONNRESET' });
+});
+
+test('a profile of the live process has its requests and runs', async () => {
+  const { url, call, post } = await start(models, { profiling: true });
+  let text;
+  const taking = (async () => {
+    // On a busy machine, a short profile may hold no whole request.
+    do text = await (await fetch(`${url}/debug/profile?seconds=0.2&format=json`)).text();
+    while (!text.includes('server.run'));
+    return true;
+  })();
+  while (!(await Promise.race([taking, false]))) await post('/v2/models/m/infer', body);
+  const categories = JSON.parse(text).traceEvents.map(({ cat, name }) => `${cat} ${name}`);
+  expect(categories).toEqual(expect.arrayContaining(['server.request m', 'server.run m']));
+
+  const page = await fetch(`${url}/debug/profile?seconds=0.01`);
+  expect([page.headers.get('content-type'), await page.text()]).toEqual([
+    'text/html; charset=utf-8',
+    expect.stringMatching(/^<!doctype/i),
+  ]);
+  for (const query of ['seconds=61', 'seconds=x', 'format=pdf'])
+    expect((await call(`/debug/profile?${query}`)).status).toBe(400);
+});
+
+test('a start that fails says why', async () => {
+  const { url } = await start(models);
+  const port = Number(new URL(url).port);
+  await expect(start(models, { port })).rejects.toThrow(/Cannot listen on 127.0.0.1, port \d+: .*EADDRINUSE/);
+  await expect(start({ page: '<!doctype html>' })).rejects.toThrow(/Cannot serve "page": .*HTML/);
+  for (const [options, reason] of [
+    [{}, /nothing to serve/],
+    [{ models: [{ name: '../m', path: 'm.onnx' }] }, /cannot name a model/],
+    [{ models: Array(2).fill({ name: 'm', path: 'm.onnx' }) }, /given twice/],
+    [{ endpoints: { '/a': Date }, host: '' }, /host must be/],
+    [{ endpoints: { '/a': Date }, port: 70000 }, /port must be/],
+  ]) {
+    await expect(serve(options)).rejects.toThrow(reason);
+  }
+});

@@ -1,0 +1,72 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { gzipSync } from 'node:zlib';
+import { expect, test, vi } from 'vitest';
+import { identity, input, PATIENT, start } from './support.js';
+
+const models = { m: identity('float32') };
+const ROUTE = '/v2/models/m/infer';
+const good = { inputs: [input('x', [1])] };
+
+test('a body past the limit gets 413 before it has been sent, however its size is told', async () => {
+  const { begin, post, infer } = await start(models, { maxBodyBytes: 1000 });
+  const refused = { status: 413, error: 'The body is past the limit of 1000 bytes.' };
+  expect(await begin(ROUTE, { 'content-length': 1001 }).answer).toMatchObject(refused);
+  const chunked = begin(ROUTE);
+  chunked.write(Buffer.alloc(1001));
+  expect(await chunked.answer).toMatchObject(refused);
+  expect(await post(ROUTE, gzipSync(Buffer.alloc(500_000)), { headers: { 'content-encoding': 'gzip' } })).toEqual(
+    refused,
+  );
+  expect((await infer('m', good)).status).toBe(200);
+});
+
+test('a shape past the limit gets 413, also if it is empty', async () => {
+  const { infer } = await start(models, { maxElements: 6 });
+  const statusOf = async (shape, length) =>
+    (await infer('m', { inputs: [input('x', Array(length).fill(1), 'FP32', shape)] })).status;
+  expect([await statusOf([2, 3], 6), await statusOf([0, 6], 0)]).toEqual([200, 200]);
+  expect([await statusOf([1, 7], 7), await statusOf([0, 7], 0), await statusOf([1e300, 1e300], 1)]).toEqual([
+    413, 413, 413,
+  ]);
+});
+
+test.for([
+  ['requests', { maxRequests: 2 }],
+  ['bytes', { maxBodyBytes: 100, maxQueueBytes: 250 }],
+])('past the limit on open %s it answers 503, until a client goes away', async ([, limits]) => {
+  const { begin, infer, openRequests, metrics } = await start(models, limits);
+  const held = async () => (await metrics())['heddle_memory_bytes{device="host",stat="RequestBodies"}'];
+  const stalled = [1, 2].map(() => begin(ROUTE, { 'content-length': 100 }));
+  await expect.poll(openRequests, PATIENT).toBe(2);
+  expect(await held()).toBe(200);
+  expect(await begin(ROUTE, { 'content-length': 60 }).answer).toMatchObject({
+    status: 503,
+    headers: { 'retry-after': '1' },
+  });
+  for (const each of stalled) each.destroy();
+  await expect.poll(openRequests, PATIENT).toBe(0);
+  expect((await infer('m', good)).status).toBe(200);
+  await expect.poll(held, PATIENT).toBe(0);
+});
+
+test('a broken connection aborts and frees every request that was pipelined on it', async () => {
+  const signals = [];
+  const wait = (_, signal) => (signals.push(signal), once(signal, 'abort'));
+  const { url, openRequests, metrics } = await start({}, { endpoints: { '/wait': wait } });
+  const socket = connect(Number(new URL(url).port), '127.0.0.1');
+  socket.write('POST /wait HTTP/1.1\r\nhost: x\r\ncontent-length: 1\r\n\r\n!'.repeat(3));
+  await expect.poll(() => signals.length, PATIENT).toBe(3);
+  socket.destroy();
+  await expect.poll(openRequests, PATIENT).toBe(0);
+  expect(signals.map(({ aborted }) => aborted)).toEqual([true, true, true]);
+  expect((await metrics())['heddle_server_requests_total{model="/wait",status="499"}']).toBe(3);
+});
+
+test('an unforeseen error is logged, and the client learns nothing of it', async () => {
+  const log = vi.spyOn(console, 'error').mockImplementation(() => {});
+  const { post } = await start({}, { endpoints: { '/fault': () => Promise.reject(new Error('/secret/path')) } });
+  expect(await post('/fault', '')).toEqual({ status: 500, error: expect.not.stringContaining('secret') });
+  expect(log.mock.calls).toEqual([['POST /fault failed:', new Error('/secret/path')]]);
+  log.mockRestore();
+});
