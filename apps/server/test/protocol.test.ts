@@ -95,6 +95,18 @@ test('binary data follows the order of the request, beside JSON data', async () 
   });
 });
 
+test('an input that follows one of an odd size is read whole', async () => {
+  const ports = (names) => ({
+    [names[0]]: { type: 'uint8', dims: ['n'] },
+    [names[1]]: { type: 'float64', dims: ['m'] },
+  });
+  const nodes = [node('Identity', ['a'], ['c']), node('Neg', ['b'], ['d'])];
+  const { url } = await start({ m: model({ inputs: ports('ab'), outputs: ports('cd'), nodes }) });
+  const inputs = [inBinary('a', 'UINT8', [3], 3), inBinary('b', 'FP64', [1], 8)];
+  const { outputs } = await inferBinary(url, { inputs }, Buffer.of(1, 2, 3), bytesOf(Float64Array.of(0.1)));
+  expect(outputs.map(({ data }) => data)).toEqual([[1, 2, 3], [-0.1]]);
+});
+
 test('a body of bytes alone is the only input', async () => {
   const pairs = { type: 'float32', dims: ['n', 2] };
   const { url } = await start({

@@ -12,15 +12,28 @@ function decompressed(request: IncomingMessage, signal: AbortSignal): Readable {
   invalid(`The Content-Encoding ${quote(encoding)} is not supported. Use gzip or deflate.`);
 }
 
-/** Reads a whole body. Its bytes count against the limits as they arrive, since its headers need not tell its size. */
+/** The header that says how much of a body is JSON. Binary data follows that. */
+export const JSON_LENGTH_HEADER = 'inference-header-content-length';
+
+/**
+ * Reads a whole body, into memory of its own. Its bytes count against the limits as they arrive, since its headers need
+ * not tell its size. Its binary data starts at a multiple of 8, so that tensors can be views of it.
+ */
 export async function readBody(request: IncomingMessage, ticket: Ticket): Promise<Buffer> {
-  const chunks: Buffer[] = [];
+  const padding = -Number(request.headers[JSON_LENGTH_HEADER]) & 7;
+  const allocate = (bytes: number): Buffer => Buffer.alloc(padding + bytes).subarray(padding);
+  let body = allocate(Number(request.headers['content-length'] ?? 0));
   let bytes = 0;
   const source = decompressed(request, ticket.signal);
   try {
     for await (const chunk of source.iterator({ destroyOnReturn: source !== request }) as AsyncIterable<Buffer>) {
-      ticket.reserve((bytes += chunk.length));
-      chunks.push(chunk);
+      ticket.reserve(bytes + chunk.length);
+      if (bytes + chunk.length > body.length) {
+        const outgrown = body;
+        body = allocate(2 * bytes + chunk.length);
+        outgrown.copy(body, 0, 0, bytes);
+      }
+      bytes += chunk.copy(body, bytes);
     }
   } catch (error) {
     // The rest is thrown away as it comes. Closing the connection instead could lose the answer.
@@ -28,5 +41,5 @@ export async function readBody(request: IncomingMessage, ticket: Ticket): Promis
     if (error instanceof HeddleError) throw error;
     invalid(`The body cannot be read: ${(error as Error).message}.`);
   }
-  return Buffer.concat(chunks, bytes);
+  return body.subarray(0, bytes);
 }

@@ -6,9 +6,8 @@ import type { Catalogue } from '../models/catalogue.js';
 import type { Model } from '../models/model.js';
 import { decode, encode } from '../protocol/offload.js';
 import type { Admission } from './admission.js';
+import { JSON_LENGTH_HEADER } from './body.js';
 import { performWork } from './work.js';
-
-const JSON_LENGTH_HEADER = 'inference-header-content-length';
 
 /** The protocol answers "no" to a question about health with a 4xx status. */
 const NOT_READY = 400;

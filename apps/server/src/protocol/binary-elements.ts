@@ -30,10 +30,8 @@ export function readBinaryElements({ datatype, shape }: Port, bytes: Uint8Array)
   const needed = sizeOf(shape) * Elements.BYTES_PER_ELEMENT;
   if (bytes.length !== needed) invalid(`${datatype} [${shape.join(', ')}] needs ${needed} bytes, not ${bytes.length}.`);
   if (datatype === 'BOOL') return new Uint8Array(bytes).map((byte) => Number(byte !== 0));
-  // The copy is aligned, which a place in the body is not.
-  const elements = new Elements(sizeOf(shape));
-  bytesOfArray(elements).set(bytes);
-  return elements;
+  const { buffer, byteOffset } = bytes.byteOffset % Elements.BYTES_PER_ELEMENT === 0 ? bytes : new Uint8Array(bytes);
+  return new Elements(buffer, byteOffset, sizeOf(shape));
 }
 
 export function writeBinaryElements({ data }: NamedTensor): Uint8Array {

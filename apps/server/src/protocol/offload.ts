@@ -16,6 +16,7 @@ const codecTask = <Name extends keyof typeof Codec>(name: Name) =>
 
 const [read, write] = [codecTask('read'), codecTask('write')];
 
+/** It takes over the memory of `body`. */
 export async function decode(
   body: Uint8Array,
   jsonBytes: number,
@@ -24,8 +25,7 @@ export async function decode(
 ): Promise<InferRequest> {
   const hasStrings = rules.inputs.some(({ datatype }) => datatype === 'BYTES');
   if ((hasStrings ? body.length : jsonBytes) < LARGE_JSON_BYTES) return readRequest(body, jsonBytes, rules);
-  const transfer = body.length === body.buffer.byteLength ? [body.buffer as ArrayBuffer] : [];
-  return getThreadPool().run(read, [body, jsonBytes, rules], { signal, transfer });
+  return getThreadPool().run(read, [body, jsonBytes, rules], { signal, transfer: [body.buffer as ArrayBuffer] });
 }
 
 export async function encode(response: InferResponse, signal: AbortSignal): Promise<ResponseBody> {
