@@ -1,7 +1,9 @@
-/* Jobs that cannot end in good order: their worker has died or must be killed, or a close has run out of time. */
+/* Jobs that cannot end in good order: they are aborted, their worker has died, or a close has run out of time. */
 import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { aborted } from '../errors.js';
+import { Command } from '../shared/messages.js';
+import { MAX_TIMER_MS } from '../tasks/run-options.js';
 import type { SchedulerState } from './scheduler-state.js';
 import { TERMINATE_TIMEOUT_MS } from './supervisor.js';
 import type { Job } from './job.js';
@@ -41,8 +43,26 @@ export function recoverJobs(
   return lost.length > 0;
 }
 
+/** Drops a job that has not started, and signals one that has. */
+export function abortJob(scheduler: SchedulerState, job: Job, error: Error): void {
+  if (job.isDone || job.abortError) return;
+  job.abortError = error;
+  const { worker, options } = job;
+  const inline = scheduler.inline.jobs.get(job);
+  if (inline) {
+    inline.abort(error);
+  } else if (worker && !worker.revoke(job)) {
+    worker.command(Command.Abort, job.id);
+    const { killAfter = Infinity } = options;
+    if (killAfter <= MAX_TIMER_MS) setTimeout(() => killWorkerOf(scheduler, job), killAfter).unref();
+  } else {
+    scheduler.complete(job, false, error);
+  }
+  scheduler.onChange();
+}
+
 /** Terminates the worker of an aborted job that is still running. The job rejects once the thread has ended. */
-export function killWorkerOf(scheduler: SchedulerState, job: Job): void {
+function killWorkerOf(scheduler: SchedulerState, job: Job): void {
   const worker = scheduler.supervisor.workers.find((each) => each === job.worker);
   if (!worker) return;
   // Once nothing is on offer, the worker can start nothing new, even if the job ends at this instant.

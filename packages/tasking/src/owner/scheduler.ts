@@ -1,5 +1,4 @@
 import { performance } from 'node:perf_hooks';
-import { setTimeout } from 'node:timers';
 import { HeddleError } from '@heddle/types';
 import { context } from '../context.js';
 import { aborted } from '../errors.js';
@@ -9,12 +8,13 @@ import { debug } from '../reporting/debug.js';
 import { OwnerFigures, type PoolStats } from '../reporting/figures.js';
 import { traceSubmit } from '../reporting/tracing.js';
 import { Board, NO_SEAT } from '../shared/board.js';
-import { Command, type LoopSource, MAX_COST, nextId } from '../shared/messages.js';
+import { type LoopSource, MAX_COST, nextId } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
+import { OWNER_BLOCKS } from '../shared/short-wait.js';
 import { AbortWatch } from '../tasks/abort-watch.js';
 import { LocalGroup } from '../tasks/group.js';
 import { TaskInterner } from '../tasks/interner.js';
-import { checkRunOptions, MAX_TIMER_MS, type RunOptions } from '../tasks/run-options.js';
+import { checkRunOptions, type RunOptions } from '../tasks/run-options.js';
 import type { TaskHandle } from '../tasks/task.js';
 import type { SchedulerState } from './scheduler-state.js';
 import { Supervisor, type SupervisorListener } from './supervisor.js';
@@ -22,14 +22,14 @@ import { dispatch, offer } from './dispatch.js';
 import { InlineWorker } from './inline.js';
 import { type Definition, Job, type JobOptions, jobOptions, TICK_MASK } from './job.js';
 import { JobQueue } from './job-queue.js';
-import { killWorkerOf, recoverJobs } from './recovery.js';
+import { abortJob, recoverJobs } from './recovery.js';
 import { freeWorker, isLong, recallBelow } from './placement.js';
 import { readReports } from './reports.js';
 import { BackPressure } from './back-pressure.js';
 import { KeepAlive } from './keep-alive.js';
 import type { WorkerLink } from './worker-link.js';
 
-/** The owner spins for a result only if it expects one within this many microseconds. */
+/** The owner spins or blocks for a result only if it expects one within this many microseconds. */
 const SPIN_BELOW_US = 50;
 /**
  * A caller that submits this many tasks without a pause takes a step itself. Workers then work while it submits, and
@@ -85,7 +85,7 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
     this.bodyContext = { pool, signal: new AbortController().signal };
     this.inline = new InlineWorker(this, settings.worker);
     this.supervisor = new Supervisor(this.board, settings, this.figures, this);
-    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus));
+    this.#pump = context.tasks.exit(() => new Pump(this.#bell, this, this.cpus, OWNER_BLOCKS));
   }
 
   get isFull(): boolean {
@@ -194,20 +194,7 @@ export class Scheduler implements PoolHost, SchedulerState, Pumped, SupervisorLi
   }
 
   abort(job: Job, error: Error): void {
-    if (job.isDone || job.abortError) return;
-    job.abortError = error;
-    const { worker, options } = job;
-    const inline = this.inline.jobs.get(job);
-    if (inline) {
-      inline.abort(error);
-    } else if (worker && !worker.revoke(job)) {
-      worker.command(Command.Abort, job.id);
-      const { killAfter = Infinity } = options;
-      if (killAfter <= MAX_TIMER_MS) setTimeout(() => killWorkerOf(this, job), killAfter).unref();
-    } else {
-      this.complete(job, false, error);
-    }
-    this.#pump.kick();
+    abortJob(this, job, error);
   }
 
   beginClosing(): void {

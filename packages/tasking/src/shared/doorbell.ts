@@ -36,7 +36,7 @@ export class Doorbell {
     this.#at = at;
   }
 
-  /** Read this before looking for work, and pass it to `spin` or `sleep`. */
+  /** Read this before looking for work, and pass it to `spin`, `block` or `sleep`. */
   get count(): number {
     return Atomics.load(this.#words, this.#at + COUNT);
   }
@@ -48,6 +48,15 @@ export class Doorbell {
       for (let i = 0; i < SPINS_PER_CLOCK; i++) if (this.count !== seen) return true;
     } while (performance.now() < deadline);
     return false;
+  }
+
+  /** Blocks the thread for up to `ms`, which leaves its CPU to others, and says whether the bell rang. */
+  block(seen: number, ms: number): boolean {
+    this.#asleep = true;
+    Atomics.store(this.#words, this.#at + ASLEEP, 1);
+    const rung = Atomics.wait(this.#words, this.#at + COUNT, seen, ms) !== 'timed-out';
+    this.wake();
+    return rung;
   }
 
   /** Has `onRing` called after the next ring, or returns false if there has been one since `seen`. */

@@ -2,16 +2,14 @@ import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { Doorbell } from './doorbell.js';
-import { SpinBudget } from './spin-budget.js';
+import { type BlockLimits, ShortWait } from './short-wait.js';
 
 /** How long a pump may keep the event loop from turning. A turn costs a few microseconds. */
 const SLICE_MS = 1;
-/** About twice what it costs to sleep and be woken. */
-const SPIN_MS = 0.1;
 
 /**
  * What to do after a step: step `again` once pending promise callbacks have had a turn, `yield` to the event loop
- * first, `spin` briefly because work is likely to come, or `sleep` until the bell rings.
+ * first, `spin` or block briefly because work is likely to come, or `sleep` until the bell rings.
  */
 export type Next = 'again' | 'yield' | 'spin' | 'sleep';
 
@@ -31,17 +29,17 @@ const resolved = Promise.resolve();
 export class Pump {
   readonly #bell: Doorbell;
   readonly #work: Pumped;
-  readonly #budget: SpinBudget;
+  readonly #shortWait: ShortWait;
   /** Keeps the async context of whoever woke the pump out of the work that it starts. */
   readonly #scope = new AsyncResource('heddle.tasking');
   #scheduled = false;
   #stepping = false;
   #deadline = 0;
 
-  constructor(bell: Doorbell, work: Pumped, cpus: number) {
+  constructor(bell: Doorbell, work: Pumped, cpus: number, blocks: BlockLimits) {
     this.#bell = bell;
     this.#work = work;
-    this.#budget = new SpinBudget(cpus);
+    this.#shortWait = new ShortWait(bell, cpus, blocks);
   }
 
   /** Asks for a step soon. */
@@ -81,7 +79,7 @@ export class Pump {
     const awake =
       next === 'again' ||
       next === 'yield' ||
-      (next === 'spin' && this.#spin(seen)) ||
+      (next === 'spin' && this.#shortWait.wait(seen)) ||
       !this.#work.maySleep() ||
       !bell.sleep(seen, this.#rung);
     if (awake) this.kick();
@@ -94,13 +92,5 @@ export class Pump {
     } finally {
       this.#stepping = false;
     }
-  }
-
-  #spin(seen: number): boolean {
-    if (!this.#budget.take()) return false;
-    const rung = this.#bell.spin(seen, SPIN_MS);
-    if (rung) this.#budget.hit();
-    else this.#budget.miss();
-    return rung;
   }
 }

@@ -5,14 +5,16 @@ import { context, currentScope } from '../context.js';
 import { type AppliedBody, applyBody, Driver, type PoolThread } from '../loops/driver.js';
 import type { WorkerFigures } from '../reporting/figures.js';
 import { traceHelp } from '../reporting/tracing.js';
+import { Backoff } from '../shared/backoff.js';
 import { type Doorbell, SPINS_PER_CLOCK } from '../shared/doorbell.js';
 import type { LoopSource } from '../shared/messages.js';
 import { Shares } from '../shared/shares.js';
-import { SpinBudget } from '../shared/spin-budget.js';
 import { TaskHandle } from '../tasks/task.js';
 
 /** How long a helper keeps watching its share after a run: longer than the serial steps between most runs. */
 const LINGER_MS = 0.3;
+/** While watching keeps timing out, it is tried again after this many runs. */
+const MAX_RUNS_WITHOUT_LINGER = 32;
 
 interface KnownLoop {
   readonly id: number;
@@ -27,7 +29,7 @@ export class LoopHelper {
   readonly #thread: PoolThread;
   readonly #bell: Doorbell;
   readonly #figures: WorkerFigures;
-  readonly #budget: SpinBudget;
+  readonly #backoff = new Backoff(MAX_RUNS_WITHOUT_LINGER);
   readonly #loops = new Map<number, KnownLoop>();
   /** The share that was last found open, which is the likeliest to open again. */
   #loop: KnownLoop | undefined;
@@ -40,7 +42,6 @@ export class LoopHelper {
     this.#figures = figures;
     this.#thread = thread;
     this.#bell = bell;
-    this.#budget = new SpinBudget(thread.cpus);
   }
 
   /** Learns a loop, and calls `onLoaded` when it can take part. */
@@ -92,7 +93,7 @@ export class LoopHelper {
    * rings past `seen`, or `deadline` passes. The caller must set the worker's activity again afterwards.
    */
   help(seen: number, deadline: number, linger: boolean): void {
-    const { board, seat, bodyContext } = this.#thread;
+    const { board, seat, cpus, bodyContext } = this.#thread;
     const loop = this.#loop as Required<KnownLoop>;
     const { id, shares } = loop;
     const share = this.#share;
@@ -109,12 +110,12 @@ export class LoopHelper {
         this.#figures.begin(now);
         this.#work(loop, share);
       }
-      if (open && lingering) this.#budget.hit();
+      if (open && lingering) this.#backoff.hit();
       now = performance.now();
       if (entered) this.#figures.end(now);
       // Even a run that ended before the helper got in is likely to be followed by another.
-      if (open || !lingering) this.#lingerUntil = linger && this.#budget.take() ? now + LINGER_MS : 0;
-      else if (now >= this.#lingerUntil) this.#budget.miss();
+      if (open || !lingering) this.#lingerUntil = linger && cpus > 1 && this.#backoff.shouldTry() ? now + LINGER_MS : 0;
+      else if (now >= this.#lingerUntil) this.#backoff.miss();
       lingering = linger && now < this.#lingerUntil;
       if (!lingering || this.#bell.count !== seen) break;
     }

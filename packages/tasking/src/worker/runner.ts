@@ -10,6 +10,7 @@ import { ChannelReader, Unreadable } from '../shared/channel.js';
 import type { Doorbell } from '../shared/doorbell.js';
 import { Command, DRIVE_LOOP_MODULE, type LoopSource, Report, type WorkerSetup } from '../shared/messages.js';
 import { type Next, Pump, type Pumped } from '../shared/pump.js';
+import { WORKER_BLOCKS } from '../shared/short-wait.js';
 import { packThrown } from '../shared/thrown.js';
 import { callHook } from '../tasks/hooks.js';
 import { type Callable, TaskHandle, type TaskSource } from '../tasks/task.js';
@@ -61,7 +62,7 @@ export class Runner implements Pumped, TaskHost {
     this.#limits = RecycleLimits.of(setup.settings);
     this.#figures = new WorkerFigures(setup.settings.name);
     this.#bell = owner.board.doorbell(owner.seat);
-    this.#pump = new Pump(this.#bell, this, owner.cpus);
+    this.#pump = new Pump(this.#bell, this, owner.cpus, WORKER_BLOCKS);
     this.#tasks = new ChannelReader(setup.tasks);
     this.#commands = new ChannelReader(setup.commands);
     this.loops = new LoopHelper(owner, this.#bell, this.#figures);
@@ -93,7 +94,7 @@ export class Runner implements Pumped, TaskHost {
       return 'again';
     }
     this.#setActivity(this.#active > 0 ? BUSY : FREE);
-    return idle && this.#expectsTask ? 'spin' : 'sleep';
+    return idle && this.#expectsTask && !this.#printing ? 'spin' : 'sleep';
   }
 
   maySleep(): boolean {
