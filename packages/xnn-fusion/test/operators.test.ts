@@ -98,6 +98,16 @@ describe.each(availableTargets())('on %s', (target) => {
     );
   });
 
+  test('long rows are merge-sorted, on any thread', () => {
+    const [rows, length] = [3, 20_001];
+    const data = seeded(1).floats(rows * length);
+    using fused = fuse((g, x) => g.sort(x), { target });
+    const input = { data, shape: [rows, length] };
+    expect(String(fused.explain([input]))).toContain(`sort i32[${rows}x${length}]`);
+    const expected = range(rows).flatMap((i) => [...data.slice(i * length, (i + 1) * length).sort()]);
+    expect(firstMismatch(runToArrays(fused, [input])[0], expected)).toBeUndefined();
+  });
+
   test('sort puts NaN last, or first if it descends, and takes the ends of every type', () => {
     using fused = fuse((g, x) => [g.sort(x), g.sort(x, 0, { descending: true })], { target });
     for (const data of [

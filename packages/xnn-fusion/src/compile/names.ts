@@ -39,7 +39,7 @@ export function nameStep(step: Step, machine: Machine, show: Show): string {
   const { work, nodes, operands } = step;
   const { dtype } = nodes[0];
   const shown =
-    work.kind === 'attention' || work.kind === 'suppress'
+    work.kind === 'attention' || work.kind === 'suppress' || work.kind === 'sort'
       ? nodes[0]
       : (nodes.find((node) => is(node, 'reduce'))?.inputs[0] ?? operands[operands.length - 1]);
   const shape = shown.dims.map(show).join('x');

@@ -13,6 +13,7 @@ import type { Plan } from './plans.js';
 import { emitAlignRegionsKernel } from './regions-kernel.js';
 import { emitNonZeroKernel, emitTopIndicesKernel } from './selection-kernels.js';
 import { emitSlideKernel } from './slide-kernel.js';
+import { emitSortKernel } from './sort-kernel.js';
 import { emitSuppressKernel } from './suppress-kernel.js';
 import { emitTileKernel, tileGrid } from './tile-kernel.js';
 import { emitTransposeKernel, transposeGrid } from './transpose-kernel.js';
@@ -35,6 +36,7 @@ const families: { [Kind in Plan['kind']]: Family<Plan & { kind: Kind }> } = {
   pack: { grid: packGrid, emit: emitPackKernel },
   trees: { grid: treesGrid, emit: emitTreesKernel },
   topIndices: { grid: ({ rows }) => [rows], emit: emitTopIndicesKernel },
+  sort: { grid: ({ rows }) => [rows], emit: emitSortKernel },
   nonZero: { grid: () => [], emit: emitNonZeroKernel },
   suppress: { grid: ({ images, classes }) => [images, classes], emit: emitSuppressKernel },
   alignRegions: { grid: ({ result }) => result.slice(0, 2), emit: emitAlignRegionsKernel },
@@ -55,6 +57,7 @@ const addressCounts: Partial<Record<Plan['kind'], number>> = {
   pack: 4,
   iota: 1,
   trees: 5,
+  sort: 3,
   suppress: 5,
   alignRegions: 4,
 };

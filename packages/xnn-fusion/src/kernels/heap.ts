@@ -73,7 +73,7 @@ export function popHeap(k: KernelBuilder, heap: Heap, size: Register): Register 
 export function forKeysAbove(
   k: KernelBuilder,
   heap: Heap,
-  [start, end]: readonly [Dim, Dim],
+  [start, end]: readonly [number, Dim],
   bar: Register,
   visit: (position: Register) => void,
 ): void {

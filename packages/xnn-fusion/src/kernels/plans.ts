@@ -230,7 +230,14 @@ export interface TopIndicesPlan {
   readonly kind: 'topIndices';
   readonly rows: Dim;
   readonly length: Dim;
-  readonly count: Dim;
+  readonly count: number;
+}
+
+/** A `topIndices` of whole rows. Each row's scratch follows the result. */
+export interface SortPlan {
+  readonly kind: 'sort';
+  readonly rows: Dim;
+  readonly length: Dim;
 }
 
 export interface NonZeroPlan {
@@ -253,7 +260,7 @@ export interface AlignRegionsPlan extends OpOf<'alignRegions'> {
   readonly result: Dims;
 }
 
-export type SearchPlan = TreesPlan | TopIndicesPlan | NonZeroPlan | SuppressPlan | AlignRegionsPlan;
+export type SearchPlan = TreesPlan | TopIndicesPlan | SortPlan | NonZeroPlan | SuppressPlan | AlignRegionsPlan;
 
 export interface ChecksumPlan {
   readonly kind: 'checksum';

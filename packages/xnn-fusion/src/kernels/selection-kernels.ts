@@ -13,11 +13,9 @@ const LEAST_FOR_FLOOR = 32;
 /** A key that at least `count` keys are above. It is just under the least of the maxima of that many groups. */
 function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndicesPlan): Register {
   const { lanes } = k.machine;
-  const lowest = -(2 ** 31);
+  const [lowest, blocks] = [-(2 ** 31), Math.ceil(count / lanes)];
   const floor = k.set(lowest);
-  // Only a sort has a count that changes, and it keeps every key.
-  if (typeof count !== 'number' || count < LEAST_FOR_FLOOR) return floor;
-  const blocks = Math.ceil(count / lanes);
+  if (count < LEAST_FOR_FLOOR) return floor;
   const vectors = k.set(floorDiv(length, blocks * lanes));
   k.when(vectors, 'ge', 2, () => {
     const [from, least] = [k.set(keys), k.move(bits(2 ** 31 - 1))];
@@ -41,7 +39,7 @@ export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): vo
   const { rows, length, count } = plan;
   const heap: Heap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
   const { entries } = heap;
-  seek(k, [heap.keys, entries], [times(length, 4), times(count, 4)], locateItem(k, [rows])[0]);
+  seek(k, [heap.keys, entries], [times(length, 4), 4 * count], locateItem(k, [rows])[0]);
   const size = k.set(0);
   repeat(k, count, () => {
     k.storeInt(at(k.add(entries, size)), size);
@@ -54,7 +52,7 @@ export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): vo
     k.choose(bar, 'lt', worst, worst, bar);
   };
   raiseBar();
-  forKeysAbove(k, heap, [times(count, 4), times(length, 4)], bar, (position) => {
+  forKeysAbove(k, heap, [4 * count, times(length, 4)], bar, (position) => {
     siftDown(k, heap, k.set(0), position, size);
     raiseBar();
   });

@@ -2,14 +2,15 @@
 import { type Dim, plus, productOf, times } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import { concatenate, literal, map, reshape, scalar } from '../graph/primitives.js';
-import { exampleOf } from '../graph/scope.js';
+import { exampleOf, isAtLeast, pin } from '../graph/scope.js';
 import type { SearchPlan, SuppressPlan } from '../kernels/plans.js';
+import { sortRowBytes } from '../kernels/sort-kernel.js';
 import { suppressAreaBytes } from '../kernels/suppress-kernel.js';
 import { TreeNode } from '../kernels/trees-kernel.js';
 import { type Memory, readDense } from './expression.js';
 import { scratchView, type Step } from './steps.js';
 
-type Kind = SearchPlan['kind'];
+type Kind = Exclude<SearchPlan['kind'], 'sort'>;
 
 interface Planned {
   readonly work: SearchPlan;
@@ -21,6 +22,10 @@ interface Planned {
 const TREE_CYCLES = 40;
 /** For each level of a heap that an entry passes. */
 const SIFT_CYCLES = 20;
+/** For each pass of a merge sort over an entry. */
+const MERGE_CYCLES = 12;
+/** A merge sort of this many keys takes 1 GiB of scratch. More are sorted in a heap, which is slower and takes none. */
+const MOST_MERGED = 2 ** 26;
 
 const i32s = (...values: number[]): Node =>
   literal({ dtype: 'i32', shape: [values.length], data: Int32Array.from(values) });
@@ -39,9 +44,13 @@ function planTrees({ op, inputs: [x, thresholds, links, roots, values] }: Node<'
 const planners: { [K in Kind]: (node: Node<K>, threads: number) => Planned } = {
   trees: planTrees,
   topIndices({ inputs: [x], dims }) {
-    const [rows, length, count] = [productOf(dims.slice(0, -1)), x.dims[dims.length - 1], dims[dims.length - 1]];
-    const sifting = 4 * Math.log2(exampleOf(count) + 1) * SIFT_CYCLES;
-    const cycles = times(rows, plus(times(length, 1 / 4), times(count, sifting)));
+    const [rows, length] = [productOf(dims.slice(0, -1)), x.dims[dims.length - 1]];
+    if (dims[dims.length - 1] === length && isAtLeast(MOST_MERGED, times(rows, length))) {
+      const passes = Math.ceil(Math.log2(exampleOf(length) + 1));
+      return { work: { kind: 'sort', rows, length }, cycles: times(productOf(dims), passes * MERGE_CYCLES) };
+    }
+    const count = pin(dims[dims.length - 1]);
+    const cycles = times(rows, plus(times(length, 1 / 4), 4 * count * Math.log2(count + 1) * SIFT_CYCLES));
     return { work: { kind: 'topIndices', rows, length, count }, cycles };
   },
   nonZero: ({
@@ -67,5 +76,6 @@ export function planSearch(node: Node, memory: Memory, threads: number): Step {
   const operands = [...inputs.map((x) => readDense(x, memory)), memory.write(node)];
   if (work.kind === 'suppress')
     operands.push(scratchView({ dtype: 'u8', dims: [times(suppressAreaBytes(work), threads)] }));
+  if (work.kind === 'sort') operands.push(scratchView({ dtype: 'u8', dims: [work.rows, sortRowBytes(work.length)] }));
   return { work, operands, nodes: [node], flops: 0, cycles };
 }
