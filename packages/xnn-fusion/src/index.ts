@@ -19,7 +19,8 @@ export type { WindowOptions } from './builder/window.js';
 export { CacheFolder, type CacheOptions } from './cache/folder.js';
 export type { Explanation, KernelReport } from './compile/explain.js';
 export type { Lender } from './compile/loan.js';
-export { fuse, type Fused, type FuseOptions } from './fuse.js';
+export { fuse, type Fused } from './fuse.js';
+export type { FuseOptions } from './fuse-options.js';
 export type {
   Built,
   HostInput,

@@ -1,7 +1,7 @@
 import { optionChecker, type TensorData } from '@heddle/types';
 import { CacheFolder, type CacheOptions } from '../cache/folder.js';
 import type { Explanation } from '../compile/explain.js';
-import { FUSE_OPTIONS, type FuseOptions, fusionFor } from '../fuse.js';
+import { FUSE_OPTIONS, type FuseOptions, fusionFor } from '../fuse-options.js';
 import type { HostInput } from '../fuse-types.js';
 import type { Fusion, Match, Subgraph } from '../fusion.js';
 import { toTensorData } from '../graph/host-data.js';
