@@ -74,7 +74,11 @@ const pooling =
   ({ r }, x) => {
     const axes = x.shape.length - 2;
     const sizes = r.list(axes, () => r.int(1, 3));
-    const options = { ...windowOptions(r, axes), ceil: r.chance(0.3), countPadding: r.chance(0.5) };
+    const options = {
+      ...windowOptions(r, axes),
+      ceil: r.chance(0.3),
+      countPadding: (r.chance(0.5) && name === 'averagePool') || undefined,
+    };
     return [(g, x) => g[name](x, sizes, options), x];
   };
 

@@ -81,7 +81,7 @@ const makers = {
   moreConvolution: convolve,
   pool: named(['maxPool', 'averagePool'], (name, { r }, x) => {
     const [sizes, options] = windowOf(r, x);
-    return [(x) => g.max(g[name](x, sizes, { ...options, countPadding: true }), -9), x];
+    return [(x) => g.max(g[name](x, sizes, { ...options, countPadding: name === 'averagePool' || undefined }), -9), x];
   }),
   transpose: ({ r }, x) => {
     const order = r.shuffle([...x.dims.keys()]);
