@@ -2,6 +2,7 @@ import { MessageChannel } from 'node:worker_threads';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { channelMemory, ChannelReader, ChannelWriter } from '../dist/shared/channel.js';
+import { decode, encode } from '../dist/shared/codec.js';
 
 function channel(slots) {
   const { port1, port2 } = new MessageChannel();
@@ -54,4 +55,14 @@ test('a record is claimed by the reader or taken back by the writer, never both'
   writer.write(0, 2);
   expect([reader.next(), reader.claimed, writer.revoke(0, 1)]).toEqual([true, true, false]);
   expect([writer.revoke(1, 2), reader.next(), reader.claimed]).toEqual([true, true, false]);
+});
+
+test('keys that share a place in the cache of keys are told apart', () => {
+  const words = new Int32Array(64);
+  // There are more keys of one length than places, and the second round finds the cache full.
+  for (let i = 0; i < 2000; i++) {
+    const value = { [`key${1000 + (i % 1000)}`]: i, '': 0, same: 'text' };
+    expect(encode(words, 0, words.length, value)).toBe(true);
+    expect(decode(words, 0)).toEqual(value);
+  }
 });

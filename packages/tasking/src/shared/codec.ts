@@ -114,7 +114,7 @@ function read(words: Int32Array): unknown {
       return double[0];
     case Tag.String: {
       const units = new Array<number>(length);
-      for (let i = 0; i < length; i++) units[i] = (words[cursor + (i >> 1)] >>> ((i & 1) * 16)) & 0xffff;
+      for (let i = 0; i < length; i++) units[i] = unitAt(words, cursor, i);
       cursor += (length + 1) >> 1;
       return String.fromCharCode(...units);
     }
@@ -125,7 +125,7 @@ function read(words: Int32Array): unknown {
     }
     case Tag.Object: {
       const object: Record<string, unknown> = {};
-      for (let i = 0; i < length; i++) object[read(words) as string] = read(words);
+      for (let i = 0; i < length; i++) object[readKey(words)] = read(words);
       return object;
     }
     case Tag.Null:
@@ -137,4 +137,28 @@ function read(words: Int32Array): unknown {
     default:
       return undefined;
   }
+}
+
+/** The UTF-16 unit at `index` of the string whose units start at the word `at`. */
+function unitAt(words: Int32Array, at: number, index: number): number {
+  return (words[at + (index >> 1)] >>> ((index & 1) * 16)) & 0xffff;
+}
+
+/** The keys last read, by the top eight bits of a hash of their words. */
+const recentKeys = new Array<string>(256).fill('');
+
+/** Objects repeat their keys, and making a string and having V8 intern it costs several times more than finding it here. */
+function readKey(words: Int32Array): string {
+  const length = words[cursor] >>> TAG_BITS;
+  const start = cursor + 1;
+  const end = start + ((length + 1) >> 1);
+  let hash = length;
+  for (let at = start; at < end; at++) hash = Math.imul(hash ^ words[at], 0x9e3779b1);
+  const slot = hash >>> 24;
+  const key = recentKeys[slot];
+  let isSame = key.length === length;
+  for (let i = 0; isSame && i < length; i++) isSame = key.charCodeAt(i) === unitAt(words, start, i);
+  if (!isSame) return (recentKeys[slot] = read(words) as string);
+  cursor = end;
+  return key;
 }
