@@ -70,6 +70,7 @@ test('each stage of a first run has an event', async () => {
     expect.arrayContaining([
       ...['load', 'target', 'run', 'build-graph', 'compile', 'codegen'].map((op) => `${op} model`),
       'load pack weights',
+      'codegen generate a kernel',
       'warm-up start the workers',
     ]),
   );

@@ -66,6 +66,16 @@ describe('trace.findings()', () => {
     ]);
   });
 
+  test('gives each moment to the innermost work', () => {
+    const trace = staged((at) => {
+      at(engine, 'compile', 'net', 0, 10);
+      at(session, 'load', 'weights', 1, 8);
+      at(engine, 'compile', 'a kernel', 2, 6);
+      runOf(at, 'net', 'dot', 12, 13);
+    });
+    expect(trace.findings()[0]).toMatch(/loading took 3.00 ms .*, compiling 7.00 ms .*, kernels 1.00 ms /);
+  });
+
   test('counts the compiles, and says why they were needed', () => {
     const trace = staged((at) => {
       for (let i = 0; i < 200; i++) {

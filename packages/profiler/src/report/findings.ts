@@ -1,9 +1,10 @@
 // The sentences with which the report opens. Each rule reads general facts of the events, and says nothing if it finds
 // nothing. A name in a sentence stands between backticks.
-import { groupBy, wallNsOf, type Work, workOf } from '../trace/activities.js';
+import { groupBy, wallNsOf } from '../trace/activities.js';
 import type { TraceData } from '../trace/data.js';
 import { kernelsOf } from '../trace/kernels.js';
 import { type Run, type Runs, typicalRuns } from '../trace/runs.js';
+import { divideTime } from '../trace/time-division.js';
 import { totalsOf } from '../trace/totals.js';
 import type { Finding } from './data.js';
 import { showCount, showList, showName, showShare, showTime } from './format.js';
@@ -18,22 +19,16 @@ const USUAL_COMPILES = 4;
 /** Compiling is a fault once there is a compile for every so many runs. */
 const RUNS_PER_COMPILE = 10;
 
-/** Each moment counts once, for the first of these that was going on: kernels, loading, compiling, starting workers. */
 const timeDivision: Rule = ({ begin, end, events }, { kernels }) => {
   // Without kernels, an op named `load` or `compile` is some other API's.
   if (kernels.length === 0) return [];
-  const work = events.filter((event) => workOf(event) !== undefined);
-  const covered = (...kinds: Work[]): number => wallNsOf(work.filter((event) => kinds.includes(workOf(event) as Work)));
-  const inKernels = covered('kernel');
-  const withLoading = covered('kernel', 'loading');
-  const withCompiling = covered('kernel', 'loading', 'compiling');
-  const withStarting = wallNsOf(work);
+  const { loading, compiling, starting, kernel } = divideTime(events);
   const shares = [
-    { name: 'loading', ns: withLoading - inKernels },
-    { name: 'compiling', ns: withCompiling - withLoading },
-    { name: 'starting workers', ns: withStarting - withCompiling },
-    { name: 'kernels', ns: inKernels },
-    { name: 'the rest', ns: Math.max(end - begin - withStarting, 0) },
+    { name: 'loading', ns: loading },
+    { name: 'compiling', ns: compiling },
+    { name: 'starting workers', ns: starting },
+    { name: 'kernels', ns: kernel },
+    { name: 'the rest', ns: Math.max(end - begin - loading - compiling - starting - kernel, 0) },
   ];
   const parts = shares
     .filter(({ ns }) => ns > 0)

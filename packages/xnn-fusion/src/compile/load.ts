@@ -9,6 +9,7 @@ import { addressOf, getHeap } from '../runtime/heap.js';
 import { LoadedProgram } from '../runtime/loaded-program.js';
 import { HEADER_BYTES, type Program } from '../runtime/program.js';
 import { encodeSteps } from '../runtime/step-table.js';
+import { setupDomain } from '../runtime/tracing.js';
 import { codeFor, type KernelCode, loadCode, newId, writeWithHeader } from './code.js';
 import { type Compiled, storedAs } from './compile.js';
 import { keepKernels } from './fold.js';
@@ -55,8 +56,12 @@ export function* load(compiled: Compiled, defer: Defer, stored?: StoredWeights):
   const { target, steps } = compiled;
   using _ = keepKernels();
   const codes = new Map<Plan, KernelCode>();
+  function emit(plan: Plan): void {
+    using _ = setupDomain.scope('codegen', { label: 'generate a kernel' });
+    codes.set(plan, codeFor(plan, target));
+  }
   function* emitAll(): Generator<void, void> {
-    for (const plan of steps.flatMap(plansOf)) if (!codes.has(plan)) yield void codes.set(plan, codeFor(plan, target));
+    for (const plan of steps.flatMap(plansOf)) if (!codes.has(plan)) yield emit(plan);
   }
   // Code is made while other threads pack.
   const emitting = emitAll();
