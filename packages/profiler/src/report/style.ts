@@ -18,7 +18,7 @@ ul, ol { list-style: none; margin: 0; padding: 0; }
 #findings .warning { background: #f5a62333; border-left: 3px solid #f5a623; padding: 6px 10px; }
 code { font: 13px ui-monospace, monospace; background: #8882; border-radius: 3px; padding: 1px 3px; }
 .bar { display: flex; gap: 1px; margin-bottom: 8px; font-size: 12px; line-height: 20px; color: #111; }
-.bar span { flex-basis: 0; min-width: 1px; overflow: hidden; white-space: nowrap; text-indent: 5px; background: #ccc; }
+.bar span { flex-basis: 0; min-width: 1px; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; text-indent: 5px; background: #ccc; }
 .bar :nth-child(1) { background: #e8c07d; }
 .bar :nth-child(2) { background: #c5aee8; }
 .bar :nth-child(3) { background: #9cc7ee; }
@@ -52,6 +52,7 @@ th[aria-sort='descending'] button::after { content: ' \\25be'; }
 #totals { width: 100%; }
 #totals td:first-child { min-width: 16em; }
 #totals td[data-title='Kind'], #totals td[data-title='Source'] { min-width: 10em; }
+#totals td[data-title='Source'] { font-size: 12px; line-height: 20px; word-break: break-all; }
 #totals tbody tr:hover { background: #8881; }
 #totals tbody tr[aria-current] { background: var(--tint); box-shadow: inset 3px 0 #4a90d9; }
 #peaks { display: flex; flex-wrap: wrap; gap: 8px 48px; align-items: start; }
