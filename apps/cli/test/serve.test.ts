@@ -1,6 +1,9 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { request } from 'node:http';
-import { expect, test } from 'vitest';
+import { createRequire } from 'node:module';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { expect, onTestFinished, test } from 'vitest';
 import { expectMistake, folderWith, heddle } from './support/heddle.js';
 import { echo, port } from './support/models.js';
 import { startServer } from './support/serve.js';
@@ -49,6 +52,31 @@ test('during --drain-delay it serves but is not ready, and a second signal ends 
   expect(await infer(url, 'net', [1])).toEqual([1]);
   kill('SIGINT');
   expect(await exited).toEqual([null, 'SIGINT']);
+});
+
+/** Runs `heddle serve` after a module that has the process send signals to itself at a known point. */
+function serveAfter(source) {
+  const bin = fileURLToPath(new URL('../bin/heddle.js', import.meta.url));
+  const preload = `data:text/javascript,${encodeURIComponent(source)}`;
+  const child = spawn(process.execPath, ['--import', preload, bin, 'serve', 'net.onnx', '--port', '0'], {
+    cwd: folder,
+  });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  return Promise.all([once(child, 'exit'), child.stdout.toArray().then(String)]);
+}
+
+test('a signal while the models load ends the process, which never says that it serves', async () => {
+  const onnx = pathToFileURL(createRequire(import.meta.url).resolve('@heddle/onnx'));
+  const ended = serveAfter(`import { InferenceSession } from '${onnx}';
+    InferenceSession.create = () => new Promise(() => process.kill(process.pid, 'SIGTERM'));`);
+  expect(await ended).toEqual([[0, null], '']);
+});
+
+test('a Ctrl-C that a launcher passes on a second time still drains', async () => {
+  const ended = serveAfter(`const write = process.stdout.write.bind(process.stdout);
+    const interrupt = () => process.kill(process.pid, 'SIGINT');
+    process.stdout.write = (text) => (process.once('SIGINT', () => setImmediate(interrupt)), interrupt(), write(text));`);
+  expect(await ended).toEqual([[0, null], expect.stringMatching(/^Serving net/)]);
 });
 
 test.for([

@@ -35,7 +35,13 @@ function makeApp(service: Service, { endpoints, profiling, meteredDomains }: Set
     frameworkErrors: refuse,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: LONGEST_URL_PART },
   });
-  // Routes read their own bodies. The protocol's clients send any Content-Type, or none.
+  // Routes read their own bodies. The protocol's clients send any Content-Type, also one that Fastify finds malformed.
+  app.addHook('onRequest', ({ raw }, _reply, done) => {
+    delete raw.headers['content-type'];
+    done();
+  });
+  // A client that asks before it sends its body is told to go on only once it is admitted.
+  app.server.on('checkContinue', (request, response) => app.server.emit('request', request, response));
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
   app.setErrorHandler(refuse);
@@ -84,6 +90,7 @@ export async function serve(options: ServerOptions): Promise<Server> {
   const app = makeApp(service, settings);
   const connections = new Connections(app.server);
   async function stop(timeoutMs: number): Promise<void> {
+    for (const { queue } of service.catalogue.loaded) queue.stopWaiting();
     await connections.drain(app.close(), timeoutMs);
     await service.catalogue.release();
   }

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { Agent, request } from 'node:http';
 import { connect } from 'node:net';
 import { InferenceSession, Tensor } from '@heddle/onnx';
 import { serve } from '@heddle/server';
@@ -10,6 +11,17 @@ const models = { m: identity('float32') };
 const body = JSON.stringify({ inputs: [input('x', [1])] });
 
 afterEach(() => void vi.restoreAllMocks());
+
+function untilRefused(url) {
+  const attempt = () => {
+    const socket = connect(Number(new URL(url).port), '127.0.0.1');
+    return once(socket, 'connect').then(
+      () => void socket.destroy(),
+      ({ code }) => code,
+    );
+  };
+  return expect.poll(attempt, PATIENT).toBe('ECONNREFUSED');
+}
 
 /** Takes the sine of a large tensor as many times as it is asked to. */
 const endless = model({
@@ -48,9 +60,10 @@ test('while its models load it is live, but not ready', async () => {
   const gate = new Promise((resolve) => (proceed = resolve));
   const loading = vi
     .spyOn(InferenceSession, 'create')
+    .mockImplementationOnce(create)
     .mockImplementation((...args) => gate.then(() => create(...args)));
-  const starting = start(models, { port: Number(new URL(url).port) });
-  await expect.poll(() => loading.mock.calls.length, PATIENT).toBe(1);
+  const starting = start({ ...models, last: models.m }, { port: Number(new URL(url).port) });
+  await expect.poll(() => loading.mock.calls.length, PATIENT).toBe(2);
   const { call, post } = clientOf(url);
   const statuses = async () =>
     [
@@ -72,6 +85,58 @@ test('closing answers the open requests, and refuses new connections', async () 
   open.end(body);
   expect(await open.answer).toMatchObject({ status: 200, headers: { connection: 'close' }, outputs: [{ data: [1] }] });
   await closed;
+});
+
+test('closing lets a large response reach a slow reader whole', async () => {
+  const { url, close } = await start({ m: identity('uint8') }, { drainTimeoutMs: 60_000 });
+  const data = Buffer.alloc(2 ** 24, 'abc');
+  const x = { name: 'x', datatype: 'UINT8', shape: [1, data.length], parameters: { binary_data_size: data.length } };
+  const json = JSON.stringify({ inputs: [x], parameters: { binary_data_output: true } });
+  const headers = { 'inference-header-content-length': json.length };
+  const sent = request(`${url}/v2/models/m/infer`, { method: 'POST', headers });
+  const [response] = await once(sent.end(Buffer.concat([Buffer.from(json), data])), 'response');
+  const closed = close();
+  await untilRefused(url);
+  const received = Buffer.concat(await response.toArray());
+  expect(received.subarray(Number(response.headers['inference-header-content-length'])).equals(data)).toBe(true);
+  await closed;
+});
+
+test("closing lets an endpoint's large response reach a slow reader whole", async () => {
+  const endpoints = { '/long': () => 'x'.repeat(2 ** 24) };
+  const { url, close } = await start({}, { endpoints, drainTimeoutMs: 60_000 });
+  const [response] = await once(request(`${url}/long`, { method: 'POST' }).end(), 'response');
+  const closed = close();
+  await untilRefused(url);
+  expect(Buffer.concat(await response.toArray()).length).toBe(2 ** 24 + 2);
+  await closed;
+});
+
+test('closing answers a client that is between two requests on one connection', async () => {
+  // However busy this machine is, the connection was used just now.
+  vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+  const { url, close } = await start(models, { drainTimeoutMs: 60_000 });
+  const agent = new Agent({ keepAlive: true });
+  async function ask() {
+    const [response] = await once(request(`${url}/v2/models/m/infer`, { method: 'POST', agent }).end(body), 'response');
+    await response.toArray();
+    return [response.statusCode, response.headers.connection];
+  }
+  expect(await ask()).toEqual([200, 'keep-alive']);
+  const closed = close();
+  await untilRefused(url);
+  expect(await ask()).toEqual([200, 'close']);
+  vi.restoreAllMocks();
+  await closed;
+});
+
+test('closing runs a batch that waits for more requests', async () => {
+  const batching = { maxBatchSize: 2, maxDelayMs: 3_600_000 };
+  const { post, close, openRequests } = await start(models, { batching, drainTimeoutMs: 60_000 });
+  const answer = post('/v2/models/m/infer', body);
+  await expect.poll(openRequests, PATIENT).toBe(1);
+  await close();
+  expect((await answer).outputs[0].data).toEqual([1]);
 });
 
 test('a connection that never sends a request does not hold up a drain', async () => {

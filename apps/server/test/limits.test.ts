@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { expect, test, vi } from 'vitest';
-import { identity, input, PATIENT, start } from './support.js';
+import { arithmetic, identity, input, PATIENT, start } from './support.js';
 
 const models = { m: identity('float32') };
 const ROUTE = '/v2/models/m/infer';
@@ -29,6 +29,40 @@ test('a shape past the limit gets 413, also if it is empty', async () => {
   expect([await statusOf([1, 7], 7), await statusOf([0, 7], 0), await statusOf([1e300, 1e300], 1)]).toEqual([
     413, 413, 413,
   ]);
+});
+
+test('a client that asks before it sends its body is told to go on only if it is admitted', async () => {
+  const { begin } = await start(models, { maxBodyBytes: 1000 });
+  const body = JSON.stringify(good);
+  const [large, small] = [1001, body.length].map((n) => begin(ROUTE, { expect: '100-continue', 'content-length': n }));
+  const goOn = vi.fn();
+  large.on('continue', goOn);
+  small.on('continue', () => small.end(body));
+  expect([(await large.answer).status, (await small.answer).status]).toEqual([413, 200]);
+  expect(goOn).not.toHaveBeenCalled();
+});
+
+test('a small request cannot ask for millions of objects or strings', async () => {
+  const { post, infer } = await start({ ...models, text: identity('string') });
+  const zipped = gzipSync(`{"inputs":[${'{},'.repeat(2 ** 20)}{}]}`);
+  expect(await post(ROUTE, zipped, { headers: { 'content-encoding': 'gzip' } })).toEqual({
+    status: 413,
+    error: expect.stringMatching(/over 1048576 arrays, objects and fields/),
+  });
+  expect((await infer('text', { inputs: [input('x', [], 'BYTES', [1, 2 ** 20 + 1])] })).status).toBe(413);
+  const brackets = `\\"${'['.repeat(2 ** 20)}`;
+  expect((await infer('text', { inputs: [input('x', [brackets], 'BYTES')] })).outputs[0].data[0]).toBe(brackets);
+});
+
+test('an answer past the limit on elements is given only as binary data', async () => {
+  const { url, infer } = await start({ m: arithmetic }, { maxElements: 8 });
+  const inputs = [input('a', [1, 2, 3]), input('b', [1, 2, 3], 'FP32', [3, 1])];
+  expect(await infer('m', { inputs, outputs: [{ name: 'sum' }] })).toEqual({
+    status: 413,
+    error: 'The outputs have 9 elements, past the limit of 8 for JSON. Ask for them as binary data.',
+  });
+  const body = JSON.stringify({ inputs, parameters: { binary_data_output: true } });
+  expect((await fetch(`${url}${ROUTE}`, { method: 'POST', body })).status).toBe(200);
 });
 
 test.for([

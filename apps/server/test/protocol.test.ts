@@ -76,6 +76,22 @@ describe.each([
   });
 });
 
+test('every byte but 0 is true', async () => {
+  const { url } = await start({ m: identity('bool') });
+  const fields = { inputs: [inBinary('x', 'BOOL', [1, 3], 3)], parameters: { binary_data_output: true } };
+  expect((await inferBinary(url, fields, Buffer.of(0, 1, 255))).binary).toEqual(Buffer.of(0, 1, 1));
+});
+
+test('a large output in JSON and one in binary share a response', async () => {
+  const { url } = await start({ m: arithmetic });
+  const data = Float32Array.from({ length: 5000 }, (_, i) => i % 7);
+  const inputs = [inBinary('a', 'FP32', [1, data.length], data.byteLength), input('b', [2])];
+  const outputs = [{ name: 'sum', parameters: { binary_data: true } }, { name: 'product' }];
+  const answer = await inferBinary(url, { inputs, outputs }, bytesOf(data));
+  expect(answer.binary.equals(bytesOf(data.map((x) => x + 2)))).toBe(true);
+  expect(answer.outputs[1].data.join()).toBe(data.map((x) => x * 2).join());
+});
+
 test('an int64 past 2^53 keeps every digit, or is refused', async () => {
   const { url, infer } = await start({ m: identity('int64') });
   const body = JSON.stringify({ inputs: [input('x', ['9007199254740993'], 'INT64')] });
@@ -140,6 +156,8 @@ test('a body may be compressed, start with a byte order mark, or have any Conten
     [deflateSync(json), { 'content-encoding': 'deflate' }],
     [`\ufeff${json}`, { 'content-type': 'application/json' }],
     [json, { 'content-type': 'application/x-www-form-urlencoded' }],
+    [json, { 'content-type': 'json' }],
+    [json, { 'content-type': '' }],
   ]) {
     expect((await post('/v2/models/m/infer', body, { headers })).outputs[0].data).toEqual([4, 6]);
   }

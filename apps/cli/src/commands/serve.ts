@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { type Batching, type ModelSource, readRepository, serve as startServer } from '@heddle/server';
@@ -23,6 +22,20 @@ interface ServeFlags extends SessionFlags {
 
 const MiB = 2 ** 20;
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+/** A launcher such as npx passes on the Ctrl-C that the terminal has sent too, so one signal can come twice. */
+const ECHO_MS = 1000;
+
+/** Resolves at the first signal to stop. A later one finds no listener, and so ends the process at once. */
+function untilStopped(): Promise<void> {
+  return new Promise((resolve) => {
+    function hear(heard: NodeJS.Signals): void {
+      resolve();
+      for (const name of STOP_SIGNALS) if (name !== heard) process.off(name, hear);
+      setTimeout(() => process.off(heard, hear), ECHO_MS).unref();
+    }
+    for (const name of STOP_SIGNALS) process.on(name, hear);
+  });
+}
 
 /** An argument is NAME=FILE, a file that gives its own name, or a model repository. A path may hold an equals sign. */
 async function modelsOf(argument: string): Promise<ModelSource[]> {
@@ -51,11 +64,8 @@ export async function serve(args: readonly string[], flags: ServeFlags): Promise
   const models = withBatching((await Promise.all(args.map(modelsOf))).flat(), flags);
   const scaled = (value: number | undefined, unit: number): number | undefined => value && Math.ceil(value * unit);
   // Listening starts now: as a container's first process, Node.js would otherwise ignore a signal while models load.
-  const heard = new AbortController();
-  const stopped = Promise.race(STOP_SIGNALS.map((name) => once(process, name, { signal: heard.signal })));
-  void stopped.then(() => heard.abort());
-
-  const server = await startServer({
+  const stopped = untilStopped();
+  const starting = startServer({
     models,
     host: flags.host,
     port: flags.port,
@@ -68,6 +78,8 @@ export async function serve(args: readonly string[], flags: ServeFlags): Promise
     drainDelayMs: scaled(flags.drainDelay, 1000),
     drainTimeoutMs: scaled(flags.drainTimeout, 1000),
   });
+  // Until the models have loaded no request is taken, so there is nothing to drain.
+  const server = (await Promise.race([starting, stopped])) ?? process.exit(0);
   const names = [...new Set(models.map(({ name }) => name))];
   const lines = [`Serving ${names.join(', ')} on ${server.url}`];
   print({ json: { url: server.url, models: names }, lines }, flags.json === true);

@@ -1,20 +1,41 @@
 // Closes a draining server's connections: idle ones soon, and the rest at a deadline.
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
+import { onEnd } from './admission.js';
 
 const SWEEP_MS = 50;
-/** A new connection's request may be on its way. One that stays silent for this long was opened as a spare. */
-const SILENT_MS = 1000;
+/** A client that used its connection more recently than this may have its next request on the way. */
+const QUIET_MS = 500;
+
+interface Activity {
+  /** The responses whose last byte has not been sent. */
+  responses: number;
+  bytesRead: number;
+  lastAt: number;
+}
 
 export class Connections {
   readonly #server: Server;
-  readonly #openedAt = new Map<Socket, number>();
+  readonly #open = new Map<Socket, Activity>();
 
   constructor(server: Server) {
     this.#server = server;
+    // Closing the server calls this. Node.js's own cuts off a response that is still being sent, and resets a client
+    // that is between two requests.
+    server.closeIdleConnections = () => this.#closeIdle();
     server.on('connection', (socket) => {
-      this.#openedAt.set(socket, performance.now());
-      socket.once('close', () => this.#openedAt.delete(socket));
+      this.#open.set(socket, { responses: 0, bytesRead: 0, lastAt: performance.now() });
+      socket.once('close', () => this.#open.delete(socket));
+    });
+    server.prependListener('request', (request, response) => {
+      const activity = this.#open.get(request.socket);
+      if (!activity) return;
+      activity.responses++;
+      onEnd(request, response, () => {
+        activity.responses--;
+        activity.bytesRead = request.socket.bytesRead;
+        activity.lastAt = performance.now();
+      });
     });
   }
 
@@ -29,10 +50,14 @@ export class Connections {
   }
 
   #closeIdle(): void {
-    this.#server.closeIdleConnections();
-    // Node.js counts a connection that has never sent a request as busy.
-    for (const [socket, openedAt] of this.#openedAt) {
-      if (socket.bytesRead === 0 && performance.now() - openedAt > SILENT_MS) socket.destroy();
-    }
+    // Timers run before sockets are read, so after a busy spell a request could lie unread on a quiet connection.
+    setImmediate(() => {
+      const now = performance.now();
+      for (const [socket, activity] of this.#open) {
+        if (socket.bytesRead > activity.bytesRead)
+          Object.assign(activity, { bytesRead: socket.bytesRead, lastAt: now });
+        else if (activity.responses === 0 && now - activity.lastAt > QUIET_MS) socket.destroy();
+      }
+    });
   }
 }

@@ -1,16 +1,21 @@
 // The routes of the Open Inference Protocol: health, metadata and inference.
 import { readFileSync } from 'node:fs';
+import { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { invalid, quote } from '../errors.js';
 import type { Catalogue } from '../models/catalogue.js';
 import type { Model } from '../models/model.js';
 import { decode, encode } from '../protocol/offload.js';
+import type { ResponseBody } from '../protocol/response.js';
 import type { Admission } from './admission.js';
 import { JSON_LENGTH_HEADER } from './body.js';
 import { performWork } from './work.js';
 
 /** The protocol answers "no" to a question about health with a 4xx status. */
 const NOT_READY = 400;
+
+/** A larger response is sent part by part, since copying it into one piece would hold up the event loop. */
+const MOST_COPIED_BYTES = 2 ** 20;
 
 type ModelRoute = { Params: { name: string; version?: string } };
 
@@ -29,17 +34,23 @@ function jsonBytesOf(request: FastifyRequest, body: Buffer): number {
     : invalid(`Inference-Header-Content-Length is ${quote(header)}, and the body has ${body.length} bytes.`);
 }
 
+function payloadOf(parts: ResponseBody, reply: FastifyReply): Buffer | Readable {
+  if (parts.length === 1) reply.type('application/json');
+  else reply.type('application/octet-stream').header(JSON_LENGTH_HEADER, parts[0].length);
+  const bytes = parts.reduce((sum, { length }) => sum + length, 0);
+  reply.header('content-length', bytes);
+  return bytes > MOST_COPIED_BYTES ? Readable.from(parts) : Buffer.concat(parts);
+}
+
 function infer({ admission, maxElements }: Service, model: Model, request: FastifyRequest, reply: FastifyReply) {
-  async function answer(body: Buffer, signal: AbortSignal): Promise<Uint8Array> {
+  async function answer(body: Buffer, signal: AbortSignal): Promise<Buffer | Readable> {
     const rules = { ...model.signature, maxElements };
     const { id, inputs, outputs: wanted } = await decode(body, jsonBytesOf(request, body), rules, signal);
     const names = wanted.map(({ name }) => name);
     const results = await model.queue.submit(inputs, names, signal);
     const outputs = results.map((tensor, i) => ({ ...tensor, isBinary: wanted[i].isBinary }));
-    const { bytes, jsonBytes } = await encode({ model: model.name, version: model.version, id, outputs }, signal);
-    if (jsonBytes === undefined) reply.type('application/json');
-    else reply.type('application/octet-stream').header(JSON_LENGTH_HEADER, jsonBytes);
-    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    const response = { model: model.name, version: model.version, id, outputs };
+    return payloadOf(await encode(response, maxElements, signal), reply);
   }
   return performWork(admission, request, reply, { label: model.name, answer });
 }

@@ -30,6 +30,8 @@ async function perform(
     if (status === 200) requestSeconds.labels(work.label).observe((performance.now() - start) / 1000);
   });
   const ticket = admission.admit(request.raw, response);
+  // Node.js has refused any expectation but 100-continue.
+  if (request.headers.expect && request.raw.httpVersion === '1.1') response.writeContinue();
   try {
     return await work.answer(await readBody(request.raw, ticket), ticket.signal);
   } finally {

@@ -5,9 +5,10 @@ import type { ModelSource } from '../options.js';
 import { Model } from './model.js';
 
 export class Catalogue {
-  /** Each name's versions, lowest first. One that has not loaded yet is `undefined`. */
+  /** Each name's versions, lowest first. They are `undefined` while models load. */
   readonly #models = new Map<string, Map<string, Model | undefined>>();
   readonly #sources: readonly ModelSource[];
+  readonly loaded: Model[] = [];
 
   constructor(sources: readonly ModelSource[]) {
     this.#sources = sources.toSorted((a, b) => (a.version ?? 1) - (b.version ?? 1));
@@ -16,24 +17,22 @@ export class Catalogue {
     }
   }
 
-  get loaded(): Model[] {
-    return [...this.#models.values()].flatMap((versions) => [...versions.values()].flatMap((model) => model ?? []));
-  }
-
+  /** No model takes a request until all have loaded, so a start that fails or is stopped loses none. */
   async load(options: InferenceSession.SessionOptions): Promise<void> {
     for (const source of this.#sources) {
       const model = await Model.load(source, options).catch((error: unknown) => {
         throw within(`Cannot serve ${quote(source.name)}`, error);
       });
-      this.#models.get(model.name)?.set(model.version, model);
+      this.loaded.push(model);
     }
+    for (const model of this.loaded) this.#models.get(model.name)?.set(model.version, model);
   }
 
   versionsOf(name: string): string[] {
     return [...(this.#models.get(name) ?? fail('NOT_FOUND', `There is no model ${quote(name)}.`)).keys()];
   }
 
-  /** Gives `undefined` for a model that is still loading. Without a version, it is the highest. */
+  /** Gives `undefined` while models load. Without a version, it is the highest. */
   find(name: string, version: string | undefined): Model | undefined {
     const versions = this.versionsOf(name);
     if (version !== undefined && !versions.includes(version)) {
@@ -43,7 +42,7 @@ export class Catalogue {
   }
 
   get(name: string, version: string | undefined): Model {
-    return this.find(name, version) ?? fail('UNAVAILABLE', `The model ${quote(name)} is still loading.`);
+    return this.find(name, version) ?? fail('UNAVAILABLE', 'The server is still loading its models.');
   }
 
   async release(): Promise<void> {

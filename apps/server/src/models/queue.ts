@@ -34,7 +34,7 @@ function whenAllAbort(jobs: readonly Job[]): AbortSignal {
 export class Queue {
   readonly #waiting = new Set<Job>();
   readonly #run: (run: Run) => Promise<NamedTensor[]>;
-  readonly #batching: Batching | undefined;
+  #batching: Batching | undefined;
   #freeSlots: number;
   #timer: NodeJS.Timeout | undefined;
 
@@ -60,6 +60,12 @@ export class Queue {
       this.#waiting.add(job);
       this.#dispatch();
     });
+  }
+
+  /** From now on no request waits for others to join it, since a server that has stopped listening gets none. */
+  stopWaiting(): void {
+    this.#batching &&= { ...this.#batching, maxDelayMs: 0 };
+    this.#dispatch();
   }
 
   #countRows(inputs: readonly NamedTensor[]): number {

@@ -29,7 +29,7 @@ export function readBinaryElements({ datatype, shape }: Port, bytes: Uint8Array)
   const Elements = arrayFor(datatype);
   const needed = sizeOf(shape) * Elements.BYTES_PER_ELEMENT;
   if (bytes.length !== needed) invalid(`${datatype} [${shape.join(', ')}] needs ${needed} bytes, not ${bytes.length}.`);
-  if (datatype === 'BOOL') return new Uint8Array(bytes).map((byte) => Number(byte !== 0));
+  if (datatype === 'BOOL') for (let i = 0; i < needed; i++) if (bytes[i] > 1) bytes[i] = 1;
   const { buffer, byteOffset } = bytes.byteOffset % Elements.BYTES_PER_ELEMENT === 0 ? bytes : new Uint8Array(bytes);
   return new Elements(buffer, byteOffset, sizeOf(shape));
 }

@@ -11,7 +11,7 @@ export function read(body: Uint8Array, jsonBytes: number, rules: RequestRules): 
 
 export function write(response: InferResponse): ResponseBody {
   const body = writeResponse(response);
-  const { buffer, length } = body.bytes;
   // A small Buffer is a part of memory that others share.
-  return length === buffer.byteLength ? move(body, [buffer as ArrayBuffer]) : body;
+  const whole = body.flatMap(({ buffer, length }) => (length === buffer.byteLength ? [buffer as ArrayBuffer] : []));
+  return move(body, [...new Set(whole)]);
 }

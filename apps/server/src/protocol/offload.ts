@@ -1,5 +1,6 @@
 // JSON takes a millisecond for a few thousand numbers. Large bodies go to the pool, so that health checks never wait.
 import { getThreadPool, task } from '@heddle/tasking';
+import { fail } from '../errors.js';
 import type * as Codec from './codec.js';
 import { type InferRequest, readRequest, type RequestRules } from './request.js';
 import { type InferResponse, type ResponseBody, writeResponse } from './response.js';
@@ -28,8 +29,16 @@ export async function decode(
   return getThreadPool().run(read, [body, jsonBytes, rules], { signal, transfer: [body.buffer as ArrayBuffer] });
 }
 
-export async function encode(response: InferResponse, signal: AbortSignal): Promise<ResponseBody> {
+export async function encode(response: InferResponse, maxElements: number, signal: AbortSignal): Promise<ResponseBody> {
   const inJson = response.outputs.filter(({ isBinary }) => !isBinary);
-  if (inJson.reduce((sum, { data }) => sum + data.length, 0) < MANY_ELEMENTS) return writeResponse(response);
+  const count = inJson.reduce((sum, { data }) => sum + data.length, 0);
+  // A small request can ask for a large answer, and JSON takes some twenty times the memory of its elements.
+  if (count > maxElements) {
+    fail(
+      'RESOURCE_EXHAUSTED',
+      `The outputs have ${count} elements, past the limit of ${maxElements} for JSON. Ask for them as binary data.`,
+    );
+  }
+  if (count < MANY_ELEMENTS) return writeResponse(response);
   return getThreadPool().run(write, [response], { signal });
 }

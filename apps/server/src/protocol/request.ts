@@ -8,6 +8,10 @@ import { arrayFor, type NamedTensor, type Port, type Signature } from './tensors
 /** The engine's own limit. */
 const MOST_AXES = 16;
 
+/** The most strings in one input, and arrays, objects and fields in a body. Each takes many times a number's memory. */
+const MOST_OBJECTS = 2 ** 20;
+const [QUOTE, BACKSLASH, BRACKET, BRACE, COLON] = Buffer.from('"\\[{:');
+
 /** Parameters of Triton's other extensions. To ignore one would give a client something that it did not ask for. */
 const UNSUPPORTED_PARAMETERS = ['classification', 'shared_memory_region', 'sequence_id'];
 
@@ -68,8 +72,9 @@ function readShape(shape: unknown, port: Port, maxElements: number): number[] {
   }
   const sizes = shape as number[];
   // An empty input can still make a model allocate by its other sizes, so a 0 does not excuse them.
-  if (sizeOf(sizes.map((size) => size || 1)) > maxElements) {
-    fail('RESOURCE_EXHAUSTED', `the shape [${sizes.join(', ')}] is past the limit of ${maxElements} elements.`);
+  const most = port.datatype === 'BYTES' ? Math.min(maxElements, MOST_OBJECTS) : maxElements;
+  if (sizeOf(sizes.map((size) => size || 1)) > most) {
+    fail('RESOURCE_EXHAUSTED', `the shape [${sizes.join(', ')}] is past the limit of ${most} elements.`);
   }
   // A port with no axes is a scalar or has no declared rank. The session can tell which, and checks it.
   const fits = sizes.length === port.shape.length && port.shape.every((size, i) => size < 0 || size === sizes[i]);
@@ -78,7 +83,23 @@ function readShape(shape: unknown, port: Port, maxElements: number): number[] {
     : invalid(`its shape must be [${port.shape.join(', ')}], not [${sizes.join(', ')}].`);
 }
 
+/** Counts the arrays, objects and fields of some JSON without making them. */
+function countObjects(json: Uint8Array): number {
+  let count = 0;
+  let isInString = false;
+  for (let i = 0; i < json.length; i++) {
+    const byte = json[i];
+    if (byte === BACKSLASH) i++;
+    else if (byte === QUOTE) isInString = !isInString;
+    else if (!isInString && (byte === BRACKET || byte === BRACE || byte === COLON)) count++;
+  }
+  return count;
+}
+
 function parseJson(bytes: Uint8Array): unknown {
+  if (bytes.length > MOST_OBJECTS && countObjects(bytes) > MOST_OBJECTS) {
+    fail('RESOURCE_EXHAUSTED', `The body has over ${MOST_OBJECTS} arrays, objects and fields. Send "data" flat.`);
+  }
   try {
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {

@@ -9,11 +9,8 @@ export interface InferResponse {
   readonly outputs: readonly (NamedTensor & { readonly isBinary: boolean })[];
 }
 
-/** The body of a response. `jsonBytes` is set if binary data follows the JSON. */
-export interface ResponseBody {
-  readonly bytes: Uint8Array;
-  readonly jsonBytes: number | undefined;
-}
+/** The parts of a response's body: its JSON, and then the data of each binary output. */
+export type ResponseBody = readonly [json: Uint8Array, ...binary: Uint8Array[]];
 
 /** An object as JSON, with one more field whose value is JSON already. */
 const withField = (object: object, name: string, json: string): string =>
@@ -29,8 +26,5 @@ export function writeResponse({ model, version, id, outputs }: InferResponse): R
     return JSON.stringify({ name, datatype, shape, parameters: { binary_data_size: bytes.length } });
   });
   const head = { model_name: model, model_version: version, id };
-  const json = Buffer.from(withField(head, 'outputs', `[${entries.join()}]`));
-  return binary.length > 0
-    ? { bytes: Buffer.concat([json, ...binary]), jsonBytes: json.length }
-    : { bytes: json, jsonBytes: undefined };
+  return [Buffer.from(withField(head, 'outputs', `[${entries.join()}]`)), ...binary];
 }
