@@ -1,3 +1,4 @@
+export { runColdCode } from './cold-code.js';
 export {
   type ArrayType,
   arrayOf,

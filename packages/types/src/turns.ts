@@ -1,5 +1,6 @@
 // Shares the calling thread between its event loop and the work that asynchronous calls do on it.
 import { setImmediate } from 'node:timers';
+import { runColdCode } from './cold-code.js';
 import { Line } from './line.js';
 import { TURN_MS } from './turn-length.js';
 
@@ -37,10 +38,12 @@ export async function inTurns<T>(pieces: Generator<void, T>): Promise<T> {
   for (;;) {
     const turn = takeTurn();
     if (turn) await turn;
-    do {
-      const { done, value } = pieces.next();
-      if (done) return value;
-    } while (!isTurnOver());
+    const { done, value } = runColdCode(() => {
+      let last = pieces.next();
+      while (!last.done && !isTurnOver()) last = pieces.next();
+      return last;
+    });
+    if (done) return value;
   }
 }
 
