@@ -18,9 +18,9 @@ export type { Forest } from './builder/trees.js';
 export type { WindowOptions } from './builder/window.js';
 export { CacheFolder, type CacheOptions } from './cache/folder.js';
 export type { Explanation, KernelReport } from './compile/explain.js';
-export type { Lender } from './compile/loan.js';
-export { fuse, type Fused } from './fuse.js';
-export type { FuseOptions } from './fuse-options.js';
+export type { Lender } from './compile/lent-constant.js';
+export { fuse, type Fused } from './fuse/fuse.js';
+export type { FuseOptions } from './fuse/fuse-options.js';
 export type {
   Built,
   HostInput,
@@ -32,10 +32,12 @@ export type {
   RunInput,
   RunOptions,
   RunSyncOptions,
-} from './fuse-types.js';
-export type { FusionOptions, Subgraph } from './fusion.js';
+} from './fuse/fuse-types.js';
+export type { Subgraph } from './fuse/fusion.js';
+export type { FusionOptions } from './fuse/fusion-options.js';
 export type { Elements, HostData } from './graph/host-data.js';
-export type { FileRange, Value } from './graph/node.js';
+export type { Value } from './graph/node.js';
+export type { FileRange } from './graph/ops.js';
 export { measureFmaPeak } from './peak.js';
 export {
   fuseResident,
@@ -45,13 +47,13 @@ export {
   type ResidentOptions,
 } from './resident/fuse-resident.js';
 export { Resident } from './resident/resident.js';
-export { type Keep, scope } from './scope.js';
+export { type Keep, scope } from './tensors/scope.js';
 export { availableTargets, selectTarget, type TargetChoice, type TargetName } from './targets/targets.js';
-export { type Constant, constant, loadConstant, type Tensor, tensor } from './tensor.js';
+export { type Constant, constant, loadConstant, type Tensor, tensor } from './tensors/tensor.js';
 export { ConvolutionThunk, type ConvolutionThunkSpec } from './thunks/convolution-thunk.js';
 export { DotThunk, type DotThunkSpec } from './thunks/dot-thunk.js';
 export { ThunkExecutor } from './thunks/executor.js';
 export type { FusionThunkSpec, FusionThunkSpecWithResults, ThunkOperand } from './thunks/fusion-spec.js';
 export { type FusionKind, FusionThunk } from './thunks/fusion-thunk.js';
 export type { BufferSlice, BufferUse, ExecuteParams, Thunk, ThunkInfo } from './thunks/thunk.js';
-export { trimHeap } from './trim.js';
+export { trimHeap } from './tensors/trim.js';

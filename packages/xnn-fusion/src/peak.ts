@@ -2,8 +2,8 @@ import { loadCode, newId } from './compile/code.js';
 import { range } from './graph/shape.js';
 import { at, KernelBuilder } from './ir/kernel-builder.js';
 import { repeat } from './ir/loops.js';
-import { addressOf, getHeap } from './runtime/heap.js';
 import { clientOf } from './runtime/heap-client.js';
+import { addressOf, getHeap } from './runtime/heap.js';
 import { setArgument } from './runtime/program.js';
 import { selectTarget, targets } from './targets/targets.js';
 

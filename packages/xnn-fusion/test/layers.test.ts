@@ -2,7 +2,7 @@
 // what the interpreter gives.
 import { drain } from '@heddle/types';
 import { expect, test } from 'vitest';
-import { fuse } from '../dist/fuse.js';
+import { fuse } from '../dist/fuse/fuse.js';
 import { parameter } from '../dist/graph/primitives.js';
 import { fuseResident } from '../dist/resident/fuse-resident.js';
 import { rollLayers } from '../dist/rewrite/roll-layers.js';

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { availableTargets } from '@heddle/xnn-fusion';
 import { afterEach, expect, test, vi } from 'vitest';
-import { fuse } from '../dist/fuse.js';
+import { fuse } from '../dist/fuse/fuse.js';
 import { runGuarded } from './support/guarded.js';
 import { narrowGraph } from './support/narrow-graph.js';
 import { seeded } from './support/random.js';

@@ -1,7 +1,7 @@
 // Every rule has a graph here that is dearer or less accurate without it, and that gives the interpreter's results with it.
 import { byteLengthOf, drain } from '@heddle/types';
 import { expect, test } from 'vitest';
-import { fuse } from '../dist/fuse.js';
+import { fuse } from '../dist/fuse/fuse.js';
 import { parameter } from '../dist/graph/primitives.js';
 import { countItems, emitKernel } from '../dist/kernels/emit.js';
 import { accuracyRules } from '../dist/rewrite/accuracy-rules.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fuse } from '../dist/fuse.js';
+import { fuse } from '../dist/fuse/fuse.js';
 import { availableTargets } from '../dist/targets/targets.js';
 import { compileGuarded } from './support/guarded-program.js';
 import { firstMismatch, interpret, runToArrays } from './support/reference.js';

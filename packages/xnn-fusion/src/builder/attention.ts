@@ -1,6 +1,7 @@
 import { optionChecker } from '@heddle/types';
 import type { Dim, Dims } from '../graph/dim.js';
-import type { Node, ScoreStep, Value } from '../graph/node.js';
+import type { Node, Value } from '../graph/node.js';
+import type { ScoreOp } from '../graph/ops.js';
 import * as primitive from '../graph/primitives.js';
 import { equal, pin } from '../graph/scope.js';
 import { invalid, showShape, showType } from '../graph/shape.js';
@@ -67,9 +68,9 @@ export function attention<Type = never>(
     }
   }
 
-  const steps: ScoreStep[] = [];
-  const apply = (fn: ScoreStep['fn'], position: number, ...others: (Node | number)[]): void => {
-    steps.push({ fn, position, operands: others.length });
+  const scoreOps: ScoreOp[] = [];
+  const apply = (fn: ScoreOp['fn'], position: number, ...others: (Node | number)[]): void => {
+    scoreOps.push({ fn, position, operands: others.length });
     inputs.push(...others.map((x) => (typeof x === 'number' ? primitive.scalar(x, 'f32', 'attention') : x)));
   };
   apply('mul', 0, softCap > 0 ? scale / softCap : scale);
@@ -82,6 +83,6 @@ export function attention<Type = never>(
     else apply('add', 0, primitive.convert(mask, 'f32'));
   }
   const zeroes = options.zeroMasked ? 'masked' : 'none';
-  const result = primitive.attention({ kind: 'attention', steps, isBounded: Boolean(from || to), zeroes }, inputs);
+  const result = primitive.attention({ kind: 'attention', scoreOps, isBounded: Boolean(from || to), zeroes }, inputs);
   return primitive.convert(result, queries.dtype);
 }

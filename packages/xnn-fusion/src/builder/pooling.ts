@@ -1,10 +1,10 @@
 import { optionChecker, type Shape } from '@heddle/types';
 import { plus, productOf, remainder, times } from '../graph/dim.js';
+import { toTensorData } from '../graph/host-data.js';
 import { makeNode, type Node, type Value } from '../graph/node.js';
 import { literal, reshape } from '../graph/primitives.js';
 import { decide, isAtLeast } from '../graph/scope.js';
 import { range } from '../graph/shape.js';
-import { toTensorData } from '../graph/host-data.js';
 import { div, mul } from './elementwise.js';
 import { checkFloat, checkNumeric, widened } from './operands.js';
 import {

@@ -1,5 +1,5 @@
 import { bytesOf, optionChecker } from '@heddle/types';
-import * as blocks from '../graph/blocks.js';
+import * as blocks from '../graph/block-quantization.js';
 import { ceilDiv, isSize } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
 import type { Value } from '../graph/node.js';

@@ -1,7 +1,8 @@
 import { bytesOf, optionChecker } from '@heddle/types';
 import { productOf } from '../graph/dim.js';
 import { familyOf, isBig, isInteger } from '../graph/dtype.js';
-import { makeNode, type ReduceFn, type Value } from '../graph/node.js';
+import { makeNode, type Value } from '../graph/node.js';
+import type { ReduceFn } from '../graph/ops.js';
 import { convert, reduce, reshape, sizes, transpose } from '../graph/primitives.js';
 import { isAtLeast } from '../graph/scope.js';
 import { invalid, invertOrder, range, resolveAxis, showType } from '../graph/shape.js';

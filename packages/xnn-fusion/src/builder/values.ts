@@ -1,9 +1,10 @@
 import { copyOfArray, type DataType, type Shape, sizeOf, type TensorData, type TensorType } from '@heddle/types';
-import { type Lender, LentConstant } from '../compile/loan.js';
+import { type Lender, LentConstant } from '../compile/lent-constant.js';
 import type { Dim, Dims } from '../graph/dim.js';
 import { checkDataType } from '../graph/dtype.js';
 import { type DefaultType, type HostData, toTensorData } from '../graph/host-data.js';
-import { type FileRange, makeNode, setOrigin, type Value } from '../graph/node.js';
+import { makeNode, setOrigin, type Value } from '../graph/node.js';
+import type { FileRange } from '../graph/ops.js';
 import * as primitive from '../graph/primitives.js';
 import { pin } from '../graph/scope.js';
 import { checkType, invalid } from '../graph/shape.js';
@@ -12,7 +13,7 @@ import { foldConstant } from '../interpreter/evaluate.js';
 import { foldSizes } from '../interpreter/sizes.js';
 import { localKey } from '../runtime/local-key.js';
 import { StoredConstant } from '../runtime/storage.js';
-import { Constant, Tensor } from '../tensor.js';
+import { Constant, Tensor } from '../tensors/tensor.js';
 import { checkDims, checkValue } from './operands.js';
 
 /** Brings a `Constant` into the subgraph without a copy. What is packed from it is shared by all that use it. */

@@ -1,6 +1,7 @@
 import { HeddleError, type Shape } from '@heddle/types';
 import { ceilDiv, type Dim, type Dims, floorDiv, minus, plus, times } from '../graph/dim.js';
-import type { Value, WindowAxis } from '../graph/node.js';
+import type { Value } from '../graph/node.js';
+import type { WindowAxis } from '../graph/ops.js';
 import { decide, isAtLeast, pin } from '../graph/scope.js';
 import { invalid, showShape, showType } from '../graph/shape.js';
 import { checkList, checkValue } from './operands.js';

@@ -72,9 +72,9 @@ function measure(folder: string): number {
  * Removes the folders that were used longest ago, until `bytes` more fit in the folder `kept`. Returns whether they do.
  * A process that has mapped a file keeps its pages when the file is removed.
  */
-export function makeRoom(directory: string, kept: string, bytes: number): boolean {
-  let room = sizeLimit() - bytes - measure(kept);
-  if (room < 0) return false;
+export function evictToFit(directory: string, kept: string, bytes: number): boolean {
+  let freeBytes = sizeLimit() - bytes - measure(kept);
+  if (freeBytes < 0) return false;
   const others = readdirSync(directory).flatMap((name) => {
     const folder = join(directory, name);
     const stats = name.endsWith(FOLDER_SUFFIX) && folder !== kept && lstatSync(folder, { throwIfNoEntry: false });
@@ -82,7 +82,7 @@ export function makeRoom(directory: string, kept: string, bytes: number): boolea
   });
   for (const { folder } of others.sort((a, b) => b.used - a.used)) {
     try {
-      if ((room -= measure(folder)) < 0) rmSync(folder, { recursive: true, force: true });
+      if ((freeBytes -= measure(folder)) < 0) rmSync(folder, { recursive: true, force: true });
     } catch {
       // Another process is removing it, or has just written to it.
     }

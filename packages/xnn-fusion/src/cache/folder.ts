@@ -22,7 +22,7 @@ import { crc32 } from 'node:zlib';
 import { drain } from '@heddle/types';
 import { invalid } from '../graph/shape.js';
 import { inPages } from '../runtime/system/system.js';
-import { checkDirectory, FOLDER_SUFFIX, isPrivate, makeRoom, PARTIAL_SUFFIX, sizeLimit, warn } from './directory.js';
+import { checkDirectory, evictToFit, FOLDER_SUFFIX, isPrivate, PARTIAL_SUFFIX, sizeLimit, warn } from './directory.js';
 
 /** The same on every machine, whatever its pages, because machines may share a cache. */
 const APPENDIX_ALIGNMENT = 4096;
@@ -32,7 +32,7 @@ const BUILD = 'HEDDLE_BUILD_DIGEST';
 
 const HEADER_BYTES = 12;
 /** What is written between two yields. */
-const PIECE_BYTES = 2 ** 21;
+const BYTES_PER_YIELD = 2 ** 21;
 const NOTHING = new Uint8Array();
 
 /** A short form of a key, for a file's name. */
@@ -197,7 +197,7 @@ export class CacheFolder {
       return false;
     }
     const bytes = parts.reduce((sum, part) => sum + part.length, 0);
-    if (!makeRoom(this.#directory, this.#path, bytes)) {
+    if (!evictToFit(this.#directory, this.#path, bytes)) {
       warn(this.#directory, 'is too small for this model. Raise HEDDLE_CACHE_BYTES.');
       return false;
     }
@@ -206,7 +206,7 @@ export class CacheFolder {
     try {
       for (const part of parts) {
         for (let at = 0; at < part.length; yield)
-          at += writeSync(descriptor, part, at, Math.min(PIECE_BYTES, part.length - at));
+          at += writeSync(descriptor, part, at, Math.min(BYTES_PER_YIELD, part.length - at));
       }
       renameSync(partial, file);
       return true;

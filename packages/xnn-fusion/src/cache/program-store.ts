@@ -9,10 +9,10 @@ import { type Contents, install } from '../compile/load.js';
 import { type Defer, shareWeights } from '../compile/weights.js';
 import type { Size } from '../graph/dim.js';
 import { Scope } from '../graph/scope.js';
+import type { Signature } from '../graph/signature.js';
 import { getHeap } from '../runtime/heap.js';
 import type { LoadedProgram } from '../runtime/loaded-program.js';
 import type { Program } from '../runtime/program.js';
-import type { Signature } from '../signature.js';
 import type { Target } from '../targets/targets.js';
 import { type CacheFolder, type CacheOptions, tagOf } from './folder.js';
 import { FIRST_WEIGHT_SLOT, relocate } from './relocate.js';
@@ -60,17 +60,17 @@ function encodeSignature({ pattern, scope, isRead, appends, results }: Signature
     example: scope.example,
     appends: appends.map(({ result, parameter, axis }) => ({ result, parameter, axis })),
     dtypes: results.map(({ dtype }) => dtype),
-    sizes: encodeSizes([...scope.guards, appends.map(({ room }) => room), ...results.map(({ dims }) => dims)]),
+    sizes: encodeSizes([...scope.guards, appends.map(({ capacity }) => capacity), ...results.map(({ dims }) => dims)]),
   };
 }
 
 function decodeSignature({ pattern, isRead, example, appends, dtypes, sizes }: EncodedSignature): Signature {
-  const [zero, notZero, notNegative, rooms, ...results] = decodeSizes(sizes);
+  const [zero, notZero, notNegative, capacities, ...results] = decodeSizes(sizes);
   return {
     pattern: { sizes: pattern.sizes, appendAxes: pattern.appendAxes.map((axis) => axis ?? undefined) },
     isRead,
     scope: Scope.guardedBy(example, [zero, notZero, notNegative]),
-    appends: appends.map((append, i) => ({ ...append, room: rooms[i] })),
+    appends: appends.map((append, i) => ({ ...append, capacity: capacities[i] })),
     results: results.map((dims, i) => ({ dtype: dtypes[i], dims })),
   };
 }

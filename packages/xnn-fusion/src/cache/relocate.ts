@@ -1,15 +1,10 @@
 // A program on disk names its weights and its kernels by their numbers. Relocating it puts their addresses in.
-import { type Dim, isSize, plus, type Size } from '../graph/dim.js';
-import type { Program, ProgramStep, Quantity } from '../runtime/program.js';
+import type { Linked } from '../compile/link.js';
+import { type Dim, isSize, plus } from '../graph/dim.js';
+import type { ProgramStep, Quantity } from '../runtime/program.js';
 
 /** In a stored program, the slot of weight `i` is this plus `i`. It is far above every real slot. */
 export const FIRST_WEIGHT_SLOT = 2 ** 28;
-
-export interface Linked {
-  readonly program: Program;
-  /** What its table holds on each run. */
-  readonly sizes: readonly Size[];
-}
 
 /**
  * @param weights The slot and the offset of each weight.
@@ -39,8 +34,12 @@ export function relocate(
     const operands = locate(step.operands);
     if (step.kind === 'kernel') return { ...step, operands, code: codes[step.code] };
     if (step.kind !== 'chain') return { ...step, operands };
-    const links = step.links.map((link) => ({ ...link, operands: locate(link.operands), code: codes[link.code] }));
-    return { ...step, operands, slide: codes[step.slide], links };
+    const kernels = step.kernels.map((kernel) => ({
+      ...kernel,
+      operands: locate(kernel.operands),
+      code: codes[kernel.code],
+    }));
+    return { ...step, operands, slide: codes[step.slide], kernels };
   });
   return { program: { ...stored.program, steps, tableLength: sizes.length }, sizes };
 }

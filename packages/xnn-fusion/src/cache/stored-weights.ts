@@ -2,13 +2,14 @@
 // allows it, so processes that run one model share its pages.
 import { readSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
+import type { Placed, WeightStore } from '../compile/weights.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import { type CacheFolder, type Entry, tagOf } from './folder.js';
 
 const SUFFIX = '.weights';
 const ALIGNMENT = 64;
 /** About a millisecond of summing. */
-const PIECE_BYTES = 2 ** 22;
+const BYTES_PER_YIELD = 2 ** 22;
 
 /** A key, where its bytes start in the appendix, their length, their checksum, and whether they are a table. */
 type Listing = readonly [key: string, offset: number, bytes: number, checksum: number, isTable: boolean];
@@ -19,16 +20,10 @@ export interface WeightBytes {
   readonly isTable: boolean;
 }
 
-/** Weights in the heap. */
-export interface Placed {
-  readonly address: number;
-  dispose(): void;
-}
-
 function* checksumOf(bytes: Uint8Array, onSummed?: (piece: Uint8Array) => void): Generator<void, number> {
   let checksum = 0;
-  for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-    const piece = bytes.subarray(at, at + PIECE_BYTES);
+  for (let at = 0; at < bytes.length; at += BYTES_PER_YIELD) {
+    const piece = bytes.subarray(at, at + BYTES_PER_YIELD);
     checksum = crc32(piece, checksum);
     onSummed?.(piece);
     yield;
@@ -88,7 +83,7 @@ class WeightFile {
 }
 
 /** The weights in a folder as it is now, for one load of a program. What it has given stays valid when it is disposed. */
-export class StoredWeights implements Disposable {
+export class StoredWeights implements WeightStore, Disposable {
   readonly #folder: CacheFolder;
   readonly #prefix: string;
   readonly #files = new Map<string, WeightFile>();

@@ -4,7 +4,8 @@ import { keyOf } from '../graph/constant-keys.js';
 import { areNumbers, type Dim, sumOf, symbol, times, valueOf } from '../graph/dim.js';
 import { DiffersByLayer, type Layers } from '../graph/layers.js';
 import { type Node, sizesIn, sortGraph, sortNodes } from '../graph/node.js';
-import { pin, resolve, Scope, stepsInScope } from '../graph/scope.js';
+import { pin, resolve, resumeInScope, Scope } from '../graph/scope.js';
+import type { Append } from '../graph/signature.js';
 import { specialise } from '../graph/specialise.js';
 import { rewrite } from '../rewrite/rewrite.js';
 import { rollLayers } from '../rewrite/roll-layers.js';
@@ -13,7 +14,7 @@ import { domain } from '../runtime/tracing.js';
 import { type Arena, planArena } from '../schedule/arena.js';
 import { formChains } from '../schedule/chains.js';
 import { addMemoryTime } from '../schedule/memory-time.js';
-import { type Append, schedule } from '../schedule/schedule.js';
+import { schedule } from '../schedule/schedule.js';
 import type { Step } from '../schedule/steps.js';
 import { unrollLayers } from '../schedule/unroll-layers.js';
 import type { Target } from '../targets/targets.js';
@@ -84,18 +85,18 @@ export const sourcesOf = (results: readonly Node[]): Set<Storage> =>
 
 const hasSymbols = (node: Node): boolean => !areNumbers(node.dims) || !areNumbers(sizesIn(node.op));
 
-const withRooms = (options: CompileOptions, replace: (size: Dim) => Dim): CompileOptions => ({
+const withCapacities = (options: CompileOptions, replace: (size: Dim) => Dim): CompileOptions => ({
   ...options,
-  appends: options.appends?.map((append) => ({ ...append, room: replace(append.room) })),
+  appends: options.appends?.map((append) => ({ ...append, capacity: replace(append.capacity) })),
 });
 
 /** Plans a graph that has been rewritten. Nothing from here on changes how it rounds. */
-function* plan(graph: readonly Node[], options: CompileOptions, scope: Scope): Generator<void, Compiled> {
+function* scheduleGraph(graph: readonly Node[], options: CompileOptions, scope: Scope): Generator<void, Compiled> {
   const { useSlinky, layers, appends = [], threads = availableParallelism() } = options;
   const { machine } = options.target;
   const kernels = addMemoryTime(yield* schedule(graph, { ...options, machine, threads }), layers?.count);
   yield;
-  const isFixed = !sortGraph(graph).some(hasSymbols) && areNumbers(appends.map(({ room }) => room));
+  const isFixed = !sortGraph(graph).some(hasSymbols) && areNumbers(appends.map(({ capacity }) => capacity));
   const chains = isFixed && useSlinky !== false;
   const planned = chains ? formChains(kernels, { machine, threads, always: useSlinky === true }) : kernels;
   const arena = yield* planArena(planned);
@@ -115,24 +116,28 @@ class Solved extends Error {}
 function* attempt(results: readonly Node[], options: CompileOptions, scope: Scope): Generator<void, Compiled> {
   scope.onSolved = undefined;
   // Chains are planned to the byte.
-  const settle = options.useSlinky ? pin : resolve;
-  const graph = options.useSlinky || scope.hasSolved ? specialise(results, settle, true) : results;
-  const settled = withRooms(options, settle);
+  const simplify = options.useSlinky ? pin : resolve;
+  const graph = options.useSlinky || scope.hasSolved ? specialise(results, simplify, true) : results;
+  const simplified = withCapacities(options, simplify);
   scope.onSolved = () => {
     throw new Solved();
   };
   // A line of Winograd blocks is four lines of pixels and more than twice their size, which makes for large windows.
   const { useWinograd = options.useSlinky !== true, exactResults } = options;
   const { machine } = options.target;
-  const rolled = options.overlaps || options.useSlinky ? undefined : yield* rollLayers(graph, settled);
+  const rolled = options.overlaps || options.useSlinky ? undefined : yield* rollLayers(graph, simplified);
   const rewriting = { machine, useWinograd, exactResults };
   try {
     if (rolled)
-      return yield* plan(yield* rewrite(rolled.graph, rewriting), { ...settled, layers: rolled.layers }, scope);
+      return yield* scheduleGraph(
+        yield* rewrite(rolled.graph, rewriting),
+        { ...simplified, layers: rolled.layers },
+        scope,
+      );
   } catch (error) {
     if (!(error instanceof DiffersByLayer)) throw error;
   }
-  return yield* plan(yield* rewrite(graph, rewriting), settled, scope);
+  return yield* scheduleGraph(yield* rewrite(graph, rewriting), simplified, scope);
 }
 
 /**
@@ -147,7 +152,7 @@ export function* compile(
   using _ = domain.scope('compile', { label: options.name, detail: options.reason, async: true });
   for (const scope = new Scope(symbols); ;) {
     try {
-      return yield* stepsInScope(scope, attempt(results, options, scope));
+      return yield* resumeInScope(scope, attempt(results, options, scope));
     } catch (error) {
       if (!(error instanceof Solved)) throw error;
     }
@@ -164,5 +169,5 @@ export function* compileExactly(
   const scope = new Scope(symbols);
   symbols.forEach((_, index) => scope.pin(symbol(index)));
   const fix = (size: Dim): Dim => valueOf(size, symbols);
-  return yield* stepsInScope(scope, plan(specialise(graph, fix, true), withRooms(options, fix), scope));
+  return yield* resumeInScope(scope, scheduleGraph(specialise(graph, fix, true), withCapacities(options, fix), scope));
 }

@@ -6,12 +6,12 @@ import { is, isView, type Node, sortNodes, withInputs } from '../graph/node.js';
 import { parameter } from '../graph/primitives.js';
 import { countItems } from '../kernels/emit.js';
 import type { Plan } from '../kernels/plans.js';
-import { addressOf, getHeap } from '../runtime/heap.js';
 import { clientOf } from '../runtime/heap-client.js';
+import { addressOf, getHeap } from '../runtime/heap.js';
 import { shareKernel } from '../runtime/lone-kernel.js';
 import { setArgument, Slot } from '../runtime/program.js';
 import { type PostedKernel, teamFor } from '../runtime/team.js';
-import { threadsAtHand } from '../runtime/workers.js';
+import { threadsReady } from '../runtime/workers.js';
 import { planArena } from '../schedule/arena.js';
 import { kindOf } from '../schedule/groups.js';
 import { schedule } from '../schedule/schedule.js';
@@ -22,11 +22,11 @@ import { locateView } from './link.js';
 /** The interpreter has finished a smaller tensor before its kernel would be compiled. */
 const LEAST_ELEMENTS = 2 ** 13;
 /** The work between two yields: a millisecond or two. */
-const PIECE_CYCLES = 2e6;
+const CYCLES_PER_YIELD = 2e6;
 /** A shorter kernel is over before a loop has been set up to share it, or before a team's helper has woken. */
 const SHARED_CYCLES = { pool: 2e6, team: 1e5 };
 /** What a thread of a team takes at a time. */
-const TILE_CYCLES = 3e4;
+const CHUNK_CYCLES = 3e4;
 
 /** Whether kernels are to compute this constant. What is not is an input to them. */
 export function isWorthKernels(node: Node): boolean {
@@ -53,7 +53,7 @@ export function toGraph(root: Node): { graph: Node; inputs: Node[] } {
 }
 
 /** One kernel, with all that it takes. */
-export interface Launch {
+export interface KernelCall {
   readonly plan: Plan;
   readonly addresses: readonly number[];
   /** The values of the plan's symbols. */
@@ -86,7 +86,7 @@ export function keepKernels(): Disposable {
   };
 }
 
-function* follow(kernel: PostedKernel, meanwhile: Iterator<void> | undefined): Generator<void, void> {
+function* helpUntilDone(kernel: PostedKernel, meanwhile: Iterator<void> | undefined): Generator<void, void> {
   try {
     while (!kernel.isDone() && meanwhile?.next().done === false) yield;
     while (!kernel.help()) yield;
@@ -98,7 +98,7 @@ function* follow(kernel: PostedKernel, meanwhile: Iterator<void> | undefined): G
 
 /** Runs a kernel in pieces. */
 export function* runKernel(
-  { plan, addresses, symbols, cycles, sharing }: Launch,
+  { plan, addresses, symbols, cycles, sharing }: KernelCall,
   target: Target,
 ): Generator<void, void> {
   const heap = getHeap();
@@ -114,15 +114,18 @@ export function* runKernel(
   const team = sharing && cycles >= SHARED_CYCLES.team ? teamFor(target.engine, {}) : undefined;
   const most = team?.isBusy === false ? (sharing?.threads ?? team.size) : 1;
   if (team && most > 1) {
-    const grain = Math.ceil((items * TILE_CYCLES) / cycles);
-    return yield* follow(team.post(code.addressOf(kernel), addressOf(args), items, grain, most), sharing?.meanwhile);
+    const grain = Math.ceil((items * CHUNK_CYCLES) / cycles);
+    return yield* helpUntilDone(
+      team.post(code.addressOf(kernel), addressOf(args), items, grain, most),
+      sharing?.meanwhile,
+    );
   }
-  const threads = sharing ? threadsAtHand(sharing.threads) : 1;
+  const threads = sharing ? threadsReady(sharing.threads) : 1;
   const isShared = threads > 1 && cycles >= SHARED_CYCLES.pool;
   using shared = isShared
     ? shareKernel(heap.memory, target.engine, code.addressOf(kernel), addressOf(args), threads)
     : undefined;
-  const piece = Math.min(Math.ceil((items * PIECE_CYCLES * (isShared ? threads : 1)) / cycles), items);
+  const piece = Math.min(Math.ceil((items * CYCLES_PER_YIELD * (isShared ? threads : 1)) / cycles), items);
   for (let item = 0; item < items; item += piece) {
     const end = Math.min(item + piece, items);
     yield shared ? shared.run(item, end) : call(code.addressOf(kernel), addressOf(args), item, end);

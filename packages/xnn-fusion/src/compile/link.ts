@@ -17,13 +17,13 @@ const SPARE_ARGUMENTS = 3;
 /** A pool may have this many threads at work even where there are fewer CPUs. */
 const FEW_THREADS = 8;
 
-const PIECE_STEPS = 8;
+const STEPS_PER_YIELD = 8;
 
 const slide: Plan = { kind: 'slide' };
 
 /** The kernels that a step calls. */
 export function plansOf({ work }: Step): Plan[] {
-  if (work.kind === 'chain') return [slide, ...work.links.flatMap(plansOf)];
+  if (work.kind === 'chain') return [slide, ...work.kernels.flatMap(plansOf)];
   return work.kind === 'interpret' || isLoopMark(work) ? [] : [work];
 }
 
@@ -44,8 +44,8 @@ export function locateView(view: View, arena: Arena, placeOf?: PlaceOf): [slot: 
 }
 
 /** How many threads a step has scratch for, or 0 if that sets no limit to the whole program. */
-const areasOf = (step: ProgramStep): number =>
-  step.kind === 'kernel' ? step.areas : step.kind === 'chain' && step.threads < step.items ? step.threads : 0;
+const workspacesOf = (step: ProgramStep): number =>
+  step.kind === 'kernel' ? step.workspaces : step.kind === 'chain' && step.threads < step.items ? step.threads : 0;
 
 /** Gives the program, and the sizes whose values it needs in its table on each run. */
 export function* link(
@@ -123,7 +123,7 @@ export function* link(
           threadBytes: work.threadBytes,
           slide: codeOf(slide).address,
           windows: work.windows.map(({ offset, bytes }) => ({ offset, bytes })),
-          links: work.links.map((each, i) => ({
+          kernels: work.kernels.map((each, i) => ({
             code: codeOf(each.work as Plan).address,
             operands: locate(each.operands, work.windows),
             items: work.items[i],
@@ -141,7 +141,7 @@ export function* link(
           code: codeOf(work).address,
           faultsAs: work.kind === 'gather' || work.kind === 'scatter' ? work.kind : '',
           engine: isScalar(work) ? 'wasm' : target.engine,
-          areas: 'threads' in work ? work.threads : work.kind === 'tile' ? (work.staging?.threads ?? 0) : 0,
+          workspaces: 'threads' in work ? work.threads : work.kind === 'tile' ? (work.staging?.threads ?? 0) : 0,
         };
     }
   };
@@ -150,7 +150,7 @@ export function* link(
   for (const [index, step] of steps.entries()) {
     linked.push(linkStep(step, index));
     if (step.rename && !described.has(step.work)) described.set(step.work, linked[index]);
-    if (index % PIECE_STEPS === 0) yield;
+    if (index % STEPS_PER_YIELD === 0) yield;
   }
   const countArguments = (step: ProgramStep): number =>
     step.operands.length / 2 +
@@ -165,7 +165,7 @@ export function* link(
     steps: linked,
     stepTable: 0,
     mostThreads: linked.reduce(
-      (most, step) => Math.min(most, areasOf(step) || most),
+      (most, step) => Math.min(most, workspacesOf(step) || most),
       compiled.threads ?? Math.max(availableParallelism(), FEW_THREADS),
     ),
     slots: Slot.firstExternal + compiled.parameters + compiled.graph.length,
@@ -175,4 +175,10 @@ export function* link(
     cycles,
   };
   return { program, sizes: [...table.keys()] };
+}
+
+export interface Linked {
+  readonly program: Program;
+  /** What its table holds on each run. */
+  readonly sizes: readonly Size[];
 }

@@ -1,7 +1,5 @@
 // Puts a compiled graph into the heap: its weights, its code, and the program that names them by address.
 import { byteLengthOf } from '@heddle/types';
-import type { Linked } from '../cache/relocate.js';
-import type { StoredWeights } from '../cache/stored-weights.js';
 import type { Node } from '../graph/node.js';
 import type { Plan } from '../kernels/plans.js';
 import { encodeChain } from '../runtime/chain-script.js';
@@ -13,8 +11,8 @@ import { setupDomain } from '../runtime/tracing.js';
 import { codeFor, type KernelCode, loadCode, newId, writeWithHeader } from './code.js';
 import { type Compiled, storedAs } from './compile.js';
 import { keepKernels } from './fold.js';
-import { link, placeAt, plansOf } from './link.js';
-import { acquireWeights, type Defer } from './weights.js';
+import { link, type Linked, placeAt, plansOf } from './link.js';
+import { acquireWeights, type Defer, type WeightStore } from './weights.js';
 
 /** What a loaded program is made of. */
 export interface Contents {
@@ -52,7 +50,7 @@ export function* install({ program: linked, sizes }: Linked, defer: Defer): Gene
  * Loads in small pieces, so that an asynchronous caller can let its event loop turn between them.
  * @param stored Weights that need not be packed again.
  */
-export function* load(compiled: Compiled, defer: Defer, stored?: StoredWeights): Generator<void, Contents> {
+export function* load(compiled: Compiled, defer: Defer, stored?: WeightStore): Generator<void, Contents> {
   const { target, steps } = compiled;
   using _ = keepKernels();
   const codes = new Map<Plan, KernelCode>();

@@ -21,13 +21,13 @@ function listFunctions({ terms }: Pick<Expression, 'terms'>): string {
 }
 
 function nameTile(plan: TilePlan, { nodes: [node] }: Step, { lanes }: Machine, show: Show): string {
-  const [lines, rows] = plan.window;
+  const [down, across] = plan.window;
   const op = is(node, 'dot')
     ? 'dot'
     : { contract: 'convolution', depthwise: 'depthwise', max: 'max-pool', sum: 'sum-pool' }[plan.core];
   const window = is(node, 'dot')
     ? ''
-    : `-${lines.size}x${rows.size}${lines.stride * rows.stride > 1 ? `/${Math.max(lines.stride, rows.stride)}` : ''}`;
+    : `-${down.size}x${across.size}${down.stride * across.stride > 1 ? `/${Math.max(down.stride, across.stride)}` : ''}`;
   const after = `${plan.initial === undefined ? '' : '+bias'}+${listFunctions(plan)}`.replace(/\+$/, '');
   const depth = plan.core === 'contract' ? ` depth ${show(node.inputs[1].dims[node.inputs[1].dims.length - 2])}` : '';
   const { format } = plan.weights.packing;
@@ -47,10 +47,10 @@ export function nameStep(step: Step, machine: Machine, show: Show): string {
     case 'interpret':
       return `${'fn' in work.op ? work.op.fn : work.op.kind} ${dtype}[${shape}] interpreted`;
     case 'chain':
-      return `${work.bands} bands of (${work.links.map((link) => nameStep(link, machine, show)).join(' > ')})`;
+      return `${work.bands} bands of (${work.kernels.map((kernel) => nameStep(kernel, machine, show)).join(' > ')})`;
     case 'tile':
       return `${nameTile(work, step, machine, show)} ${machine.name}`;
-    case 'blocks': {
+    case 'winograd': {
       const blocks = work.loops.map(({ axis }) => axis.block).join('x');
       const name = [`winograd-${work.stage}`, listFunctions(work)].filter(Boolean).join('+');
       return `${name} ${dtype}[${shape}] block ${blocks} ${machine.name}`;

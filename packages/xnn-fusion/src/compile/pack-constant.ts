@@ -5,13 +5,13 @@ import { behindViews } from '../graph/affine.js';
 import { type Dim, symbol } from '../graph/dim.js';
 import { type Axis, isDense } from '../graph/layout.js';
 import { is, type Node } from '../graph/node.js';
-import type { Packing } from '../kernels/formats.js';
+import type { Packing } from '../graph/packing.js';
 import type { PackPlan } from '../kernels/plans.js';
 import { getHeap } from '../runtime/heap.js';
 import { type PackSource, panelsFor, planPack } from '../schedule/pack.js';
 import { byteOffsetOf } from '../schedule/steps.js';
 import type { Target } from '../targets/targets.js';
-import { type Launch, runKernel, type Sharing } from './fold.js';
+import { type KernelCall, runKernel, type Sharing } from './fold.js';
 
 /** What packs weights: a target's kernels, on some threads. */
 export interface Packer extends Sharing {
@@ -22,29 +22,29 @@ interface Source {
   /** The constant to read, and the byte to start at. */
   readonly base: Node;
   readonly start: number;
-  readonly laid: PackSource;
+  readonly strided: PackSource;
 }
 
 function locate(node: Node): Source {
   const { base, layout } = behindViews(node);
-  const laid = { dtype: node.dtype, dims: node.dims, ...layout };
-  return { base, start: byteOffsetOf(laid) as number, laid };
+  const strided = { dtype: node.dtype, dims: node.dims, ...layout };
+  return { base, start: byteOffsetOf(strided) as number, strided };
 }
 
 /** Codes that are pairs in bytes already, along the depth, are read from those bytes. */
 function locateCodes(node: Node, { format }: Packing): Source {
   const plain = locate(node);
-  const { base, laid } = plain;
-  const [depthStride, columnStride] = laid.strides as number[];
+  const { base, strided } = plain;
+  const [depthStride, columnStride] = strided.strides as number[];
   if (format !== 'blocks4' || !is(base, 'unpack') || base.op.bits !== 4) return plain;
   if (depthStride !== 1 || columnStride % 2 !== 0 || plain.start % 2 !== 0) return plain;
   const bytes = locate(base.inputs[0]);
-  const from = isDense(bytes.laid.dims, bytes.laid.strides) ? bytes : { base: base.inputs[0], start: 0 };
-  return { base: from.base, start: from.start + plain.start / 2, laid: { ...laid, fields: base.op } };
+  const from = isDense(bytes.strided.dims, bytes.strided.strides) ? bytes : { base: base.inputs[0], start: 0 };
+  return { base: from.base, start: from.start + plain.start / 2, strided: { ...strided, fields: base.op } };
 }
 
 /** The same plan with symbols for its sizes, and their values. */
-function generalise(plan: PackPlan): Pick<Launch, 'plan' | 'symbols'> {
+function generalise(plan: PackPlan): Pick<KernelCall, 'plan' | 'symbols'> {
   const symbols: number[] = [];
   const free = (x: Dim): Dim => symbol(symbols.push(x as number) - 1);
   const freeAxis = ({ size, strides }: Axis): Axis => ({ size: free(size), strides: strides.map(free) });
@@ -74,6 +74,6 @@ export function* packConstant(
   const addresses: number[] = [];
   for (const source of sources) addresses.push(source ? (yield* stage(source.base)) + source.start : 0);
   const [layout] = panelsFor(packing, codes.dims, batchRank, target.machine);
-  const plan = planPack(layout, batchRank, (sources[0] as Source).laid, sources[1]?.laid, sources[2]?.laid);
+  const plan = planPack(layout, batchRank, (sources[0] as Source).strided, sources[1]?.strided, sources[2]?.strided);
   yield* runKernel({ ...generalise(plan), addresses: [...addresses, address], cycles: sizeOf(shape), sharing }, target);
 }

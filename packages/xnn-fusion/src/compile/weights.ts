@@ -1,21 +1,32 @@
 // Evaluates constant expressions into the heap, once for all the programs that use them.
 import { byteLengthOf, bytesOf, bytesOfArray } from '@heddle/types';
-import type { Placed, StoredWeights } from '../cache/stored-weights.js';
-import { expandBlocks } from '../graph/blocks.js';
+import { expandBlocks } from '../graph/block-quantization.js';
 import { is, type Node, sortNodes } from '../graph/node.js';
 import { evaluate } from '../interpreter/evaluate.js';
 import { asStrided, copyStrided } from '../interpreter/strided.js';
 import { getHeap } from '../runtime/heap.js';
 import { Storage } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
-import { storedAs } from './compile.js';
 import type { Target } from '../targets/targets.js';
+import { storedAs } from './compile.js';
 import { isWorthKernels, runGraph, toGraph } from './fold.js';
-import { LentConstant } from './loan.js';
+import { LentConstant } from './lent-constant.js';
 import { packConstant, type Packer } from './pack-constant.js';
 
 /** Takes a function that gives back something that loading took. */
 export type Defer = (release: () => void) => void;
+
+/** Weights in the heap. */
+export interface Placed {
+  readonly address: number;
+  dispose(): void;
+}
+
+/** A source of weights that were packed earlier. The cache on disk is one. */
+export interface WeightStore {
+  /** Puts the weights with this key in the heap, or gives `undefined` if the store lacks them. */
+  acquire(key: string): Generator<void, Placed | undefined>;
+}
 
 /** By key, with the number of programs that use each. */
 const packings = new Map<string, { storage: Placed; users: number }>();
@@ -29,7 +40,8 @@ function mapped(node: Node): Placed | undefined {
   return suits ? getHeap().mapFile(file, byteLengthOf(node)) : undefined;
 }
 
-const loanOf = ({ op }: Node) => (op.kind === 'constant' && op.source instanceof LentConstant ? op.source : undefined);
+const lentConstantOf = ({ op }: Node) =>
+  op.kind === 'constant' && op.source instanceof LentConstant ? op.source : undefined;
 
 function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> {
   if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(out.data));
@@ -38,7 +50,7 @@ function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> 
   function* stage(input: Node): Generator<void, number> {
     const address = storedAs(input)?.address ?? staged.get(input)?.address;
     if (address !== undefined) return address;
-    const lent = loanOf(input)?.storage?.share();
+    const lent = lentConstantOf(input)?.storage?.share();
     const storage = lent ?? new Storage(input, 'weights before packing');
     staged.set(input, storage);
     if (lent) return storage.address;
@@ -69,8 +81,8 @@ function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> 
 
 const [GOING_ON, FINISHED] = [false, true].map((done) => ({ done, value: undefined }) as IteratorResult<void>);
 
-function* takeDigests(loans: readonly LentConstant[], target: Target): Generator<void, void> {
-  for (const loan of loans) yield* loan.takeDigest(target);
+function* takeDigests(lentConstants: readonly LentConstant[], target: Target): Generator<void, void> {
+  for (const constant of lentConstants) yield* constant.takeDigest(target);
 }
 
 function* pack(node: Node, packer: Packer): Generator<void, Storage> {
@@ -82,13 +94,15 @@ function* pack(node: Node, packer: Packer): Generator<void, Storage> {
   const storage = new Storage({ dtype: node.dtype, shape: node.shape }, source);
   let isFull = false;
   try {
-    const loans = sortNodes(is(node, 'pack') ? [node] : [], () => false).flatMap((leaf) => loanOf(leaf) ?? []);
-    const digests = takeDigests(loans, target);
+    const lentConstants = sortNodes(is(node, 'pack') ? [node] : [], () => false).flatMap(
+      (leaf) => lentConstantOf(leaf) ?? [],
+    );
+    const digests = takeDigests(lentConstants, target);
     using _ = { [Symbol.dispose]: () => void digests.return() };
     const meanwhile = { next: () => (digests.next().done ? (packer.meanwhile?.next() ?? FINISHED) : GOING_ON) };
     yield* fill(node, storage, { ...packer, meanwhile });
     yield* digests;
-    for (const loan of loans) loan.handBack();
+    for (const constant of lentConstants) constant.handBack();
     isFull = true;
     return storage;
   } finally {
@@ -123,10 +137,10 @@ export function acquireWeights(
   key: string,
   packer: Packer,
   defer: Defer,
-  stored?: StoredWeights,
+  stored?: WeightStore,
 ): Generator<void, number> {
   function* make(): Generator<void, Placed> {
-    const found = loanOf(node)?.storage?.share() ?? (stored && (yield* stored.acquire(key)));
+    const found = lentConstantOf(node)?.storage?.share() ?? (stored && (yield* stored.acquire(key)));
     return found ?? mapped(node) ?? (yield* pack(node, packer));
   }
   return shareWeights(key, make, defer) as Generator<void, number>;

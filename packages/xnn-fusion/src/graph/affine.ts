@@ -56,7 +56,7 @@ export function asAffine(node: Node): Affine | undefined {
 }
 
 /** Whether a zero or a scale is the same all along some axes. */
-export function isLevelAlong(x: Node, axes: readonly number[]): boolean {
+export function isUniformAlong(x: Node, axes: readonly number[]): boolean {
   const { strides } = behindViews(x).layout;
   return x.dims.length === 0 || axes.every((axis) => x.dims[axis] === 1 || strides[axis] === 0);
 }
@@ -64,7 +64,7 @@ export function isLevelAlong(x: Node, axes: readonly number[]): boolean {
 /** A zero or a scale as a scalar or one for each column, if it differs along no other axis. */
 export function byColumn(x: Node): Node | undefined {
   const others = range(x.dims.length - 1);
-  if (!isLevelAlong(x, others)) return undefined;
+  if (!isUniformAlong(x, others)) return undefined;
   if (x.dims.length === 0) return x;
   return reshape(
     others.reduce((part, axis) => sliceAxis(part, axis, 0, 1), x),

@@ -1,6 +1,7 @@
 import { bytesOfArray, type DataArray } from '@heddle/types';
 import { digest } from './digest.js';
-import { type ConstantSource, type Node, sortNodes } from './node.js';
+import { type Node, sortNodes } from './node.js';
+import type { ConstantSource } from './ops.js';
 
 /** Rewrites compare constants of up to this many elements by their keys. Hashing larger ones would take too long. */
 export const SMALL_CONSTANT = 64;

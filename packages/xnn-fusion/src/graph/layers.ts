@@ -1,6 +1,7 @@
 // A transformer is one layer, many times over with other weights. Such a graph is *rolled*: the layers become one trip of
 // a loop, which is rewritten and planned once, and the planned steps are then written out for each layer.
-import { type ConstantSource, type Node, withInputs } from './node.js';
+import { type Node, withInputs } from './node.js';
+import type { ConstantSource } from './ops.js';
 
 /** What differs between the layers that a loop stands for. Its body is the last of them. */
 export interface Layers {

@@ -5,16 +5,20 @@ interface Signature {
   /** The result is `bool`, not the operands' type. */
   readonly compares?: true;
   /** The result jumps, so a last-bit change in an operand can change it by a whole step. */
-  readonly jumps?: true;
+  readonly isDiscontinuous?: true;
 }
 
 const float: Signature = { accepts: ['float'] };
-const rounding: Signature = { ...float, jumps: true };
+const rounding: Signature = { ...float, isDiscontinuous: true };
 const numeric: Signature = { accepts: ['float', 'signed', 'unsigned'] };
 const integer: Signature = { accepts: ['signed', 'unsigned'] };
 const bitwise: Signature = { accepts: ['signed', 'unsigned', 'bool'] };
 const anything: Signature = { accepts: ['float', 'half', 'signed', 'unsigned', 'bool'] };
-const comparison: Signature = { accepts: ['float', 'signed', 'unsigned', 'bool'], compares: true, jumps: true };
+const comparison: Signature = {
+  accepts: ['float', 'signed', 'unsigned', 'bool'],
+  compares: true,
+  isDiscontinuous: true,
+};
 
 const table = {
   copy: anything,
@@ -26,9 +30,9 @@ const table = {
   sub: numeric,
   mul: numeric,
   div: numeric,
-  rem: { ...numeric, jumps: true },
+  rem: { ...numeric, isDiscontinuous: true },
   // A negative base has a power only where the exponent is whole.
-  pow: { ...numeric, jumps: true },
+  pow: { ...numeric, isDiscontinuous: true },
   min: numeric,
   max: numeric,
   /** The operand if it is finite, and otherwise 0. Unlike a comparison and a choice, it asks for no exactness. */
@@ -44,7 +48,7 @@ const table = {
   tanh: float,
   sigmoid: float,
   /** `round(a) + b`, held to the range of `b`'s type, which is the result's. NaN gives the least value. */
-  quantize: { ...integer, jumps: true },
+  quantize: { ...integer, isDiscontinuous: true },
   floor: rounding,
   ceil: rounding,
   round: rounding,

@@ -5,7 +5,8 @@ import { Literal } from './constant-keys.js';
 import { areNumbers, type Dim, type Dims, productOf, sumOf } from './dim.js';
 import { toDataArray } from './host-data.js';
 import { type MapFn, mapFns } from './map-fns.js';
-import { is, makeNode, type Node, type OpOf, type ReduceFn, type ScatterFn } from './node.js';
+import { is, makeNode, type Node } from './node.js';
+import type { OpOf, ReduceFn, ScatterFn } from './ops.js';
 import { broadcastShapes, invalid, padShape, permute, range, showShape, type SymbolicType } from './shape.js';
 
 export const parameter = (index: number, { dtype, dims }: SymbolicType): Node =>

@@ -138,7 +138,7 @@ export function withScope<T>(scope: Scope | undefined, work: () => T): T {
 }
 
 /** Runs a generator in a scope. Other work may come between its steps, in other scopes. */
-export function* stepsInScope<T>(scope: Scope | undefined, steps: Generator<void, T>): Generator<void, T> {
+export function* resumeInScope<T>(scope: Scope | undefined, steps: Generator<void, T>): Generator<void, T> {
   try {
     for (;;) {
       const { done, value } = withScope(scope, () => steps.next());

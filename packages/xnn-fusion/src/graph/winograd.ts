@@ -5,7 +5,7 @@ import type { Shape } from '@heddle/types';
 import { range } from './shape.js';
 
 /** One spatial axis of a convolution of stride 1, whose outputs are made `block` at a time. */
-export interface BlockAxis {
+export interface WinogradAxis {
   readonly taps: number;
   readonly block: number;
   readonly before: number;
@@ -27,7 +27,7 @@ const POINTS: Readonly<Record<number, readonly number[]>> = {
   8: [0, 1, -1, 1 / 2, -1 / 2, 2, -2],
 };
 
-export const pointsOf = ({ taps, block }: BlockAxis): number => block + taps - 1;
+export const pointsOf = ({ taps, block }: WinogradAxis): number => block + taps - 1;
 
 /** The block lengths that there are matrices for. */
 export function blocksFor(taps: number): number[] {
@@ -43,7 +43,7 @@ function withRoots(roots: readonly number[], length: number): number[] {
   return roots.reduce((product, root) => product.map((c, power) => (product[power - 1] ?? 0) - c * root), one);
 }
 
-export function matrixOf(stage: Stage, axis: BlockAxis): Matrix {
+export function matrixOf(stage: Stage, axis: WinogradAxis): Matrix {
   if (axis.taps === 1) return [[1]];
   const points = POINTS[pointsOf(axis)];
   const others = (j: number): number[] => points.toSpliced(j, 1);
@@ -75,18 +75,18 @@ export interface Side {
 }
 
 /** The number of blocks along spatial axis 0 or 1, and the sides that a stage reads and writes. */
-export function sidesOf(stage: Stage, axis: BlockAxis, spatial: number, from: Shape, to: Shape) {
-  const [imageShape, spectrumShape] = stage === 'output' ? [to, from] : [from, to];
+export function sidesOf(stage: Stage, axis: WinogradAxis, spatial: number, from: Shape, to: Shape) {
+  const [imageShape, transformedShape] = stage === 'output' ? [to, from] : [from, to];
   const axes = spatial === 0 ? ([1, 2] as const) : ([4, 3] as const);
-  const spectrum: Side = { axes, step: 0, before: 0, size: pointsOf(axis) };
+  const transformed: Side = { axes, step: 0, before: 0, size: pointsOf(axis) };
   const image: Side = {
     axes: [1 + spatial, 1 + spatial],
     step: axis.block,
     before: stage === 'input' ? axis.before : 0,
     size: imageShape[1 + spatial],
   };
-  const [source, target] = stage === 'output' ? [spectrum, image] : [image, spectrum];
-  return { blocks: spectrumShape[axes[0]], source, target };
+  const [source, target] = stage === 'output' ? [transformed, image] : [image, transformed];
+  return { blocks: transformedShape[axes[0]], source, target };
 }
 
 /** The positions of a block that exist, as a start and an end. */
@@ -96,6 +96,6 @@ export function extentOf({ step, before, size }: Side, block: number, length: nu
 }
 
 /** The distance from block to block, and from position to position, in a tensor with these strides. */
-export function stepsOf({ axes, step }: Side, strides: readonly number[]): [blocks: number, positions: number] {
+export function stridesOfSide({ axes, step }: Side, strides: readonly number[]): [blocks: number, positions: number] {
   return [strides[axes[0]] * (step || 1), strides[axes[1]]];
 }

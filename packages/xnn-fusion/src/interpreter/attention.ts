@@ -1,6 +1,6 @@
 import { sizeOf, type TensorData } from '@heddle/types';
 import { broadcastStrides } from '../graph/layout.js';
-import type { OpOf } from '../graph/node.js';
+import type { OpOf } from '../graph/ops.js';
 import { range } from '../graph/shape.js';
 import { scalarFn } from './scalar-fns.js';
 import type { Strided } from './strided.js';
@@ -31,7 +31,7 @@ export function attend(op: OpOf<'attention'>, inputs: readonly Strided[], { shap
   const batch = shape.slice(0, -2);
   const [queries, width] = shape.slice(-2);
   const [keys, depth] = inputs[1].shape.slice(-2);
-  const fns = op.steps.map(({ fn }) => scalarFn(fn, 'f32', 'f32'));
+  const fns = op.scoreOps.map(({ fn }) => scalarFn(fn, 'f32', 'f32'));
   for (let position = 0, next = 0; position < sizeOf(batch); position++) {
     const [q, k, v, ...operands] = inputs.map((x) => matrixAt(x, batch, position));
     const [from, to] = op.isBounded ? operands.splice(0, 2) : [() => 0, () => keys];
@@ -41,8 +41,8 @@ export function attend(op: OpOf<'attention'>, inputs: readonly Strided[], { shap
         const others = operands.map((operand) => operand(i, j));
         let score = 0;
         for (let d = 0; d < depth; d++) score += q(i, d) * k(j, d);
-        op.steps.forEach((step, at) => {
-          const [a, b, c] = others.splice(0, step.operands).toSpliced(step.position, 0, Math.fround(score));
+        op.scoreOps.forEach((scoreOp, at) => {
+          const [a, b, c] = others.splice(0, scoreOp.operands).toSpliced(scoreOp.position, 0, Math.fround(score));
           score = fns[at](a, b, c) as number;
         });
         return Math.fround(score);

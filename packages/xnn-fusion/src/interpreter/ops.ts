@@ -10,12 +10,12 @@ import {
 } from '@heddle/types';
 import { familyOf, isBig, rangeOf } from '../graph/dtype.js';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
-import type { Op, OpOf, ReduceFn, Window } from '../graph/node.js';
+import type { Op, OpOf, ReduceFn, Window } from '../graph/ops.js';
 import { attend } from './attention.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { alignRegions, findNonZero, suppress, walkTrees } from './searches.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
-import { transformBlocks } from './winograd.js';
+import { transformWinograd } from './winograd.js';
 
 type ViewOp = OpOf<'reshape' | 'broadcast' | 'transpose' | 'slice'>;
 export type ComputeOp = Exclude<
@@ -59,7 +59,7 @@ const spread = (x: Strided, rank: number): Layout<number> => ({
 
 /** Calls `visit` with the pixel numbers of each output and of each input under its window, and the tap's number. */
 function forEachTap(
-  [rows, columns]: Window,
+  [down, across]: Window,
   input: TensorType,
   out: TensorType,
   visit: (to: number, from: number, tap: number) => void,
@@ -68,9 +68,9 @@ function forEachTap(
   for (let n = 0, to = 0; n < batch; n++) {
     for (let y = 0; y < out.shape[1]; y++) {
       for (let x = 0; x < out.shape[2]; x++, to++) {
-        for (let tap = 0; tap < rows.size * columns.size; tap++) {
-          const row = y * rows.stride - rows.before + Math.floor(tap / columns.size) * rows.dilation;
-          const column = x * columns.stride - columns.before + (tap % columns.size) * columns.dilation;
+        for (let tap = 0; tap < down.size * across.size; tap++) {
+          const row = y * down.stride - down.before + Math.floor(tap / across.size) * down.dilation;
+          const column = x * across.stride - across.before + (tap % across.size) * across.dilation;
           if (row < 0 || row >= height || column < 0 || column >= width) continue;
           visit(to, (n * height + row) * width + column, tap);
         }
@@ -89,8 +89,8 @@ function largest(x: DataArray, count: number): number[] {
     return x[best[count - 1]];
   };
   for (let i = 0; i < count; i++) best.push(i);
-  for (let i = count, bar = cut(); i < x.length; i++) {
-    if (!(x[i] <= bar) && bar === bar && best.push(i) === 2 * count) bar = cut();
+  for (let i = count, threshold = cut(); i < x.length; i++) {
+    if (!(x[i] <= threshold) && threshold === threshold && best.push(i) === 2 * count) threshold = cut();
   }
   cut();
   return best;
@@ -192,9 +192,9 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     const x = densify(table);
     const size = table.shape[axis];
     const inner = sizeOf(table.shape.slice(axis + 1));
-    const rows = resolveIndices('gather', indices, size);
+    const positions = resolveIndices('gather', indices, size);
     for (let outer = 0, next = 0; next < data.length; outer++) {
-      for (const row of rows) for (let i = 0; i < inner; i++) data[next++] = x[(outer * size + row) * inner + i];
+      for (const row of positions) for (let i = 0; i < inner; i++) data[next++] = x[(outer * size + row) * inner + i];
     }
   },
 
@@ -225,7 +225,7 @@ const evaluators: { [Kind in ComputeOp['kind']]: Evaluator<OpOf<Kind>> } = {
     }
   },
 
-  winograd: transformBlocks,
+  winograd: transformWinograd,
   trees: walkTrees,
   nonZero: findNonZero,
   suppress,

@@ -1,6 +1,6 @@
 // The reference meaning of the ops that branch on their data.
 import type { TensorData } from '@heddle/types';
-import type { OpOf } from '../graph/node.js';
+import type { OpOf } from '../graph/ops.js';
 import { range } from '../graph/shape.js';
 import { densify, type Strided } from './strided.js';
 

@@ -1,6 +1,6 @@
 import type { TensorData } from '@heddle/types';
-import type { OpOf } from '../graph/node.js';
-import { extentOf, matrixOf, sidesOf, stepsOf } from '../graph/winograd.js';
+import type { OpOf } from '../graph/ops.js';
+import { extentOf, matrixOf, sidesOf, stridesOfSide } from '../graph/winograd.js';
 import { asStrided, type Strided } from './strided.js';
 
 /** One result along a spatial axis: its offset, and the offsets and factors of what it sums. */
@@ -12,7 +12,10 @@ interface Sum {
 function sumsAlong({ stage, axes }: OpOf<'winograd'>, spatial: number, x: Strided, out: Strided): Sum[] {
   const { blocks, source, target } = sidesOf(stage, axes[spatial], spatial, x.shape, out.shape);
   const matrix = matrixOf(stage, axes[spatial]);
-  const [[fromBlock, fromStep], [toBlock, toStep]] = [stepsOf(source, x.strides), stepsOf(target, out.strides)];
+  const [[fromBlock, fromStep], [toBlock, toStep]] = [
+    stridesOfSide(source, x.strides),
+    stridesOfSide(target, out.strides),
+  ];
   const sums: Sum[] = [];
   for (let block = 0; block < blocks; block++) {
     const [first, end] = extentOf(source, block, matrix[0].length);
@@ -27,7 +30,7 @@ function sumsAlong({ stage, axes }: OpOf<'winograd'>, spatial: number, x: Stride
   return sums;
 }
 
-export function transformBlocks(op: OpOf<'winograd'>, [x]: readonly Strided[], result: TensorData): void {
+export function transformWinograd(op: OpOf<'winograd'>, [x]: readonly Strided[], result: TensorData): void {
   const out = asStrided(result);
   const [downs, acrosses] = [0, 1].map((spatial) => sumsAlong(op, spatial, x, out));
   const [data, channels, channelStep] = [x.data as Float32Array, x.shape.at(-1) ?? 0, x.strides.at(-1) ?? 0];

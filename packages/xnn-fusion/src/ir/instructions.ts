@@ -16,7 +16,7 @@ export interface Register {
  * A vector in memory, or with `splat` one 32-bit element for every lane. `base` must hold a real address, because
  * WebAssembly does not wrap when it adds the offset. A load may read one whole vector past the elements it needs.
  */
-export interface Memory {
+export interface MemoryRef {
   readonly kind: 'memory';
   readonly base: Register;
   readonly offset: number;
@@ -29,7 +29,7 @@ export interface Literal {
   readonly lanes: readonly number[];
 }
 
-export type Operand = Register | Memory | Literal;
+export type IrOperand = Register | MemoryRef | Literal;
 
 /**
  * `fmin` and `fmax` give their second operand if either is NaN. Comparisons give masks. `ldexp` takes a whole float.
@@ -168,7 +168,7 @@ export type Instruction<Op extends Opcode = Opcode> = {
   [Name in Op]: {
     readonly op: Name;
     readonly target: Register | undefined;
-    readonly sources: readonly Operand[];
+    readonly sources: readonly IrOperand[];
     readonly detail: Details[Name];
   };
 }[Op];

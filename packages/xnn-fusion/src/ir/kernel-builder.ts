@@ -7,13 +7,13 @@ import type {
   Comparison,
   Details,
   Instruction,
+  IrOperand,
   Kernel,
   Literal,
   Machine,
-  Memory,
+  MemoryRef,
   Narrow,
   Opcode,
-  Operand,
   Register,
   ShiftOp,
   StoreShape,
@@ -21,7 +21,7 @@ import type {
 } from './instructions.js';
 
 /** A vector operand. A plain number stands for that float in every lane. */
-export type Vector = Operand | number;
+export type Vector = IrOperand | number;
 export type Int = Register | number;
 
 const floatView = new Float32Array(1);
@@ -35,14 +35,14 @@ export function floatBits(value: number): number {
 /** The same integer, or bit pattern, in every lane. */
 export const bits = (value: number): Literal => ({ kind: 'literal', lanes: [value | 0] });
 /** An offset that came out as -0 would change the layout of these objects, and make V8 throw optimised code away. */
-const inMemory = (base: Register, offset: number, splat: boolean): Memory => ({
+const inMemory = (base: Register, offset: number, splat: boolean): MemoryRef => ({
   kind: 'memory',
   base,
   offset: offset | 0,
   splat,
 });
-export const at = (base: Register, offset = 0): Memory => inMemory(base, offset, false);
-export const splatAt = (base: Register, offset = 0): Memory => inMemory(base, offset, true);
+export const at = (base: Register, offset = 0): MemoryRef => inMemory(base, offset, false);
+export const splatAt = (base: Register, offset = 0): MemoryRef => inMemory(base, offset, true);
 
 const commutative = new Set<BinaryOp>([
   'fadd',
@@ -71,7 +71,7 @@ function areIndependent(parts: readonly (readonly Instruction[])[]): boolean {
       if (target) writers.set(target, i);
     }
   }
-  const isOwn = (x: Operand, i: number): boolean =>
+  const isOwn = (x: IrOperand, i: number): boolean =>
     x.kind === 'literal' || (writers.get(x.kind === 'memory' ? x.base : x) ?? i) === i;
   return parts.every((part, i) => part.every(({ sources }) => sources.every((x) => isOwn(x, i))));
 }
@@ -133,12 +133,12 @@ export class KernelBuilder implements Kernel {
   }
 
   /** The vector at an offset that may change from run to run, and then costs an addition. */
-  at(base: Register, offset: Dim): Memory {
+  at(base: Register, offset: Dim): MemoryRef {
     return isSize(offset) ? at(this.add(base, offset)) : at(base, offset);
   }
 
   /** An integer in every lane. */
-  splat(x: Int | Size): Operand {
+  splat(x: Int | Size): IrOperand {
     if (isSize(x)) return splatAt(this.#define('int', 'arguments', [], undefined), 8 * this.#positionOf(x));
     return typeof x === 'number' ? bits(x) : this.#define('vector', 'splat', [x], undefined);
   }
@@ -152,15 +152,15 @@ export class KernelBuilder implements Kernel {
     return this.#define('int', 'firstLane', [x], undefined);
   }
 
-  loadInt(from: Memory): Register {
+  loadInt(from: MemoryRef): Register {
     return this.#define('int', 'loadInt', [from], undefined);
   }
 
-  storeInt(to: Memory, value: Register): void {
+  storeInt(to: MemoryRef, value: Register): void {
     this.#emit('storeInt', undefined, [value, to], undefined);
   }
 
-  prefetch(address: Memory): void {
+  prefetch(address: MemoryRef): void {
     this.#emit('prefetch', undefined, [address], undefined);
   }
 
@@ -207,12 +207,12 @@ export class KernelBuilder implements Kernel {
     return isRegister(x) ? x : this.move(x);
   }
 
-  widen(from: Memory, type: Narrow): Register {
+  widen(from: MemoryRef, type: Narrow): Register {
     return this.#define('vector', 'widen', [from], type);
   }
 
   /** Loads 32 bits for each lane, from `from` plus that lane of `byteOffsets`. */
-  gather(from: Memory, byteOffsets: Vector): Register {
+  gather(from: MemoryRef, byteOffsets: Vector): Register {
     const result = this.move(0);
     return this.#define(
       'vector',
@@ -223,7 +223,7 @@ export class KernelBuilder implements Kernel {
     );
   }
 
-  store(to: Memory, x: Vector, shape: StoreShape): void {
+  store(to: MemoryRef, x: Vector, shape: StoreShape): void {
     this.#emit('store', undefined, [this.hold(x), to], shape);
   }
 
@@ -275,20 +275,20 @@ export class KernelBuilder implements Kernel {
     return this.#define(bankOf(dtype), 'scalar', [], bankOf(dtype) === 'long' ? BigInt(value) : Number(value));
   }
 
-  loadScalar(from: Memory, dtype: DataType): Register {
+  loadScalar(from: MemoryRef, dtype: DataType): Register {
     return this.#define(bankOf(dtype), 'loadScalar', [from], dtype);
   }
 
-  storeScalar(to: Memory, x: Operand, dtype: DataType): void {
+  storeScalar(to: MemoryRef, x: IrOperand, dtype: DataType): void {
     this.#emit('storeScalar', undefined, [x, to], dtype);
   }
 
-  mapScalars(detail: Details['mapScalars'], operands: readonly Operand[], into?: Register): Register {
+  mapScalars(detail: Details['mapScalars'], operands: readonly IrOperand[], into?: Register): Register {
     return this.#define(bankOf(detail.to), 'mapScalars', [...operands], detail, into);
   }
 
   /** A size is loaded afresh for each use, which is cheaper than the register that would hold it. */
-  #int(x: Int | Size): Operand {
+  #int(x: Int | Size): IrOperand {
     if (!isSize(x)) return typeof x === 'number' ? { kind: 'literal', lanes: [x] } : x;
     return this.#define('int', 'size', [], this.#positionOf(x));
   }
@@ -298,19 +298,19 @@ export class KernelBuilder implements Kernel {
     return this.#addresses + this.sizes.indexOf(size);
   }
 
-  #last(x: Vector): Operand {
+  #last(x: Vector): IrOperand {
     if (typeof x === 'number') return bits(floatBits(x));
     return x.kind === 'memory' && x.splat && !this.machine.foldsSplats ? this.move(x) : x;
   }
 
-  #define<Op extends Opcode>(bank: Bank, op: Op, sources: Operand[], detail: Details[Op], into?: Register): Register {
+  #define<Op extends Opcode>(bank: Bank, op: Op, sources: IrOperand[], detail: Details[Op], into?: Register): Register {
     const target = into ?? { kind: 'register', bank, id: this.registers.length };
     if (!into) this.registers.push(target);
     this.#emit(op, target, sources, detail);
     return target;
   }
 
-  #emit<Op extends Opcode>(op: Op, target: Register | undefined, sources: Operand[], detail: Details[Op]): void {
+  #emit<Op extends Opcode>(op: Op, target: Register | undefined, sources: IrOperand[], detail: Details[Op]): void {
     this.code.push({ op, target, sources, detail } as Instruction);
   }
 }

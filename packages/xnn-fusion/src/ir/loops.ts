@@ -74,13 +74,13 @@ export function locateItem(k: KernelBuilder, grid: Dims): Int[] {
   return position;
 }
 
-/** The length of block number `block`, when `total` is cut into blocks of `size`. */
-export function blockLength(k: KernelBuilder, block: Int, size: number, total: Dim): Int {
-  if (isSize(total)) return k.atMost(k.add(k.scale(k.set(block), -size), total), size);
-  if (typeof block === 'number') return Math.min(size, total - block * size);
+/** The length of block number `strip`, when `total` is cut into blocks of `size`. */
+export function stripLength(k: KernelBuilder, strip: Int, size: number, total: Dim): Int {
+  if (isSize(total)) return k.atMost(k.add(k.scale(k.set(strip), -size), total), size);
+  if (typeof strip === 'number') return Math.min(size, total - strip * size);
   if (total % size === 0) return size;
   const length = k.set(size);
-  k.when(block, 'eq', Math.floor(total / size), () => k.set(total % size, length));
+  k.when(strip, 'eq', Math.floor(total / size), () => k.set(total % size, length));
   return length;
 }
 
@@ -130,38 +130,38 @@ function walkCount(
 }
 
 /**
- * Walks block number `block` of an axis; the axis's last step may be narrower. A block is `steps` steps long. The
+ * Walks block number `strip` of an axis; the axis's last step may be narrower. A block is `steps` steps long. The
  * pointers start at the axis's first position, and are left anywhere.
  */
-export function walkBlock(
+export function walkStrip(
   k: KernelBuilder,
   axis: Walk & { readonly steps: number },
-  block: Int,
+  strip: Int,
   pointers: readonly Register[],
   stepStrides: Dims,
   body: Body,
 ): void {
   const { total, width, steps } = axis;
-  seek(k, pointers, scaleAll(stepStrides, steps), block);
+  seek(k, pointers, scaleAll(stepStrides, steps), strip);
   if (isSize(total))
-    return walkCount(k, axis, k.set(blockLength(k, block, width * steps, total)), pointers, stepStrides, body);
+    return walkCount(k, axis, k.set(stripLength(k, strip, width * steps, total)), pointers, stepStrides, body);
   const whole = Math.floor(total / width);
   const lastBlock = Math.ceil(total / (width * steps)) - 1;
-  const count = blockLength(k, block, steps, whole);
+  const count = stripLength(k, strip, steps, whole);
   const walkWhole = (): void =>
     repeat(k, count, () => {
       body(width, 0);
       advance(k, pointers, stepStrides);
     });
   const rest = total % width;
-  if (typeof block === 'number') {
+  if (typeof strip === 'number') {
     walkWhole();
     if (rest > 0) body(rest, 0);
   } else if (whole === lastBlock * steps) {
-    k.when(block, 'lt', lastBlock, walkWhole, () => body(rest, 0));
+    k.when(strip, 'lt', lastBlock, walkWhole, () => body(rest, 0));
   } else {
     walkWhole();
-    if (rest > 0) k.when(block, 'eq', lastBlock, () => body(rest, 0));
+    if (rest > 0) k.when(strip, 'eq', lastBlock, () => body(rest, 0));
   }
 }
 

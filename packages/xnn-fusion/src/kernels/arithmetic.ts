@@ -2,21 +2,21 @@
 import type { DataType } from '@heddle/types';
 import type { Dim } from '../graph/dim.js';
 import type { MapFn } from '../graph/map-fns.js';
-import type { ReduceFn } from '../graph/node.js';
+import type { ReduceFn } from '../graph/ops.js';
 import { identityOf, reducers } from '../interpreter/ops.js';
-import type { Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 import { accumulate, emitMap, identityLanes } from './elementwise.js';
 import { load, store, wrap } from './lanes.js';
 
 export interface Arithmetic {
-  load(k: KernelBuilder, from: Memory, dtype: DataType, stride: Dim, count: Int): Operand;
-  store(k: KernelBuilder, to: Memory, value: Operand, dtype: DataType, stride: Dim, count: Int): void;
-  map(k: KernelBuilder, fn: MapFn, from: DataType, to: DataType, operands: readonly Operand[]): Operand;
+  load(k: KernelBuilder, from: MemoryRef, dtype: DataType, stride: Dim, count: Int): IrOperand;
+  store(k: KernelBuilder, to: MemoryRef, value: IrOperand, dtype: DataType, stride: Dim, count: Int): void;
+  map(k: KernelBuilder, fn: MapFn, from: DataType, to: DataType, operands: readonly IrOperand[]): IrOperand;
   /** A reduction starts a total, accumulates into it, and then finishes it. */
   start(k: KernelBuilder, fn: ReduceFn, dtype: DataType): Register;
-  accumulate(k: KernelBuilder, fn: ReduceFn, dtype: DataType, total: Register, x: Operand): void;
-  finish(k: KernelBuilder, total: Register, dtype: DataType): Operand;
+  accumulate(k: KernelBuilder, fn: ReduceFn, dtype: DataType, total: Register, x: IrOperand): void;
+  finish(k: KernelBuilder, total: Register, dtype: DataType): IrOperand;
 }
 
 const inLanes: Arithmetic = {

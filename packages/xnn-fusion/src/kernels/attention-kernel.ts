@@ -1,14 +1,14 @@
-// Attention. An item takes a few queries through three stages, in an area of its thread's own: their products with the
+// Attention. An item takes a few queries through three stages, in a workspace of its thread's own: their products with the
 // keys, a softmax of each query's scores, and the sum of the values by those weights. No score matrix ever exists.
 import { ceilDiv, type Dims, minus } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
-import { advance, blockLength, countDown, locateItem, repeat, scaleAll, seek, sweep } from '../ir/loops.js';
-import { areaBytes, areaLayout, AREAS, FROM, QUERIES, TO } from './attention-layout.js';
+import { advance, countDown, locateItem, repeat, scaleAll, seek, stripLength, sweep } from '../ir/loops.js';
+import { FROM, QUERIES, TO, workspaceBytes, workspaceLayout, WORKSPACES } from './attention-layout.js';
 import { type Item, mixValues, multiplyKeys, multiplyPackedKeys } from './attention-products.js';
 import { ExpressionEmitter, type Site } from './expression.js';
-import { BLOCK_VECTORS } from './key-pack-kernel.js';
+import { KEY_PANEL_VECTORS } from './key-pack-kernel.js';
 import { lanesFrom } from './lanes.js';
 import { expOfModerate } from './math.js';
 import type { AttentionPlan } from './plans.js';
@@ -16,23 +16,23 @@ import type { AttentionPlan } from './plans.js';
 /** A score this far below the largest gets a weight of 0. Smaller weights would be subnormal, which is slow. */
 const LEAST_EXPONENT = -80;
 
-/** The items of one thread. Thread `t` is given their numbers plus `t` times their count, and so finds its area. */
+/** The items of one thread. Thread `t` is given their numbers plus `t` times their count, and so finds its workspace. */
 export const attentionGrid = ({ batch, queries, rows }: AttentionPlan): Dims => [
   ...batch.map(({ size }) => size),
   ceilDiv(queries.size, rows),
 ];
 
-/** Copies the item's queries into its area. Those that do not exist are zeros there. */
-function copyQueries(k: KernelBuilder, plan: AttentionPlan, { pointers, area, queries }: Item): void {
+/** Copies the item's queries into its workspace. Those that do not exist are zeros there. */
+function copyQueries(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, queries }: Item): void {
   const { lanes } = k.machine;
-  const [from, to, left] = [pointers[QUERIES], area, queries].map((x) => k.set(x));
+  const [from, to, left] = [pointers[QUERIES], workspace, queries].map((x) => k.set(x));
   repeat(k, plan.rows, () => {
     sweep(k, { total: plan.depth, width: lanes }, [from, to], [4, 4], (count) => {
       const x = k.move(0);
       k.when(left, 'ge', 1, () => k.move(count === lanes ? at(from) : k.select(lanesFrom(k, count), x, at(from)), x));
       k.store(at(to), x, { count: lanes, bytes: 4, stride: 4 });
     });
-    advance(k, [from, to, left], [plan.queries.strides[QUERIES], areaLayout(plan, lanes).queryBytes, -1]);
+    advance(k, [from, to, left], [plan.queries.strides[QUERIES], workspaceLayout(plan, lanes).queryBytes, -1]);
   });
 }
 
@@ -50,8 +50,8 @@ function findKeys(
     k.atLeast(end, k.loadInt(at(bounds[1])));
     advance(k, bounds, plan.queries.strides.slice(FROM));
   });
-  const block = BLOCK_VECTORS * k.machine.lanes;
-  const start = k.scale(k.divide(k.atLeast(first, 0), block), block);
+  const keyPanel = KEY_PANEL_VECTORS * k.machine.lanes;
+  const start = k.scale(k.divide(k.atLeast(first, 0), keyPanel), keyPanel);
   return [start, k.atLeast(k.add(k.atMost(end, size), k.scale(start, -1)), 1)];
 }
 
@@ -62,12 +62,12 @@ function acrossLanes(k: KernelBuilder, op: 'fadd' | 'fmax', x: Register): void {
 /** Turns each query's products into scores, in place, and notes the largest. */
 function scoreKeys(k: KernelBuilder, plan: AttentionPlan, item: Item, firstKey: Register | undefined): void {
   const { lanes } = k.machine;
-  const { factors, scores, scoreStride } = areaLayout(plan, lanes);
+  const { factors, scores, scoreStride } = workspaceLayout(plan, lanes);
   const whole = { count: lanes, bytes: 4, stride: 4 };
   const expression = new ExpressionEmitter(k, { ...plan, stores: [] }, plan.keys.strides);
   const extras = range(plan.operands.length).slice(FROM);
   const starts = extras.map((operand) => k.set(item.pointers[operand]));
-  const [row, factor] = [k.set(item.area), k.set(item.area)];
+  const [row, factor] = [k.set(item.workspace), k.set(item.workspace)];
 
   const findScores = (): Register => {
     const largest = k.move(-Infinity);
@@ -101,7 +101,7 @@ function scoreKeys(k: KernelBuilder, plan: AttentionPlan, item: Item, firstKey: 
   };
 
   // A query's factor holds its largest score at first. Those that do not exist have products of 0.
-  for (let query = 0; query < plan.rows; query++) k.store(at(item.area, factors + 64 * query), 0, whole);
+  for (let query = 0; query < plan.rows; query++) k.store(at(item.workspace, factors + 64 * query), 0, whole);
   repeat(k, item.queries, () => {
     k.store(at(factor, factors), findScores(), whole);
     advance(k, [row, factor, ...starts], [4 * lanes, 64, ...plan.queries.strides.slice(FROM)]);
@@ -109,14 +109,14 @@ function scoreKeys(k: KernelBuilder, plan: AttentionPlan, item: Item, firstKey: 
 }
 
 /** Turns the scores into weights, in place, and each query's factor into the reciprocal of their sum. */
-function weighScores(k: KernelBuilder, plan: AttentionPlan, { area, keys }: Item): void {
+function weighScores(k: KernelBuilder, plan: AttentionPlan, { workspace, keys }: Item): void {
   const { lanes } = k.machine;
-  const { factors, scores, scoreStride } = areaLayout(plan, lanes);
+  const { factors, scores, scoreStride } = workspaceLayout(plan, lanes);
   const whole = { count: lanes, bytes: 4, stride: 4 };
   const together = range(
     [4, 3, 2, 1].find((count) => plan.rows % count === 0 && count <= k.machine.registers / 5) ?? 1,
   );
-  const [row, factor] = [k.set(area), k.set(area)];
+  const [row, factor] = [k.set(workspace), k.set(workspace)];
   repeat(k, plan.rows / together.length, () => {
     const [sums, place] = [together.map(() => k.move(0)), k.set(row)];
     countDown(k, k.set(keys), 1, lanes, () => {
@@ -143,17 +143,17 @@ export function emitAttentionKernel(k: KernelBuilder, plan: AttentionPlan): void
   const { batch, rows } = plan;
   const pointers = plan.operands.map((_, operand) => k.argument(operand));
   const [thread, ...position] = locateItem(k, [plan.threads, ...attentionGrid(plan)]);
-  const area = pointers[AREAS];
-  seek(k, [area], [areaBytes(plan, k.machine.lanes)], thread);
+  const workspace = pointers[WORKSPACES];
+  seek(k, [workspace], [workspaceBytes(plan, k.machine.lanes)], thread);
   batch.forEach(({ strides }, axis) => seek(k, pointers, strides, position[axis]));
   seek(k, pointers, scaleAll(plan.queries.strides, rows), position[batch.length]);
-  const queries = blockLength(k, position[batch.length], rows, plan.queries.size);
+  const queries = stripLength(k, position[batch.length], rows, plan.queries.size);
 
   const [firstKey, keys] = plan.isBounded
-    ? findKeys(k, plan, { pointers, area, queries })
+    ? findKeys(k, plan, { pointers, workspace, queries })
     : [undefined, k.set(plan.keys.size)];
   if (firstKey) seek(k, pointers, plan.keys.strides, firstKey);
-  const item: Item = { pointers, area, queries, keys };
+  const item: Item = { pointers, workspace, queries, keys };
   copyQueries(k, plan, item);
   (rows === 1 ? multiplyKeys : multiplyPackedKeys)(k, plan, item);
   scoreKeys(k, plan, item, firstKey);

@@ -1,15 +1,21 @@
-// What the parts of the attention kernel share: its operands, and the area that each thread works in.
+// What the parts of the attention kernel share: its operands, and the workspace that each thread works in.
 import { type Dim, plus, roundUp, times } from '../graph/dim.js';
-import { BLOCK_VECTORS } from './key-pack-kernel.js';
+import { KEY_PANEL_VECTORS } from './key-pack-kernel.js';
 import type { AttentionPlan } from './plans.js';
 
 /** Positions among the operands. The two bounds are there only if the plan has them. */
-export const [QUERIES, KEYS, VALUES, RESULT, AREAS, FROM, TO] = Array(7).keys();
+export const QUERIES = 0;
+export const KEYS = 1;
+export const VALUES = 2;
+export const RESULT = 3;
+export const WORKSPACES = 4;
+export const FROM = 5;
+export const TO = 6;
 
 type Sizes = Pick<AttentionPlan, 'rows' | 'depth' | 'keys'>;
 
-/** Byte offsets in an area. It starts with a copy of the item's queries. */
-export function areaLayout({ rows, depth }: Sizes, lanes: number) {
+/** Byte offsets in a workspace. It starts with a copy of the item's queries. */
+export function workspaceLayout({ rows, depth }: Sizes, lanes: number) {
   const queryBytes = 64 * Math.ceil(depth / 16);
   /** A vector for each query, with what its sum of values is multiplied by. */
   const factors = rows * queryBytes;
@@ -19,8 +25,8 @@ export function areaLayout({ rows, depth }: Sizes, lanes: number) {
 }
 
 /** It grows with the keys, and not with the queries. */
-export const areaBytes = (plan: Sizes, lanes: number): Dim =>
+export const workspaceBytes = (plan: Sizes, lanes: number): Dim =>
   roundUp(
-    plus(areaLayout(plan, lanes).scores, times(roundUp(plan.keys.size, BLOCK_VECTORS * lanes), 4 * plan.rows)),
+    plus(workspaceLayout(plan, lanes).scores, times(roundUp(plan.keys.size, KEY_PANEL_VECTORS * lanes), 4 * plan.rows)),
     64,
   );

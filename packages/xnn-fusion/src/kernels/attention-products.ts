@@ -1,11 +1,11 @@
-// The two products of attention: queries by keys into a thread's area, and weights by values out of it.
+// The two products of attention: queries by keys into a thread's workspace, and weights by values out of it.
 import { times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
-import type { Machine, Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, Machine, MemoryRef, Register } from '../ir/instructions.js';
 import { at, type Int, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { advance, countDown, repeat, sweep } from '../ir/loops.js';
-import { areaLayout, KEYS, RESULT, VALUES } from './attention-layout.js';
-import { BLOCK_VECTORS } from './key-pack-kernel.js';
+import { KEYS, RESULT, VALUES, workspaceLayout } from './attention-layout.js';
+import { KEY_PANEL_VECTORS } from './key-pack-kernel.js';
 import { addLaneProducts } from './lane-products.js';
 import { lanesFrom, store, vectorsAcross } from './lanes.js';
 import type { AttentionPlan } from './plans.js';
@@ -13,7 +13,7 @@ import type { AttentionPlan } from './plans.js';
 /** One item's state. The pointers are at its first query and its first key. */
 export interface Item {
   readonly pointers: readonly Register[];
-  readonly area: Register;
+  readonly workspace: Register;
   /** How many of its queries exist. */
   readonly queries: Int;
   /** How many keys it reads, which is at least one. */
@@ -28,16 +28,16 @@ const PREFETCHED_BYTES = 2048;
 const wholeVector = (k: KernelBuilder) => ({ count: k.machine.lanes, bytes: 4, stride: 4 });
 
 /** Products of several queries with packed keys. */
-export function multiplyPackedKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, area, keys }: Item): void {
+export function multiplyPackedKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, keys }: Item): void {
   const { rows, depth } = plan;
   const { lanes, unroll, multipliesByLane } = k.machine;
-  const { queryBytes, scores, scoreStride } = areaLayout(plan, lanes);
-  const block = BLOCK_VECTORS * lanes;
-  const [queries, packed, to] = [area, pointers[KEYS], area].map((pointer) => k.set(pointer));
-  countDown(k, k.set(keys), 1, block, () => {
-    const totals = range(rows).map(() => range(BLOCK_VECTORS).map(() => k.move(0)));
+  const { queryBytes, scores, scoreStride } = workspaceLayout(plan, lanes);
+  const keyPanel = KEY_PANEL_VECTORS * lanes;
+  const [queries, packed, to] = [workspace, pointers[KEYS], workspace].map((pointer) => k.set(pointer));
+  countDown(k, k.set(keys), 1, keyPanel, () => {
+    const totals = range(rows).map(() => range(KEY_PANEL_VECTORS).map(() => k.move(0)));
     const width = multipliesByLane ? lanes : Math.min(unroll, 2);
-    sweep(k, { total: depth, width }, [queries, packed], [4, 4 * block], (steps) => {
+    sweep(k, { total: depth, width }, [queries, packed], [4, 4 * keyPanel], (steps) => {
       if (multipliesByLane) {
         k.prefetch(at(packed, PREFETCHED_BYTES));
         return addLaneProducts(k, {
@@ -46,12 +46,12 @@ export function multiplyPackedKeys(k: KernelBuilder, plan: AttentionPlan, { poin
           steps: steps as number,
           isContiguous: true,
           inputAt: (row) => at(queries, row * queryBytes),
-          columnsAt: (step, v) => at(packed, 4 * (step * block + v * lanes)),
+          columnsAt: (step, v) => at(packed, 4 * (step * keyPanel + v * lanes)),
         });
       }
       for (let step = 0; step < (steps as number); step++) {
-        k.prefetch(at(packed, PREFETCHED_BYTES + 4 * step * block));
-        const columns = range(BLOCK_VECTORS).map((v) => k.move(at(packed, 4 * (step * block + v * lanes))));
+        k.prefetch(at(packed, PREFETCHED_BYTES + 4 * step * keyPanel));
+        const columns = range(KEY_PANEL_VECTORS).map((v) => k.move(at(packed, 4 * (step * keyPanel + v * lanes))));
         totals.forEach((sums, row) => {
           const x = k.move(splatAt(queries, row * queryBytes + 4 * step));
           sums.forEach((sum, v) => k.fma(x, columns[v], sum, sum));
@@ -61,7 +61,7 @@ export function multiplyPackedKeys(k: KernelBuilder, plan: AttentionPlan, { poin
     totals.forEach((sums, row) =>
       sums.forEach((sum, v) => k.store(at(to, scores + v * scoreStride + 4 * lanes * row), sum, wholeVector(k))),
     );
-    advance(k, [packed, to], [4 * block * depth, BLOCK_VECTORS * scoreStride]);
+    advance(k, [packed, to], [4 * keyPanel * depth, KEY_PANEL_VECTORS * scoreStride]);
   });
 }
 
@@ -75,13 +75,18 @@ function sumEach(k: KernelBuilder, vectorAt: (i: number) => Register, first = 0,
 }
 
 /** Products of one query with keys as they lie. Packing them would take longer than this does. */
-export function multiplyKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, area, keys }: Item): void {
+export function multiplyKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, keys }: Item): void {
   const { lanes } = k.machine;
-  const { scores, scoreStride } = areaLayout(plan, lanes);
-  const [from, to, left] = [pointers[KEYS], area, keys].map((x) => k.set(x));
+  const { scores, scoreStride } = workspaceLayout(plan, lanes);
+  const [from, to, left] = [pointers[KEYS], workspace, keys].map((x) => k.set(x));
   const addProducts = (sum: Register): void => {
     vectorsAcross(plan.depth, lanes).forEach((count, v) => {
-      const product = k.fma(at(from, 4 * lanes * v), at(area, 4 * lanes * v), sum, count === lanes ? sum : undefined);
+      const product = k.fma(
+        at(from, 4 * lanes * v),
+        at(workspace, 4 * lanes * v),
+        sum,
+        count === lanes ? sum : undefined,
+      );
       if (product !== sum) k.move(k.select(lanesFrom(k, count), sum, product), sum);
     });
     advance(k, [from], [plan.keys.strides[KEYS]]);
@@ -111,24 +116,24 @@ export function mixedWidth(
   return lanes * Math.ceil(allVectors / Math.ceil(allVectors / mostVectors));
 }
 
-/** Sums the values by the weights in the area, and stores the item's results. */
-export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, area, queries, keys }: Item): void {
+/** Sums the values by the weights in the workspace, and stores the item's results. */
+export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, queries, keys }: Item): void {
   const { rows } = plan;
   const { lanes, multipliesByLane } = k.machine;
   const keysInTrip = multipliesByLane ? lanes : KEYS_IN_TRIP;
-  const { factors, scores, scoreStride } = areaLayout(plan, lanes);
+  const { factors, scores, scoreStride } = workspaceLayout(plan, lanes);
   const width = mixedWidth(plan, k.machine);
 
   sweep(k, { total: plan.width, width }, [pointers[VALUES], pointers[RESULT]], [plan.valueStride, 4], (columns) => {
     const counts = vectorsAcross(columns, lanes);
     const totals = range(rows).map(() => counts.map(() => k.move(0)));
-    const [values, weights, left] = [pointers[VALUES], area, keys].map((x) => k.set(x));
-    const startKey = (key: number): Memory => {
+    const [values, weights, left] = [pointers[VALUES], workspace, keys].map((x) => k.set(x));
+    const startKey = (key: number): MemoryRef => {
       const from = k.at(values, times(plan.keys.strides[VALUES], key));
       if (rows > 1) k.prefetch(at(from.base, from.offset + PREFETCHED_BYTES));
       return from;
     };
-    const loadValues = (from: Memory, v: number): Operand => {
+    const loadValues = (from: MemoryRef, v: number): IrOperand => {
       const x = at(from.base, from.offset + 4 * lanes * v);
       // What lies past a value's end may be subnormal, which is slow.
       return counts[v] === lanes
@@ -172,7 +177,7 @@ export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, are
 
     totals.forEach((sums, query) => {
       const put = (): void => {
-        const factor = k.move(at(area, factors + 64 * query));
+        const factor = k.move(at(workspace, factors + 64 * query));
         const to = k.at(pointers[RESULT], times(plan.queries.strides[RESULT], query));
         sums.forEach((sum, v) => {
           let result = k.binary('fmul', sum, factor);

@@ -1,15 +1,15 @@
 import { bytesOf, type DataType } from '@heddle/types';
 import { familyOf } from '../graph/dtype.js';
 import type { MapFn } from '../graph/map-fns.js';
-import type { ReduceFn } from '../graph/node.js';
+import type { ReduceFn } from '../graph/ops.js';
 import { identityOf } from '../interpreter/ops.js';
-import type { BinaryOp, Literal, Operand, Register, UnaryOp } from '../ir/instructions.js';
+import type { BinaryOp, IrOperand, Literal, Register, UnaryOp } from '../ir/instructions.js';
 import { bits, floatBits, type KernelBuilder } from '../ir/kernel-builder.js';
 import { convert, fitsLane, quantize, wrap } from './lanes.js';
 import * as math from './math.js';
 import { cos, sin } from './trigonometry.js';
 
-type Emit = (k: KernelBuilder, a: Operand, b: Operand) => Operand;
+type Emit = (k: KernelBuilder, a: IrOperand, b: IrOperand) => IrOperand;
 
 /** A function that lacks an entry for a kind of type takes a scalar kernel for it. */
 interface Lowering {
@@ -32,7 +32,7 @@ const unary =
 const invert: Emit = (k, a) => k.binary('xor', a, bits(-1));
 const logical = (op: BinaryOp): Lowering => ({ integer: binary(op), bool: binary(op) });
 
-function orderKey(k: KernelBuilder, value: Operand): Operand {
+function orderKey(k: KernelBuilder, value: IrOperand): IrOperand {
   // Adding 0 turns -0 into 0. The bits of a negative float count the wrong way.
   const x = k.binary('fadd', value, 0);
   const key = k.binary('xor', x, k.shift('shr', k.shift('sar', x, 31), 1));
@@ -107,8 +107,8 @@ export function emitMap(
   fn: MapFn,
   from: DataType,
   to: DataType,
-  [a, b, c]: readonly Operand[],
-): Operand {
+  [a, b, c]: readonly IrOperand[],
+): IrOperand {
   if (fn === 'copy') return a;
   if (fn === 'select') return k.select(a, b, c);
   if (fn === 'convert') return convert(k, a, from, to);
@@ -126,7 +126,7 @@ const floatReducers = { sum: 'fadd', product: 'fmul', max: 'fmax', min: 'fmin' }
 const integerReducers = { sum: 'iadd', product: 'imul', max: 'imax', min: 'imin' } as const;
 
 /** Folds `x` into `total`. A narrow integer total must be wrapped when it is complete. */
-export function accumulate(k: KernelBuilder, fn: ReduceFn, dtype: DataType, total: Register, x: Operand): void {
+export function accumulate(k: KernelBuilder, fn: ReduceFn, dtype: DataType, total: Register, x: IrOperand): void {
   const op = dtype === 'f32' ? floatReducers[fn] : integerReducers[fn];
   if (op === 'fmax' || op === 'fmin') math.extreme(k, op, total, x, total);
   else k.binary(op, total, x, total);

@@ -2,7 +2,6 @@ import { type Dim, type Dims, productOf } from '../graph/dim.js';
 import type { Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
 import { attentionGrid, emitAttentionKernel } from './attention-kernel.js';
-import { blockGrid, emitBlockKernel } from './block-kernel.js';
 import { emitChecksumKernel } from './checksum-kernel.js';
 import { emitGatherKernel, gatherGrid } from './gather-kernel.js';
 import { emitIotaKernel } from './iota-kernel.js';
@@ -18,6 +17,7 @@ import { emitSuppressKernel } from './suppress-kernel.js';
 import { emitTileKernel, tileGrid } from './tile-kernel.js';
 import { emitTransposeKernel, transposeGrid } from './transpose-kernel.js';
 import { emitTreesKernel, treesGrid } from './trees-kernel.js';
+import { emitWinogradKernel, winogradGrid } from './winograd-kernel.js';
 
 interface Family<P extends Plan> {
   grid(plan: P, lanes: number): Dims;
@@ -27,7 +27,7 @@ interface Family<P extends Plan> {
 const families: { [Kind in Plan['kind']]: Family<Plan & { kind: Kind }> } = {
   map: { grid: mapGrid, emit: emitMapKernel },
   tile: { grid: tileGrid, emit: emitTileKernel },
-  blocks: { grid: blockGrid, emit: emitBlockKernel },
+  winograd: { grid: winogradGrid, emit: emitWinogradKernel },
   transpose: { grid: transposeGrid, emit: emitTransposeKernel },
   gather: { grid: gatherGrid, emit: emitGatherKernel },
   scatter: { grid: gatherGrid, emit: emitGatherKernel },

@@ -1,5 +1,5 @@
 import type { Dims } from '../graph/dim.js';
-import type { Memory, Operand } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef } from '../ir/instructions.js';
 import { at, bits, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
 import { arithmeticOf } from './arithmetic.js';
 import { convert, laneOffsets, lanesFrom, load } from './lanes.js';
@@ -8,11 +8,11 @@ import { argsOf, type Expression, type Store, type Term } from './plans.js';
 /** One vector's worth of the iteration space. */
 export interface Site {
   /** Where each operand's first lane lies. */
-  readonly address: (operand: number) => Memory;
+  readonly address: (operand: number) => MemoryRef;
   /** The lanes in use. */
   readonly count: Int;
   /** The terms that have been computed here. The kernel fills in the core and the reductions. */
-  readonly values: (Operand | undefined)[];
+  readonly values: (IrOperand | undefined)[];
 }
 
 /** Writes the code of a fused expression, each term at most once for a site. */
@@ -30,11 +30,11 @@ export class ExpressionEmitter {
     for (const term of expression.terms) for (const arg of argsOf(term)) this.#uses[arg]++;
   }
 
-  value(site: Site, index: number): Operand {
+  value(site: Site, index: number): IrOperand {
     return (site.values[index] ??= this.#compute(site, index));
   }
 
-  load(site: Site, operand: number): Operand {
+  load(site: Site, operand: number): IrOperand {
     return arithmeticOf(this.#k).load(
       this.#k,
       site.address(operand),
@@ -59,7 +59,7 @@ export class ExpressionEmitter {
     });
   }
 
-  #lookUp(site: Site, { operand, indices, stride }: Extract<Term, { kind: 'lookUp' }>): Operand {
+  #lookUp(site: Site, { operand, indices, stride }: Extract<Term, { kind: 'lookUp' }>): IrOperand {
     const [k, from, laneStride] = [this.#k, site.address(operand), this.#laneStrides[operand]];
     if (this.#laneStrides[indices] === 0) {
       const moved = k.add(from.base, k.scale(k.loadInt(site.address(indices)), stride));
@@ -70,7 +70,7 @@ export class ExpressionEmitter {
     return k.gather(from, laneStride === 0 ? inUse : k.binary('iadd', inUse, laneOffsets(k, laneStride, site.count)));
   }
 
-  #compute(site: Site, index: number): Operand {
+  #compute(site: Site, index: number): IrOperand {
     const term = this.#expression.terms[index];
     if (term.kind === 'literal') return bits(term.bits);
     if (term.kind === 'size') return convert(this.#k, this.#k.splat(term.value), 'i32', term.dtype);

@@ -1,10 +1,10 @@
 // Which bytes of an operand each work item touches. Bounds may be wider than the truth, never narrower.
 import { bytesOf } from '@heddle/types';
 import { matrixOf } from '../graph/winograd.js';
-import { blockGrid } from './block-kernel.js';
 import { mapGrid } from './map-kernel.js';
-import type { BlockPlan, FusedPlan, MapPlan, TilePlan } from './plans.js';
+import type { FusedPlan, MapPlan, TilePlan, WinogradPlan } from './plans.js';
 import { tileGrid } from './tile-kernel.js';
+import { winogradGrid } from './winograd-kernel.js';
 
 /** An item at a position of the grid touches `low` up to `high`, moved by that position times `steps`. */
 export interface Footprint {
@@ -22,9 +22,9 @@ function footprint(grid: number[], steps: number[], spans: readonly number[], el
 }
 
 function ofMap(plan: MapPlan<number>, operand: number, lanes: number): Footprint {
-  const { kept, reduced, vector, split, block, unroll } = plan;
+  const { kept, reduced, vector, split, strip, unroll } = plan;
   const [cut, ...inner] = [...kept.slice(split), vector];
-  const length = split < kept.length ? block : block * unroll * lanes;
+  const length = split < kept.length ? strip : strip * unroll * lanes;
   const steps = [...kept.slice(0, split).map(({ strides }) => strides[operand]), cut.strides[operand] * length];
   const covered = [{ ...cut, size: Math.min(length, cut.size) }, ...inner, ...reduced];
   const spans = covered.map(({ size, strides }) => (size - 1) * strides[operand]);
@@ -59,7 +59,7 @@ function ofTile(plan: TilePlan<number>, operand: number, lanes: number): Footpri
   return footprint(tileGrid(plan, lanes) as number[], steps, spans, bytesOf(plan.operands[operand]));
 }
 
-function ofBlocks(plan: BlockPlan, operand: number): Footprint {
+function ofWinograd(plan: WinogradPlan, operand: number): Footprint {
   const { stage, batch, loops, channels } = plan;
   const spans = loops.flatMap(({ axis, source, positions }) => {
     const matrix = matrixOf(stage, axis);
@@ -68,7 +68,7 @@ function ofBlocks(plan: BlockPlan, operand: number): Footprint {
   });
   spans.push((channels.size - 1) * channels.strides[operand]);
   const steps = [batch, ...loops].map(({ strides }) => strides[operand]);
-  return footprint(blockGrid(plan), steps, spans, bytesOf(plan.operands[operand]));
+  return footprint(winogradGrid(plan), steps, spans, bytesOf(plan.operands[operand]));
 }
 
 /** An operand's footprint, if it never moves backward from one item to the next. */
@@ -82,7 +82,7 @@ export function streamOf(plan: FusedPlan<number>, operand: number, lanes: number
       ? ofMap(plan, operand, lanes)
       : plan.kind === 'tile'
         ? ofTile(plan, operand, lanes)
-        : ofBlocks(plan, operand);
+        : ofWinograd(plan, operand);
   for (let axis = found.grid.length - 1, travelled = 0; axis >= 0; axis--) {
     if (found.grid[axis] > 1 && found.steps[axis] < travelled) return undefined;
     travelled += (found.grid[axis] - 1) * found.steps[axis];

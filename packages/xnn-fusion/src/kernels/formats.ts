@@ -3,30 +3,19 @@
 // A right side is cut into panels of a few columns. A panel starts with its headers, each of which is 32 bits for every
 // column, block by block. Then come the steps: a few bytes for every column, with its next one or more weights.
 import type { Dim } from '../graph/dim.js';
-import type { Blocks } from '../graph/node.js';
-import type { Machine, Memory, Operand, Register } from '../ir/instructions.js';
+import type { FormatName, Packing } from '../graph/packing.js';
+import type { IrOperand, Machine, MemoryRef, Register } from '../ir/instructions.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
 import { convert } from './lanes.js';
 
-export type FormatName = 'words' | 'f16' | 'bf16' | 'i8' | 'u8' | 'i16' | 'pairs' | 'quads' | 'blocks4' | 'blocks8';
-
-/** All that is needed to read one packed right side. A float weight is `(element - zero) * scale`. */
-export interface Packing {
-  readonly format: FormatName;
-  /** A `sum` is that of all a column's weights. */
-  readonly headers: readonly ('scale' | 'zero' | 'sum')[];
-  /** Set for the two formats of blocks. The others have one set of headers for the whole depth. */
-  readonly blocks?: Blocks;
-}
-
-type MultiplyAdd = (k: KernelBuilder, total: Register, input: Operand, weights: Operand) => void;
+type MultiplyAdd = (k: KernelBuilder, total: Register, input: IrOperand, weights: IrOperand) => void;
 
 interface Format {
   /** The bytes of one column in a step, and the weights that they hold. */
   readonly stepBytes: number;
   readonly stepDepth: number;
   /** Loads one step of a vector of columns. */
-  load(k: KernelBuilder, from: Memory): Operand;
+  load(k: KernelBuilder, from: MemoryRef): IrOperand;
   /** The vector instructions that this takes beside the load. */
   loadCost(machine: Machine): number;
   /** Set for the integer formats, whose input has a step's elements in each lane too. */
@@ -44,14 +33,14 @@ const addPairs: MultiplyAdd = (k, total, input, weights) =>
     : k.binary('iadd', total, k.binary('maddPairs', k.hold(input), k.hold(weights)), total);
 
 /** Without VNNI, two products at a time are summed in 16 bits. So either side must be small enough for that. */
-export function addQuads(k: KernelBuilder, total: Register, unsigned: Operand, signed: Operand): void {
+export function addQuads(k: KernelBuilder, total: Register, unsigned: IrOperand, signed: IrOperand): void {
   if (k.machine.hasDots) return k.dot('dotQuads', total, unsigned, signed);
   const pairs = k.binary('maddBytes', k.hold(unsigned), k.hold(signed));
   const ones = k.lanes(() => 0x10001);
   k.binary('iadd', total, k.binary('maddPairs', pairs, ones), total);
 }
 
-const asItLies = { stepBytes: 4, load: (_: KernelBuilder, from: Memory) => from, loadCost: () => 0 };
+const wholeWords = { stepBytes: 4, load: (_: KernelBuilder, from: MemoryRef) => from, loadCost: () => 0 };
 const byteAsFloat = (type: 'i8' | 'u8'): Format => ({
   stepBytes: 1,
   stepDepth: 1,
@@ -61,7 +50,7 @@ const byteAsFloat = (type: 'i8' | 'u8'): Format => ({
 
 export const formats: Record<FormatName, Format> = {
   /** f32 or i32. */
-  words: { ...asItLies, stepDepth: 1 },
+  words: { ...wholeWords, stepDepth: 1 },
   f16: {
     stepBytes: 2,
     stepDepth: 1,
@@ -88,10 +77,10 @@ export const formats: Record<FormatName, Format> = {
     multiplyAdd: addPairs,
   },
   /** i8, by an input of u8, or of i8 for `dotLane`. Without dot products it takes only small weights. */
-  quads: { ...asItLies, stepDepth: 4, multiplyAdd: addQuads },
+  quads: { ...wholeWords, stepDepth: 4, multiplyAdd: addQuads },
   /** The low halves of a word's bytes are its first four codes, so that one mask makes them a quad. */
-  blocks4: { ...asItLies, stepDepth: 8, fieldOf: (depth) => 2 * (depth % 4) + Math.floor(depth / 4) },
-  blocks8: { ...asItLies, stepDepth: 4 },
+  blocks4: { ...wholeWords, stepDepth: 8, fieldOf: (depth) => 2 * (depth % 4) + Math.floor(depth / 4) },
+  blocks8: { ...wholeWords, stepDepth: 4 },
 };
 
 /** The op by which the machine multiplies weights of this format by a lane of the input, if it has one. */
@@ -139,7 +128,7 @@ export function headerAt(
   base: Register,
   header: Packing['headers'][number],
   column: number,
-): Memory | undefined {
+): MemoryRef | undefined {
   const { packing, panel, panelStride } = layout;
   const index = packing.headers.indexOf(header);
   return index < 0
@@ -151,10 +140,10 @@ export function headerAt(
 export function loadWeights(
   k: KernelBuilder,
   layout: PanelLayout,
-  from: Memory,
+  from: MemoryRef,
   headers: Register,
   column: number,
-): Operand {
+): IrOperand {
   const loaded = formats[layout.packing.format].load(k, from);
   if (layout.headerBytes === 0) return loaded;
   const [zero, scale] = [headerAt(layout, headers, 'zero', column), headerAt(layout, headers, 'scale', column)];

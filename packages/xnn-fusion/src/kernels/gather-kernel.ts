@@ -2,22 +2,22 @@
 import { bytesOf } from '@heddle/types';
 import { ceilDiv, type Dims, exactDiv, plus, times } from '../graph/dim.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
-import { locateItem, seek, sweep, walk, walkBlock } from '../ir/loops.js';
+import { locateItem, seek, sweep, walk, walkStrip } from '../ir/loops.js';
 import { emitMap } from './elementwise.js';
 import { load, store } from './lanes.js';
 import type { GatherPlan } from './plans.js';
 
 /** A scatter is one item, since two indices may be the same. */
-export const gatherGrid = ({ kind, outer, count, block }: GatherPlan): Dims =>
-  kind === 'scatter' ? [1, 1] : [outer, ceilDiv(count, block)];
+export const gatherGrid = ({ kind, outer, count, strip }: GatherPlan): Dims =>
+  kind === 'scatter' ? [1, 1] : [outer, ceilDiv(count, strip)];
 
 export function emitGatherKernel(k: KernelBuilder, plan: GatherPlan): void {
-  const { size, count, runBytes, indexBytes, block, combine } = plan;
+  const { size, count, runBytes, indexBytes, strip, combine } = plan;
   const { lanes } = k.machine;
   const [table, indices, runs, fault] = [0, 1, 2, 3].map((operand) => k.argument(operand));
   const dtype = combine?.dtype ?? (exactDiv(runBytes, 4) === undefined ? 'u8' : 'i32');
   const bytes = bytesOf(dtype);
-  const [outer, blockNumber] = locateItem(k, gatherGrid(plan));
+  const [outer, stripNumber] = locateItem(k, gatherGrid(plan));
   seek(k, [table, runs], [times(size, runBytes), times(count, runBytes)], outer);
 
   const moveRun = (): void => {
@@ -48,5 +48,5 @@ export function emitGatherKernel(k: KernelBuilder, plan: GatherPlan): void {
   };
   const strides = [indexBytes, runBytes];
   if (plan.kind === 'scatter') walk(k, count, [indices, runs], strides, moveRun);
-  else walkBlock(k, { total: count, width: 1, steps: block }, blockNumber, [indices, runs], strides, moveRun);
+  else walkStrip(k, { total: count, width: 1, steps: strip }, stripNumber, [indices, runs], strides, moveRun);
 }

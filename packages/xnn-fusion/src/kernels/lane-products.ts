@@ -4,7 +4,7 @@
 //   x = row[0..3];  for step in 0..3:  total += columns(step) * x[step]
 //
 // It needs a register for each total, one for each row, and one for the columns.
-import type { Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import type { KernelBuilder } from '../ir/kernel-builder.js';
 
 export interface LaneProducts {
@@ -14,8 +14,8 @@ export interface LaneProducts {
   readonly steps: number;
   /** Whether a row's input for a step lies 4 bytes after that for the step before. */
   readonly isContiguous: boolean;
-  inputAt(row: number, step: number): Memory;
-  columnsAt(step: number, vector: number): Operand;
+  inputAt(row: number, step: number): MemoryRef;
+  columnsAt(step: number, vector: number): IrOperand;
 }
 
 export function addLaneProducts(k: KernelBuilder, products: LaneProducts): void {

@@ -4,7 +4,7 @@ import { bytesOf, type DataType } from '@heddle/types';
 import { type Dim, isSize, times } from '../graph/dim.js';
 import { familyOf, rangeOf } from '../graph/dtype.js';
 import { range } from '../graph/shape.js';
-import type { Memory, Narrow, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef, Narrow, Register } from '../ir/instructions.js';
 import { at, bits, floatBits, type Int, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { clamp, MAGNITUDE } from './math.js';
 
@@ -12,7 +12,7 @@ import { clamp, MAGNITUDE } from './math.js';
 export const fitsLane = (dtype: DataType): boolean => bytesOf(dtype) <= 4 && dtype !== 'u32';
 
 /** Keeps the low bits of each lane that the type has. */
-export function wrap(k: KernelBuilder, x: Operand, dtype: DataType): Operand {
+export function wrap(k: KernelBuilder, x: IrOperand, dtype: DataType): IrOperand {
   const spare = 32 - 8 * bytesOf(dtype);
   if (spare === 0) return x;
   return familyOf(dtype) === 'signed'
@@ -21,7 +21,7 @@ export function wrap(k: KernelBuilder, x: Operand, dtype: DataType): Operand {
 }
 
 /** A mask of the lanes from number `count` on. */
-export const lanesFrom = (k: KernelBuilder, count: Int): Operand =>
+export const lanesFrom = (k: KernelBuilder, count: Int): IrOperand =>
   typeof count === 'number'
     ? k.lanes((lane) => -(lane >= count))
     : k.binary(
@@ -31,7 +31,7 @@ export const lanesFrom = (k: KernelBuilder, count: Int): Operand =>
       );
 
 /** The byte offset of each of the first `count` lanes, and 0 in the others. */
-export function laneOffsets(k: KernelBuilder, stride: Dim, count: Int): Operand {
+export function laneOffsets(k: KernelBuilder, stride: Dim, count: Int): IrOperand {
   if (typeof count === 'number' && !isSize(stride)) return k.lanes((i) => (i < count ? i * stride : 0));
   return k.select(
     lanesFrom(k, count),
@@ -45,9 +45,9 @@ export function laneOffsets(k: KernelBuilder, stride: Dim, count: Int): Operand 
 }
 
 /** `count` elements, `stride` bytes apart. The other lanes hold anything. */
-export function load(k: KernelBuilder, from: Memory, dtype: DataType, stride: Dim, count: Int): Operand {
+export function load(k: KernelBuilder, from: MemoryRef, dtype: DataType, stride: Dim, count: Int): IrOperand {
   const bytes = bytesOf(dtype);
-  let x: Operand;
+  let x: IrOperand;
   if (stride === 0) x = wrap(k, splatAt(from.base, from.offset), dtype);
   else if (stride !== bytes && count !== 1) x = wrap(k, k.gather(from, laneOffsets(k, stride, count)), dtype);
   else if (bytes === 4) x = from;
@@ -67,7 +67,7 @@ function compact(k: KernelBuilder, x: Register, bytes: number): Register {
   return k.machine.lanes === 4 ? placed : k.binary('or', placed, k.swap(placed, 4));
 }
 
-function storeLanes(k: KernelBuilder, to: Memory, x: Register, bytes: number, stride: Dim, count: number): void {
+function storeLanes(k: KernelBuilder, to: MemoryRef, x: Register, bytes: number, stride: Dim, count: number): void {
   if (bytes < 4 && stride === bytes && count === k.machine.lanes && !k.machine.storesNarrow) {
     return k.store(to, compact(k, x, bytes), { count: (count * bytes) / 4, bytes: 4, stride: 4 });
   }
@@ -78,7 +78,14 @@ function storeLanes(k: KernelBuilder, to: Memory, x: Register, bytes: number, st
   storeLanes(k, at(k.add(to.base, times(stride, half)), to.offset), k.swap(x, half), bytes, stride, count - half);
 }
 
-export function store(k: KernelBuilder, to: Memory, value: Operand, dtype: DataType, stride: Dim, count: Int): void {
+export function store(
+  k: KernelBuilder,
+  to: MemoryRef,
+  value: IrOperand,
+  dtype: DataType,
+  stride: Dim,
+  count: Int,
+): void {
   const x = k.hold(dtype === 'bool' ? k.shift('shr', value, 31) : value);
   if (typeof count === 'number') return storeLanes(k, to, x, bytesOf(dtype), stride, count);
   // A count that is only known at run time goes out as the powers of two that it is the sum of.
@@ -100,7 +107,7 @@ export function vectorsAcross(width: Int, lanes: number): Int[] {
   return Array.from({ length: Math.ceil(width / lanes) }, (_, i) => Math.min(lanes, width - i * lanes));
 }
 
-function fromF16(k: KernelBuilder, half: Operand): Operand {
+function fromF16(k: KernelBuilder, half: IrOperand): IrOperand {
   const magnitude = k.binary('and', half, bits(0x7fff));
   // Scaling moves the exponent to f32's bias, and makes subnormals normal.
   const finite = k.binary('fmul', k.shift('shl', magnitude, 13), 2 ** 112);
@@ -109,12 +116,12 @@ function fromF16(k: KernelBuilder, half: Operand): Operand {
 }
 
 /** Drops the low `count` bits, to nearest and ties to even. */
-function roundBits(k: KernelBuilder, x: Operand, count: number): Operand {
+function roundBits(k: KernelBuilder, x: IrOperand, count: number): IrOperand {
   const odd = k.binary('and', k.shift('shr', x, count), bits(1));
   return k.shift('shr', k.binary('iadd', k.binary('iadd', odd, x), bits(2 ** (count - 1) - 1)), count);
 }
 
-function toF16(k: KernelBuilder, x: Operand): Operand {
+function toF16(k: KernelBuilder, x: IrOperand): IrOperand {
   const magnitude = k.binary('and', x, MAGNITUDE);
   const normal = k.binary('imin', roundBits(k, k.binary('isub', magnitude, bits(112 << 23)), 13), bits(0x7c00));
   // Next to 0.5 a float's last bit is worth 2^-24, as a subnormal half's is, so the addition does the rounding.
@@ -124,7 +131,7 @@ function toF16(k: KernelBuilder, x: Operand): Operand {
   return k.select(k.binary('fne', magnitude, magnitude), bits(0x7e00), signed);
 }
 
-function floatToInteger(k: KernelBuilder, x: Operand, to: DataType): Operand {
+function floatToInteger(k: KernelBuilder, x: IrOperand, to: DataType): IrOperand {
   const [low, high] = rangeOf(to).map(Number);
   const number = k.binary('and', k.binary('feq', x, x), x);
   if (to !== 'i32') return k.unary('toInt', clamp(k, number, low, high));
@@ -134,7 +141,7 @@ function floatToInteger(k: KernelBuilder, x: Operand, to: DataType): Operand {
 /** Adding this rounds a small float to a whole number, which then stands in the low bits of the sum. */
 const ROUNDER = 1.5 * 2 ** 23;
 
-export function quantize(k: KernelBuilder, x: Operand, zero: Operand, to: DataType): Operand {
+export function quantize(k: KernelBuilder, x: IrOperand, zero: IrOperand, to: DataType): IrOperand {
   const [low, high] = rangeOf(to).map(Number);
   const rounded = (least: number, most: number): Register =>
     k.binary('fadd', k.binary('fmin', k.binary('fmax', x, least), most), ROUNDER);
@@ -146,7 +153,7 @@ export function quantize(k: KernelBuilder, x: Operand, zero: Operand, to: DataTy
   return k.binary('imin', k.binary('imax', shifted, bits(low)), bits(high));
 }
 
-export function convert(k: KernelBuilder, x: Operand, from: DataType, to: DataType): Operand {
+export function convert(k: KernelBuilder, x: IrOperand, from: DataType, to: DataType): IrOperand {
   if (from === to) return x;
   if (from === 'f16') return convert(k, fromF16(k, x), 'f32', to);
   if (from === 'bf16') return convert(k, k.shift('shl', x, 16), 'f32', to);

@@ -1,7 +1,7 @@
 import { ceilDiv, type Dims, isSize, nominalOf, times } from '../graph/dim.js';
-import type { Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
-import { locateItem, scaleAll, seek, sweep, walk, walkBlock } from '../ir/loops.js';
+import { locateItem, scaleAll, seek, sweep, walk, walkStrip } from '../ir/loops.js';
 import { arithmeticOf } from './arithmetic.js';
 import { identityLanes } from './elementwise.js';
 import { ExpressionEmitter, type Site } from './expression.js';
@@ -11,9 +11,9 @@ import type { MapPlan, Phase, Term } from './plans.js';
 type Reduction = Extract<Term, { kind: 'reduce' }>;
 
 /** The items along each axis that they divide. */
-export function mapGrid({ kept, vector, unroll, split, block, isScalar }: MapPlan, lanes: number): Dims {
+export function mapGrid({ kept, vector, unroll, split, strip, isScalar }: MapPlan, lanes: number): Dims {
   const steps = split < kept.length ? kept[split].size : ceilDiv(vector.size, (isScalar ? 1 : lanes) * unroll);
-  return [...kept.slice(0, split).map((axis) => axis.size), ceilDiv(steps, block)];
+  return [...kept.slice(0, split).map((axis) => axis.size), ceilDiv(steps, strip)];
 }
 
 /** Whether one trip covers all that is reduced, so that values stay in registers from phase to phase. */
@@ -26,7 +26,7 @@ export function staysInRegisters(
 }
 
 export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
-  const { kept, reduced, vector, reducesVector, split, block } = plan;
+  const { kept, reduced, vector, reducesVector, split, strip } = plan;
   const { lanes } = k.machine;
   const { start, accumulate, finish } = arithmeticOf(k);
   const tripWidth = lanes * plan.unroll;
@@ -76,7 +76,7 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
     walkReduced(0, width, (span, slot) => {
       sitesAcross(span, valuesOf).forEach((site, i) => {
         reductions.forEach(({ fn, dtype, args }, r) => {
-          let x: Operand = expression.value(site, args[0]);
+          let x: IrOperand = expression.value(site, args[0]);
           if (reducesVector && site.count !== lanes)
             x = k.select(lanesFrom(k, site.count), identityLanes(fn, dtype), x);
           accumulate(k, fn, dtype, totals[r][slot + i], x);
@@ -113,10 +113,10 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
   for (let axis = 0; axis < split; axis++) seek(k, pointers, kept[axis].strides, position[axis]);
   if (split < kept.length) {
     const { size, strides } = kept[split];
-    walkBlock(k, { total: size, width: 1, steps: block }, position[split], pointers, strides, () =>
+    walkStrip(k, { total: size, width: 1, steps: strip }, position[split], pointers, strides, () =>
       walkKept(split + 1),
     );
   } else {
-    walkBlock(k, { ...along, steps: block }, position[split], pointers, scaleAll(vector.strides, tripWidth), runPhases);
+    walkStrip(k, { ...along, steps: strip }, position[split], pointers, scaleAll(vector.strides, tripWidth), runPhases);
   }
 }

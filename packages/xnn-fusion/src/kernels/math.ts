@@ -18,7 +18,8 @@ const LOG = [
 /** (atanh(s) - s) / s³ in powers of s², for |s| up to 0.1716. */
 const ATANH = [0.333333313, 0.200001672, 0.142686427, 0.117913];
 /** exp() is 0 and infinity past these. */
-const [LOG_LEAST, LOG_MOST] = [-104, 89];
+const LOG_LEAST = -104;
+const LOG_MOST = 89;
 
 /** f(x) / x as a ratio of polynomials in x², up to the `limit` where f(x) rounds to 1. */
 interface Sigmoidal {

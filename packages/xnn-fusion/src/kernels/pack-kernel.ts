@@ -3,9 +3,9 @@ import { bytesOf, type DataType } from '@heddle/types';
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import type { Axis } from '../graph/layout.js';
 import { range } from '../graph/shape.js';
-import type { Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import { at, bits, KernelBuilder } from '../ir/kernel-builder.js';
-import { advance, blockLength, locateItem, repeat, scaleAll, seek, walk } from '../ir/loops.js';
+import { advance, locateItem, repeat, scaleAll, seek, stripLength, walk } from '../ir/loops.js';
 import { formats } from './formats.js';
 import { laneOffsets, lanesFrom, load, store, wrap } from './lanes.js';
 import type { PackPlan } from './plans.js';
@@ -15,7 +15,10 @@ export const packGrid = ({ batch, columns, panel }: PackPlan): Dims => [
   ceilDiv(columns.size, panel),
 ];
 
-const [SOURCE, SCALES, ZEROS, RESULT] = [0, 1, 2, 3];
+const SOURCE = 0;
+const SCALES = 1;
+const ZEROS = 2;
+const RESULT = 3;
 
 /** One vector of a panel's columns. */
 interface Columns {
@@ -23,7 +26,7 @@ interface Columns {
   readonly pointers: readonly Register[];
   readonly isSpare: Register;
   /** The elements at a pointer, of one of those operands. Spare lanes hold anything. */
-  read(operand: number, from: Memory, dtype: DataType): Operand;
+  read(operand: number, from: MemoryRef, dtype: DataType): IrOperand;
 }
 
 function locateColumns(
@@ -54,7 +57,7 @@ function packStep(
   { pointers: [start], read }: Columns,
   left: Register,
   sum?: Register,
-): Operand {
+): IrOperand {
   const { stepBytes, stepDepth, fieldOf = (depth: number) => depth, multiplyAdd } = formats[plan.format];
   if (stepDepth === 1) return read(SOURCE, at(start), plan.source);
   const width = (8 * stepBytes) / stepDepth;
@@ -83,10 +86,10 @@ export function emitPackKernel(k: KernelBuilder, plan: PackPlan): void {
   batch.forEach(({ strides }, axis) => seek(k, starts, strides, position[axis]));
   seek(k, starts, scaleAll(columns.strides, panel), position[batch.length]);
   const to = k.add(k.argument(RESULT), k.scale(k.item(), plan.panelStride));
-  const width = k.set(blockLength(k, position[batch.length], panel, columns.size));
+  const width = k.set(stripLength(k, position[batch.length], panel, columns.size));
   const vectors = range(panel / lanes).map((v) => locateColumns(k, plan, starts, width, v * lanes));
   /** Writes one row of the panel, with `bytes` for each column. */
-  const write = (row: Register, bytes: number, valueOf: (vector: Columns, v: number) => Operand): void => {
+  const write = (row: Register, bytes: number, valueOf: (vector: Columns, v: number) => IrOperand): void => {
     const dtype = bytes === 4 ? 'i32' : bytes === 2 ? 'u16' : 'u8';
     vectors.forEach((vector, v) =>
       store(k, at(row, bytes * lanes * v), k.select(vector.isSpare, 0, valueOf(vector, v)), dtype, bytes, lanes),

@@ -2,12 +2,14 @@
 // buffer, so layers of one shape share their code. Strides are in bytes, and list the operands in argument order.
 // Sizes and strides may be symbolic. The kernel then reads them as arguments, and serves all their values.
 import type { DataType } from '@heddle/types';
-import type { Dim, Dims } from '../graph/dim.js';
+import type { Dim } from '../graph/dim.js';
 import type { Axis } from '../graph/layout.js';
 import type { MapFn } from '../graph/map-fns.js';
-import type { OpOf, ReduceFn, Window } from '../graph/node.js';
-import type { BlockAxis, Side, Stage } from '../graph/winograd.js';
-import type { FormatName, Packing, PanelLayout } from './formats.js';
+import type { OpOf, ReduceFn, Window } from '../graph/ops.js';
+import type { FormatName, Packing } from '../graph/packing.js';
+import type { Side, Stage, WinogradAxis } from '../graph/winograd.js';
+import type { PanelLayout } from './formats.js';
+import type { SearchPlan } from './search-plans.js';
 
 /** One value of a fused expression. `args` are the positions of earlier terms. */
 export type Term =
@@ -59,9 +61,9 @@ export interface MapPlan<D extends Dim = Dim> extends Expression {
   readonly reducesVector: boolean;
   /** Vectors in one trip of the vector axis's loop. */
   readonly unroll: number;
-  /** An item is one position of the kept axes before `split`, and `block` steps of that one. Past `kept`, the vector axis. */
+  /** An item is one position of the kept axes before `split`, and `strip` steps of that one. Past `kept`, the vector axis. */
   readonly split: number;
-  readonly block: number;
+  readonly strip: number;
   readonly phases: readonly Phase[];
 }
 
@@ -117,21 +119,21 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
 }
 
 /** The blocks along one spatial axis. */
-export interface BlockLoop extends Axis<number> {
+export interface WinogradLoop extends Axis<number> {
   /** The strides from position to position in a block. */
   readonly positions: readonly number[];
-  readonly axis: BlockAxis;
+  readonly axis: WinogradAxis;
   /** How operand 0 lies, and how the others do. */
   readonly source: Side;
   readonly target: Side;
 }
 
 /** A Winograd transform of operand 0, and the elementwise work after it. */
-export interface BlockPlan extends Expression {
-  readonly kind: 'blocks';
+export interface WinogradPlan extends Expression {
+  readonly kind: 'winograd';
   readonly stage: Stage;
   readonly batch: Axis<number>;
-  readonly loops: readonly [down: BlockLoop, across: BlockLoop];
+  readonly loops: readonly [down: WinogradLoop, across: WinogradLoop];
   readonly channels: Axis<number>;
 }
 
@@ -155,12 +157,12 @@ export interface GatherPlan {
   readonly runBytes: Dim;
   readonly indexBytes: number;
   /** Indices in one item. */
-  readonly block: number;
+  readonly strip: number;
 }
 
 /**
  * Attention for a few queries in each item. The operands are the queries, the keys, the values, the result, the threads'
- * areas, the two bounds if there are any, and what the terms load.
+ * workspaces, the two bounds if there are any, and what the terms load.
  */
 export interface AttentionPlan
   extends Pick<Expression, 'operands' | 'terms'>, Pick<OpOf<'attention'>, 'isBounded' | 'zeroes'> {
@@ -212,56 +214,6 @@ export interface PackPlan {
   readonly isScaled: boolean;
 }
 
-// These five kernels branch on their data. Their operands are those of their ops, dense, and then the result.
-
-export interface TreesPlan {
-  readonly kind: 'trees';
-  readonly fn: OpOf<'trees'>['fn'];
-  readonly rows: Dim;
-  readonly features: Dim;
-  readonly sets: number;
-  /** In each set. */
-  readonly trees: number;
-  /** The values of a leaf. */
-  readonly width: number;
-}
-
-export interface TopIndicesPlan {
-  readonly kind: 'topIndices';
-  readonly rows: Dim;
-  readonly length: Dim;
-  readonly count: number;
-}
-
-/** A `topIndices` of whole rows. Each row's scratch follows the result. */
-export interface SortPlan {
-  readonly kind: 'sort';
-  readonly rows: Dim;
-  readonly length: Dim;
-}
-
-export interface NonZeroPlan {
-  readonly kind: 'nonZero';
-  readonly length: Dim;
-}
-
-/** The threads' areas follow the result. */
-export interface SuppressPlan {
-  readonly kind: 'suppress';
-  readonly images: Dim;
-  readonly classes: Dim;
-  readonly boxes: Dim;
-  readonly limit: Dim;
-  readonly threads: number;
-}
-
-export interface AlignRegionsPlan extends OpOf<'alignRegions'> {
-  readonly image: Dims;
-  readonly result: Dims;
-}
-
-export type SearchPlan = TreesPlan | TopIndicesPlan | SortPlan | NonZeroPlan | SuppressPlan | AlignRegionsPlan;
-
 export interface ChecksumPlan {
   readonly kind: 'checksum';
   readonly words: Dim;
@@ -279,7 +231,7 @@ interface SlidePlan {
 }
 
 /** The kernels that end in a fused expression. */
-export type FusedPlan<D extends Dim = Dim> = MapPlan<D> | TilePlan<D> | BlockPlan;
+export type FusedPlan<D extends Dim = Dim> = MapPlan<D> | TilePlan<D> | WinogradPlan;
 
 export type Plan =
   | FusedPlan

@@ -1,7 +1,7 @@
 // Products with weights that are codes in blocks, each block with a scale.
-import type { Blocks } from '../graph/node.js';
+import type { BlockQuantization } from '../graph/ops.js';
 import { range } from '../graph/shape.js';
-import type { Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import { at, bits, floatBits, KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { advance, repeat, sweep } from '../ir/loops.js';
 import {
@@ -21,7 +21,7 @@ import type { Tile } from './tile-cores.js';
 /** The most steps of a block that are written out in one trip of its loop. */
 const UNROLLED_STEPS = 4;
 
-const blocksOf = ({ packing }: PanelLayout): Blocks => packing.blocks as Blocks;
+const blocksOf = ({ packing }: PanelLayout): BlockQuantization => packing.blocks as BlockQuantization;
 
 /** The entries of a table of 16 that the low 4 bits of each lane pick. */
 function lookUp(k: KernelBuilder, indices: Register, table: readonly number[]): Register {
@@ -55,8 +55,8 @@ function decode(
   layout: PanelLayout,
   word: Register,
   depth: number,
-  zeros: Memory | undefined,
-): Operand {
+  zeros: MemoryRef | undefined,
+): IrOperand {
   const { bits: used, zero, levels } = blocksOf(layout);
   const shift = placeOf(layout, depth);
   const shifted = shift > 0 ? k.shift('shr', word, shift) : word;
@@ -123,7 +123,7 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
   const [input, steps, headers] = [tile.input, tile.weights, tile.headers].map((pointer) => k.set(pointer));
   const stride = plan.input.depthStride as number;
   const { bits: used, zero } = blocksOf(layout);
-  const zerosOf = (v: number): Memory | undefined => headerAt(layout, headers, 'zero', v * lanes);
+  const zerosOf = (v: number): MemoryRef | undefined => headerAt(layout, headers, 'zero', v * lanes);
   walkBlocks(k, layout, { depth: plan.depth as number, headers, steps, along: [[input, stride]] }, (forSteps) => {
     const sums = totals.map(() => k.move(0));
     const negatedInputs = looksUp(k, layout) ? undefined : k.move(0);
@@ -151,7 +151,7 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
     });
     sums.forEach((sum, v) => {
       const centred = negatedInputs ? k.fma(negatedInputs, zerosOf(v) ?? zero, sum) : sum;
-      k.fma(centred, headerAt(layout, headers, 'scale', v * lanes) as Memory, totals[v], totals[v]);
+      k.fma(centred, headerAt(layout, headers, 'scale', v * lanes) as MemoryRef, totals[v], totals[v]);
     });
   });
 }
@@ -159,9 +159,9 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
 /** One block's integer sums, by row and vector, and where its factors lie. */
 interface BlockSums {
   readonly sums: readonly (readonly Register[])[];
-  inputScale(row: number): Memory;
-  inputOffset(row: number): Memory;
-  header(name: 'scale' | 'zero', vector: number): Memory | undefined;
+  inputScale(row: number): MemoryRef;
+  inputOffset(row: number): MemoryRef;
+  header(name: 'scale' | 'zero', vector: number): MemoryRef | undefined;
 }
 
 /** total += (sum * inputScale + inputOffset * zero) * scale */
@@ -171,7 +171,7 @@ function scaleBySplat(k: KernelBuilder, totals: Tile['totals'], block: BlockSums
     row.forEach((sum, v) => {
       const zeros = block.header('zero', v);
       const centred = k.fma(k.unary('toFloat', sum), scale, zeros ? k.binary('fmul', offset, zeros) : offset);
-      k.fma(centred, block.header('scale', v) as Memory, totals[i][v], totals[i][v]);
+      k.fma(centred, block.header('scale', v) as MemoryRef, totals[i][v], totals[i][v]);
     });
   });
 }
@@ -179,7 +179,7 @@ function scaleBySplat(k: KernelBuilder, totals: Tile['totals'], block: BlockSums
 /** The same as two products by lane, which need no splat and no copy of the offset. */
 function scaleByLane(k: KernelBuilder, totals: Tile['totals'], block: BlockSums): void {
   totals[0].forEach((_, v) => {
-    const [scales, zeros] = [k.move(block.header('scale', v) as Memory), block.header('zero', v)];
+    const [scales, zeros] = [k.move(block.header('scale', v) as MemoryRef), block.header('zero', v)];
     const scaledZeros = zeros ? k.binary('fmul', scales, zeros) : scales;
     totals.forEach((row, i) => {
       const scaled = k.binary('fmul', k.unary('toFloat', block.sums[i][v]), scales);
@@ -250,7 +250,7 @@ export function widenPanel(k: KernelBuilder, layout: PanelLayout, depth: number,
   const { panel } = layout;
   const columns = range(panel / lanes).map((v) => v * lanes);
   const steps = k.add(from, layout.headerBytes);
-  const put = (row: number, column: number, x: Operand): void =>
+  const put = (row: number, column: number, x: IrOperand): void =>
     store(k, at(to, 4 * (row * panel + column)), x, 'f32', 4, lanes);
   if (!layout.packing.blocks) {
     const stride = layout.depthStride as number;
@@ -266,7 +266,7 @@ export function widenPanel(k: KernelBuilder, layout: PanelLayout, depth: number,
     });
   }
   walkBlocks(k, layout, { depth, headers: from, steps, along: [[to, 4 * panel]] }, (forSteps) => {
-    const scales = columns.map((column) => k.move(headerAt(layout, from, 'scale', column) as Memory));
+    const scales = columns.map((column) => k.move(headerAt(layout, from, 'scale', column) as MemoryRef));
     forSteps((offset, first, count) =>
       columns.forEach((column, v) => {
         const [word, zeros] = [

@@ -1,12 +1,12 @@
 // Pools bilinear samples of regions. An item is one row of a region's bins, and vectors run along the channels.
 import { type Dim, minus, productOf, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
-import type { Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, Register } from '../ir/instructions.js';
 import { at, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { advance, locateItem, repeat, seek, sweep } from '../ir/loops.js';
 import { accumulate, identityLanes } from './elementwise.js';
 import { store } from './lanes.js';
-import type { AlignRegionsPlan } from './plans.js';
+import type { AlignRegionsPlan } from './search-plans.js';
 
 /** The byte offset of a line or a column that a sample reads, and its weight. */
 type Tap = readonly [offset: Register, weight: Register];
@@ -23,7 +23,7 @@ interface Side {
 function forSamples(
   k: KernelBuilder,
   { bounds, samples, length, stride }: Side,
-  bin: Operand,
+  bin: IrOperand,
   visit: (taps: Tap[]) => void,
 ): void {
   const size = k.move(splatAt(bounds, 8));

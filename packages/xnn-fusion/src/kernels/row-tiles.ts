@@ -1,5 +1,5 @@
 import { type Dim, floorDiv, minus, plus } from '../graph/dim.js';
-import type { WindowAxis } from '../graph/node.js';
+import type { WindowAxis } from '../graph/ops.js';
 import type { Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 
@@ -57,7 +57,7 @@ interface ChangingRows {
   /** The rows of each tile, largest first. */
   readonly tiles: readonly number[];
   /** The rows of one item. */
-  readonly blockRows: number;
+  readonly stripRows: number;
 }
 
 /**
@@ -66,8 +66,8 @@ interface ChangingRows {
  */
 export function walkChangingRows(
   k: KernelBuilder,
-  { rows, inputRows, window, tiles, blockRows }: ChangingRows,
-  block: Int,
+  { rows, inputRows, window, tiles, stripRows }: ChangingRows,
+  strip: Int,
   body: (first: Register, count: Register, pick: PickTile) => void,
 ): void {
   const { stride, dilation, before } = window;
@@ -75,8 +75,8 @@ export function walkChangingRows(
   const innerEnd = innerEndOf(inputRows, window);
   const isPadded = hasPadding(rows, inputRows, window);
   // Blocks start at the first inner row, so that all but the last hold whole tiles. The first takes the rows before too.
-  const row = k.add(k.scale(k.set(block), blockRows), firstInner);
-  const end = k.atMost(k.add(row, blockRows), rows);
+  const row = k.add(k.scale(k.set(strip), stripRows), firstInner);
+  const end = k.atMost(k.add(row, stripRows), rows);
   if (firstInner > 0) k.when(row, 'eq', firstInner, () => k.set(0, row));
 
   const ifReads = (tap: number, then: () => void): void =>
@@ -85,15 +85,15 @@ export function walkChangingRows(
     const isInner = count > 1 || !isPadded;
     return { rows: count, isInner, reads: () => true, ifReads: isInner ? undefined : ifReads };
   };
-  const choose = (room: Register, take: (count: number) => void, [count, ...smaller] = tiles): void =>
+  const choose = (available: Register, take: (count: number) => void, [count, ...smaller] = tiles): void =>
     smaller.length === 0
       ? take(count)
       : k.when(
-          room,
+          available,
           'ge',
           count,
           () => take(count),
-          () => choose(room, take, smaller),
+          () => choose(available, take, smaller),
         );
   const step = (): void => {
     const height = k.add(isPadded ? k.atMost(k.set(end), innerEnd) : end, k.scale(row, -1));

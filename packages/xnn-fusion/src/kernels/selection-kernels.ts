@@ -3,9 +3,9 @@ import { floorDiv, times } from '../graph/dim.js';
 import type { Register } from '../ir/instructions.js';
 import { at, bits, type KernelBuilder } from '../ir/kernel-builder.js';
 import { advance, locateItem, repeat, seek, sweep } from '../ir/loops.js';
-import { buildHeap, forKeysAbove, type Heap, keyAt, popHeap, siftDown } from './heap.js';
+import { type BinaryHeap, buildHeap, forKeysAbove, keyAt, popHeap, siftDown } from './binary-heap.js';
 import { store } from './lanes.js';
-import type { NonZeroPlan, TopIndicesPlan } from './plans.js';
+import type { NonZeroPlan, TopIndicesPlan } from './search-plans.js';
 
 /** With fewer results, the heap costs less than a second pass over the keys. */
 const LEAST_FOR_FLOOR = 32;
@@ -13,13 +13,13 @@ const LEAST_FOR_FLOOR = 32;
 /** A key that at least `count` keys are above. It is just under the least of the maxima of that many groups. */
 function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndicesPlan): Register {
   const { lanes } = k.machine;
-  const [lowest, blocks] = [-(2 ** 31), Math.ceil(count / lanes)];
+  const [lowest, groups] = [-(2 ** 31), Math.ceil(count / lanes)];
   const floor = k.set(lowest);
   if (count < LEAST_FOR_FLOOR) return floor;
-  const vectors = k.set(floorDiv(length, blocks * lanes));
+  const vectors = k.set(floorDiv(length, groups * lanes));
   k.when(vectors, 'ge', 2, () => {
     const [from, least] = [k.set(keys), k.move(bits(2 ** 31 - 1))];
-    repeat(k, blocks, () => {
+    repeat(k, groups, () => {
       const most = k.move(bits(lowest + 1));
       repeat(k, vectors, () => {
         k.binary('imax', most, at(from), most);
@@ -37,7 +37,7 @@ function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndices
 /** The result's row is a heap of the best so far, with the worst of them on top. It is then sorted where it lies. */
 export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): void {
   const { rows, length, count } = plan;
-  const heap: Heap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
+  const heap: BinaryHeap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
   const { entries } = heap;
   seek(k, [heap.keys, entries], [times(length, 4), 4 * count], locateItem(k, [rows])[0]);
   const size = k.set(0);
@@ -46,15 +46,15 @@ export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): vo
     k.add(size, 4, size);
   });
   buildHeap(k, heap, size);
-  const bar = floorOf(k, heap.keys, plan);
-  const raiseBar = (): void => {
+  const threshold = floorOf(k, heap.keys, plan);
+  const raiseThreshold = (): void => {
     const worst = keyAt(k, heap, k.loadInt(at(entries)));
-    k.choose(bar, 'lt', worst, worst, bar);
+    k.choose(threshold, 'lt', worst, worst, threshold);
   };
-  raiseBar();
-  forKeysAbove(k, heap, [4 * count, times(length, 4)], bar, (position) => {
+  raiseThreshold();
+  forKeysAbove(k, heap, [4 * count, times(length, 4)], threshold, (position) => {
     siftDown(k, heap, k.set(0), position, size);
-    raiseBar();
+    raiseThreshold();
   });
   repeat(k, count, () => {
     const worst = popHeap(k, heap, size);

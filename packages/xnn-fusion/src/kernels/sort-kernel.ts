@@ -5,7 +5,7 @@ import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
 import { advance, locateItem, repeat, seek } from '../ir/loops.js';
-import type { SortPlan } from './plans.js';
+import type { SortPlan } from './search-plans.js';
 
 const ENTRY_BYTES = 8;
 

@@ -5,13 +5,13 @@ import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
 import { at, bits, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { countDown, locateItem, scaleAll, seek, sweep } from '../ir/loops.js';
-import { buildHeap, forKeysAbove, type Heap, popHeap } from './heap.js';
+import { type BinaryHeap, buildHeap, forKeysAbove, popHeap } from './binary-heap.js';
 import { lanesFrom, store } from './lanes.js';
-import type { SuppressPlan } from './plans.js';
+import type { SuppressPlan } from './search-plans.js';
 
 const listBytes = (length: Dim): Dim => roundUp(times(length, 4), 64);
 
-export const suppressAreaBytes = ({ boxes, limit }: SuppressPlan): Dim =>
+export const suppressWorkspaceBytes = ({ boxes, limit }: SuppressPlan): Dim =>
   plus(listBytes(boxes), times(listBytes(limit), 5));
 
 /** Not 0 if `box` overlaps one of the `count` that are kept by more than `most`. */
@@ -49,14 +49,14 @@ export function emitSuppressKernel(k: KernelBuilder, plan: SuppressPlan): void {
   const [boxes, keys, overlap, result, entries] = range(5).map((operand) => k.argument(operand));
   const [thread, image, category] = locateItem(k, [plan.threads, plan.images, classes]);
   const rowBytes = [times(plan.boxes, 4), times(limit, 4)];
-  seek(k, [entries], [suppressAreaBytes(plan)], thread);
+  seek(k, [entries], [suppressWorkspaceBytes(plan)], thread);
   seek(k, [boxes, keys, result], [times(plan.boxes, 16), ...scaleAll(rowBytes, classes)], image);
   seek(k, [keys, result], rowBytes, category);
   sweep(k, { total: limit, width: lanes, unit: lanes }, [result], [4], (width) =>
     store(k, at(result), bits(-1), 'i32', 4, width),
   );
 
-  const heap: Heap = { entries, keys, top: 'best' };
+  const heap: BinaryHeap = { entries, keys, top: 'best' };
   const size = k.set(0);
   forKeysAbove(k, heap, [0, rowBytes[0]], k.set(-(2 ** 31)), (position) => {
     k.storeInt(at(k.add(entries, size)), position);

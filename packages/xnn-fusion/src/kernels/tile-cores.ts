@@ -2,7 +2,7 @@
 import { bytesOf } from '@heddle/types';
 import { areNumbers, type Dim, isSize, plus, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
-import type { Machine, Memory, Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, Machine, MemoryRef, Register } from '../ir/instructions.js';
 import { at, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { sweep, walk } from '../ir/loops.js';
 import { accumulate } from './elementwise.js';
@@ -44,7 +44,7 @@ export function prefetcher(k: KernelBuilder, ahead: Register, bytesPerStep: numb
   };
 }
 
-function multiplyAdd(k: KernelBuilder, plan: TilePlan, total: Register, input: Operand, weights: Operand): void {
+function multiplyAdd(k: KernelBuilder, plan: TilePlan, total: Register, input: IrOperand, weights: IrOperand): void {
   const own = formats[plan.weights.packing.format].multiplyAdd;
   if (own) own(k, total, input, weights);
   else if (plan.dtype === 'f32') k.fma(input, weights, total, total);
@@ -80,7 +80,7 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
     const width = !areNumbers(strides) ? 1 : !isSize(length) && length < 3 * unroll ? length : unroll;
     const pointerStrides = [strides[1], ...inputs.map(() => strides[0])];
     sweep(k, { total: length, width }, [first.base, ...inputs], pointerStrides, (steps) => {
-      const columnAt = (step: number, v: number): Operand => {
+      const columnAt = (step: number, v: number): IrOperand => {
         const offset = first.offset + (times(strides[1], step) as number) + weightOffset(plan.weights, v * lanes);
         return loadWeights(k, plan.weights, at(first.base, offset), headers, v * lanes);
       };
@@ -97,7 +97,7 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
         });
       }
       for (let step = 0; step < (steps as number); step++) {
-        const columns: Operand[] = [];
+        const columns: IrOperand[] = [];
         for (let v = 0; v < held; v++) columns.push(k.hold(columnAt(step, v)));
         rows.forEach((row, i) => {
           const element = splatAt(starts[i].base, offsetOf(i, step));
@@ -122,7 +122,7 @@ function forEachInput(
   { run, input }: Tile,
   taps: readonly number[],
   v: number,
-  visit: (loaded: Operand, readers: readonly (readonly [row: number, tap: number])[]) => void,
+  visit: (loaded: IrOperand, readers: readonly (readonly [row: number, tap: number])[]) => void,
 ): void {
   const { stride, dilation } = plan.window[1];
   const [{ lanes }, bytes] = [k.machine, bytesOf(plan.operands[0])];
@@ -137,7 +137,7 @@ function forEachInput(
   // In the order of the input, so that every row sums its taps in order, whatever the tile's size.
   for (const [, list] of [...readers].sort(([a], [b]) => a - b)) {
     const [[row, tap]] = list;
-    const from = (): Memory => k.at(input, plus(inputOffset(plan, row, tap), v * lanes * bytes));
+    const from = (): MemoryRef => k.at(input, plus(inputOffset(plan, row, tap), v * lanes * bytes));
     ifReads(run, tap, () => visit(load(k, from(), plan.operands[0], bytes, lanes), list));
   }
 }
@@ -146,7 +146,7 @@ export const loadInputZero = (
   k: KernelBuilder,
   { inputZero = 0, operands }: TilePlan,
   pointers: readonly Register[],
-): Operand => load(k, at(pointers[inputZero]), operands[inputZero], 0, 1);
+): IrOperand => load(k, at(pointers[inputZero]), operands[inputZero], 0, 1);
 
 function depthwise(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
   const { lanes, registers } = k.machine;

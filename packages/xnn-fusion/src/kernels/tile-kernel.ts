@@ -2,9 +2,9 @@
 // line of the window, put through the fused expression, and stored.
 import { bytesOf, sizeOf } from '@heddle/types';
 import { areNumbers, ceilDiv, type Dims, isSize, leastOf, minus, plus, productOf, times } from '../graph/dim.js';
-import type { Operand, Register } from '../ir/instructions.js';
+import type { IrOperand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
-import { advance, blockLength, locateItem, pickRun, repeat, scaleAll, seek, walkBlock } from '../ir/loops.js';
+import { advance, locateItem, pickRun, repeat, scaleAll, seek, stripLength, walkStrip } from '../ir/loops.js';
 import { costOf, identityLanes } from './elementwise.js';
 import { ExpressionEmitter, type Site } from './expression.js';
 import { headerAt, layOutPanels, weightOffset, WORDS } from './formats.js';
@@ -35,9 +35,9 @@ const columnAxisOf = (plan: TilePlan): number => (plan.columnsFirst ? countWeigh
 /** The items along each axis that they divide: the outer axes, lines and rows, with the columns among or after them. */
 export function tileGrid(plan: TilePlan, lanes: number): Dims {
   const { outer, lines, rows, columns, tile, item } = plan;
-  const columnBlocks = ceilDiv(columns.size, tile.vectors * lanes * item.columnTiles);
+  const columnStrips = ceilDiv(columns.size, tile.vectors * lanes * item.columnTiles);
   const others = [...outer.map((axis) => axis.size), lines.size, ceilDiv(rows.size, tile.rows * item.rowTiles)];
-  return others.toSpliced(columnAxisOf(plan), 0, columnBlocks);
+  return others.toSpliced(columnAxisOf(plan), 0, columnStrips);
 }
 
 /** Runs the core for each line of the window that falls on the input. */
@@ -81,11 +81,11 @@ export function stagedLayout({ weights, depth, tile }: Pick<TilePlan, 'weights' 
   return { layout, panels, bytes: 64 * Math.ceil((panels * layout.panelStride) / 64) };
 }
 
-/** Widens the weights of one block of columns into `area`. */
-function stageWeights(k: KernelBuilder, plan: TilePlan, packed: Register, columnBlock: Int, area: Register): void {
+/** Widens the weights of one block of columns into `workspace`. */
+function stageWeights(k: KernelBuilder, plan: TilePlan, packed: Register, columnStrip: Int, workspace: Register): void {
   const { layout, panels } = stagedLayout(plan, k.machine.lanes);
-  const pointers = [k.set(packed), k.set(area)];
-  repeat(k, blockLength(k, columnBlock, panels, ceilDiv(plan.columns.size, layout.panel)), () => {
+  const pointers = [k.set(packed), k.set(workspace)];
+  repeat(k, stripLength(k, columnStrip, panels, ceilDiv(plan.columns.size, layout.panel)), () => {
     widenPanel(k, plan.weights, plan.depth as number, k.set(pointers[0]), k.set(pointers[1]));
     advance(k, pointers, [plan.weights.panelStride, layout.panelStride]);
   });
@@ -98,12 +98,12 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   const rowTiles = ceilDiv(rows.size, tile.rows);
   const expression = new ExpressionEmitter(k, plan, columns.strides);
   const coreTerm = plan.terms.findIndex((term) => term.kind === 'core');
-  const blockBytes = weightOffset(plan.weights, tileWidth);
-  const columnTileStrides = scaleAll(columns.strides, tileWidth).with(1, staging ? 0 : blockBytes);
+  const stripBytes = weightOffset(plan.weights, tileWidth);
+  const columnTileStrides = scaleAll(columns.strides, tileWidth).with(1, staging ? 0 : stripBytes);
 
   const [thread, ...position] = locateItem(k, [staging?.threads ?? 1, ...tileGrid(plan, lanes)]);
-  const [columnBlock] = position.splice(columnAxisOf(plan), 1);
-  const rowBlock = position.pop() as Int;
+  const [columnStrip] = position.splice(columnAxisOf(plan), 1);
+  const rowStrip = position.pop() as Int;
   const line = position[position.length - 1];
   const axes = [...plan.outer, plan.lines];
   const starts = plan.operands.map((_, operand) => k.argument(operand));
@@ -112,9 +112,9 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   const packed = starts[1];
   const multiplied = staging ? { ...plan, weights: stagedLayout(plan, lanes).layout } : plan;
   if (staging) {
-    seek(k, [packed], [blockBytes], columnBlock);
+    seek(k, [packed], [stripBytes], columnStrip);
     seek(k, [(starts[1] = starts[staging.operand])], [stagedLayout(plan, lanes).bytes], thread);
-    stageWeights(k, plan, packed, columnBlock, starts[1]);
+    stageWeights(k, plan, packed, columnStrip, starts[1]);
   }
 
   /** The tiles that use one block of weights each prefetch an equal share of the next block. */
@@ -125,8 +125,8 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     const [counts, indices]: [readonly number[], Int[]] = areNumbers(sharing)
       ? [sharing, [...position, rowTile].slice(columnAxisOf(plan))]
       : [[PREFETCHING_TILES], [k.atMost(k.set(rowTile), PREFETCHING_TILES - 1)]];
-    const share = blockBytes / sizeOf(counts);
-    const ahead = k.add(staging ? packed : weights, blockBytes);
+    const share = stripBytes / sizeOf(counts);
+    const ahead = k.add(staging ? packed : weights, stripBytes);
     indices.forEach((index, i) => seek(k, [ahead], [Math.floor(share * sizeOf(counts.slice(i + 1)))], index));
     const prefetchers = [
       prefetcher(k, ahead, share / (plan.window[0].size * plan.window[1].size * (plan.depth as number))),
@@ -136,7 +136,7 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));
   };
 
-  const parking = parkingOperand(plan);
+  const spillTo = parkingOperand(plan);
 
   /** `height` is the number of rows, if the epilogue is to be a loop over them. */
   const computeTile = (
@@ -154,13 +154,13 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       count: counts[v],
       values: [],
     });
-    const finish = (site: Site, total: Operand): void => {
+    const finish = (site: Site, total: IrOperand): void => {
       site.values[coreTerm] = total;
       expression.store(site, plan.stores);
     };
-    const parks = height !== undefined && parking !== undefined;
+    const spills = height !== undefined && spillTo !== undefined;
     const identity = identityLanes(plan.core === 'max' ? 'max' : 'sum', plan.dtype);
-    const start = (v: number): Operand => {
+    const start = (v: number): IrOperand => {
       const initial = plan.initial === undefined ? identity : expression.load(siteAt(0, v), plan.initial);
       // The sum of (x - zero) * w is that of x * w, less the zero times that of w.
       const sums = plan.inputZero === undefined ? undefined : headerAt(plan.weights, pointers[1], 'sum', v * lanes);
@@ -182,15 +182,15 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       });
       for (let row = 0; row < run.rows; row++) {
         for (const v of vectors) {
-          if (parks) store(k, siteAt(row, v).address(parking), totals[row][v], plan.dtype, 4, counts[v]);
+          if (spills) store(k, siteAt(row, v).address(spillTo), totals[row][v], plan.dtype, 4, counts[v]);
           else finish(siteAt(row, v), totals[row][v]);
         }
       }
     });
-    if (!parks) return;
+    if (!spills) return;
     const [moving, strides] = [pointers.slice(2), rows.strides.slice(2)];
     repeat(k, height, () => {
-      for (const v of vectors) finish(siteAt(0, v), k.move(siteAt(0, v).address(parking)));
+      for (const v of vectors) finish(siteAt(0, v), k.move(siteAt(0, v).address(spillTo)));
       advance(k, moving, strides);
     });
     seek(k, moving, scaleAll(strides, -1), height);
@@ -206,8 +206,8 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   ): void => {
     const pointers = starts.map((start) => k.set(start));
     seek(k, pointers, strides, index);
-    const blocks = { total: columns.size, width: tileWidth, unit: lanes, steps: item.columnTiles };
-    walkBlock(k, blocks, columnBlock, pointers, columnTileStrides, (width) =>
+    const strips = { total: columns.size, width: tileWidth, unit: lanes, steps: item.columnTiles };
+    walkStrip(k, strips, columnStrip, pointers, columnTileStrides, (width) =>
       computeTile(pick, pointers, width, rowTile, height),
     );
   };
@@ -219,18 +219,18 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       inputRows,
       window,
       tiles: [tile.rows, ...plan.smallTiles],
-      blockRows: tile.rows * item.rowTiles,
+      stripRows: tile.rows * item.rowTiles,
     };
-    return walkChangingRows(k, changing, rowBlock, (first, height, pick) =>
+    return walkChangingRows(k, changing, rowStrip, (first, height, pick) =>
       computeRowTile(pick, rows.strides, first, columnsFirst ? k.divide(first, tile.rows) : first, height),
     );
   }
   const runs = tileRuns(rows.size, tile.rows, inputRows, window);
   const tileStrides = scaleAll(rows.strides, rowTiles === 1 ? 0 : tile.rows);
-  const rowTile = typeof rowBlock === 'number' ? k.set(0) : k.scale(rowBlock, item.rowTiles);
-  repeat(k, blockLength(k, rowBlock, item.rowTiles, rowTiles), () => {
+  const rowTile = typeof rowStrip === 'number' ? k.set(0) : k.scale(rowStrip, item.rowTiles);
+  repeat(k, stripLength(k, rowStrip, item.rowTiles, rowTiles), () => {
     const pick: PickTile = (write) => pickRun(k, rowTile, runs, write);
-    if (hasLongEpilogue(plan.terms) && parking !== undefined && tile.rows > 1) {
+    if (hasLongEpilogue(plan.terms) && spillTo !== undefined && tile.rows > 1) {
       const height = k.set(tile.rows);
       pick((run) => k.set(run.rows, height));
       computeRowTile(pick, tileStrides, rowTile, rowTile, height);

@@ -2,9 +2,9 @@
 // and stored by columns, where a map kernel would have to gather every element.
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
-import type { Memory, Register } from '../ir/instructions.js';
+import type { MemoryRef, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
-import { locateItem, scaleAll, seek, walkBlock } from '../ir/loops.js';
+import { locateItem, scaleAll, seek, walkStrip } from '../ir/loops.js';
 import { store } from './lanes.js';
 import type { TransposePlan } from './plans.js';
 
@@ -17,7 +17,7 @@ export const transposeGrid = ({ outer, read, written }: TransposePlan): Dims => 
 ];
 
 /** Each round exchanges one bit of the row's number with that bit of the lane's. */
-export function turn(k: KernelBuilder, rows: Register[]): void {
+export function transposeSquare(k: KernelBuilder, rows: Register[]): void {
   for (let bit = 1; bit < rows.length; bit *= 2) {
     const isHigh = k.hold(k.lanes((lane) => (lane & bit ? -1 : 0)));
     for (const row of range(rows.length).filter((row) => (row & bit) === 0)) {
@@ -29,7 +29,7 @@ export function turn(k: KernelBuilder, rows: Register[]): void {
 }
 
 /** Loads `count` rows, and fills the square up with anything. */
-export function loadSquare(k: KernelBuilder, count: Int, rowAt: (row: number) => Memory): Register[] {
+export function loadSquare(k: KernelBuilder, count: Int, rowAt: (row: number) => MemoryRef): Register[] {
   const first = k.move(rowAt(0));
   return range(k.machine.lanes).map((row) => {
     if (typeof count === 'number' || row === 0) return row > 0 && row < (count as number) ? k.move(rowAt(row)) : first;
@@ -52,14 +52,14 @@ export function emitTransposeKernel(k: KernelBuilder, plan: TransposePlan): void
     pointers: Register[],
     body: (width: Int) => void,
   ): void => {
-    const blocks = { total: size, width: lanes, unit: lanes, steps: ITEM_SIDE / lanes };
-    walkBlock(k, blocks, position[outer.length + axis], pointers, scaleAll(strides, lanes), body);
+    const strips = { total: size, width: lanes, unit: lanes, steps: ITEM_SIDE / lanes };
+    walkStrip(k, strips, position[outer.length + axis], pointers, scaleAll(strides, lanes), body);
   };
   walkSquares(read, 1, starts, (columns) => {
     const [from, to] = starts.map((start) => k.set(start));
     walkSquares(written, 0, [from, to], (count) => {
       const square = loadSquare(k, count, (row) => k.at(from, times(written.strides[0], row)));
-      turn(k, square);
+      transposeSquare(k, square);
       square.forEach((vector, column) => {
         const put = (): void => store(k, k.at(to, times(read.strides[1], column)), vector, 'i32', 4, count);
         if (typeof columns !== 'number') k.when(columns, 'ge', column + 1, put);

@@ -5,10 +5,10 @@ import { range } from '../graph/shape.js';
 import { TREES_AT_ONCE } from '../graph/trees.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
-import { advance, blockLength, locateItem, repeat, seek, sweep } from '../ir/loops.js';
+import { advance, locateItem, repeat, seek, stripLength, sweep } from '../ir/loops.js';
 import { accumulate, identityLanes } from './elementwise.js';
 import { store } from './lanes.js';
-import type { TreesPlan } from './plans.js';
+import type { TreesPlan } from './search-plans.js';
 
 /** Byte offsets in a node. Its feature counts bytes from one element before a row, so a leaf's is 0. */
 export const TreeNode = { feature: 0, yes: 4, no: 8, threshold: 12, bytes: 16 } as const;
@@ -40,11 +40,11 @@ function findLeaves(k: KernelBuilder, nodes: Register, roots: Register, beforeRo
 export function emitTreesKernel(k: KernelBuilder, plan: TreesPlan): void {
   const { fn, sets, trees, width } = plan;
   const [x, nodes, roots, values, result] = range(5).map((operand) => k.argument(operand));
-  const [set, block] = locateItem(k, treesGrid(plan));
+  const [set, strip] = locateItem(k, treesGrid(plan));
   const strides = [times(plan.features, 4), 4 * sets * width];
   seek(k, [roots, result], [4 * trees, 4 * width], set);
-  seek(k, [x, result], [times(strides[0], ITEM_ROWS), times(strides[1], ITEM_ROWS)], block);
-  const rows = blockLength(k, block, ITEM_ROWS, plan.rows);
+  seek(k, [x, result], [times(strides[0], ITEM_ROWS), times(strides[1], ITEM_ROWS)], strip);
+  const rows = stripLength(k, strip, ITEM_ROWS, plan.rows);
   const along = { total: width, width: k.machine.lanes };
   // A whole vector would reach into the row before's store, and have to wait for it.
   const read = width === 1 ? splatAt : at;

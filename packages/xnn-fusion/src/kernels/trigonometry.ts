@@ -39,13 +39,13 @@ function partsOfPi(): number[] {
 interface Reduced {
   readonly r: Register;
   /** A whole number that is odd where the sign flips. */
-  readonly turns: Register;
+  readonly halfPeriods: Register;
 }
 
 function reduceNear(k: KernelBuilder, x: Register, isCosine: boolean): Reduced {
   const whole = k.unary('round', k.fma(x, 1 / Math.PI, isCosine ? 0.5 : 0));
   const n = isCosine ? k.binary('fsub', whole, 0.5) : whole;
-  return { r: partsOfPi().reduce((r, part) => k.fma(n, -part, r), x), turns: k.unary('toInt', whole) };
+  return { r: partsOfPi().reduce((r, part) => k.fma(n, -part, r), x), halfPeriods: k.unary('toInt', whole) };
 }
 
 /** Multiplies x's significand by only those limbs of 1 / pi that land near the point, in exact integer arithmetic. */
@@ -92,22 +92,22 @@ function reduceFar(k: KernelBuilder, x: Register, isCosine: boolean): Reduced {
     );
   const fraction = k.fma(pair(5), 2 ** -48, k.fma(pair(3), 2 ** -24, k.binary('fsub', pair(1), 2 ** 23)));
   // Infinity times zero is the NaN that its sine must be.
-  return { r: k.fma(fraction, Math.PI * 2 ** -24, k.binary('fmul', x, 0)), turns: digits[0] };
+  return { r: k.fma(fraction, Math.PI * 2 ** -24, k.binary('fmul', x, 0)), halfPeriods: digits[0] };
 }
 
 function sine(k: KernelBuilder, value: Vector, isCosine: boolean): Register {
   const signed = k.hold(value);
   const x = k.binary('and', signed, MAGNITUDE);
-  const { r, turns } = reduceNear(k, x, isCosine);
+  const { r, halfPeriods } = reduceNear(k, x, isCosine);
   const isFar = k.binary('fle', NEAR, x);
   k.when(k.any(isFar), 'ne', 0, () => {
     const far = reduceFar(k, x, isCosine);
     k.move(k.select(isFar, far.r, r), r);
-    k.move(k.select(isFar, far.turns, turns), turns);
+    k.move(k.select(isFar, far.halfPeriods, halfPeriods), halfPeriods);
   });
   const square = k.binary('fmul', r, r);
   const result = k.fma(k.binary('fmul', polynomial(k, square, SIN), square), r, r);
-  const flipped = k.binary('xor', result, k.shift('shl', turns, 31));
+  const flipped = k.binary('xor', result, k.shift('shl', halfPeriods, 31));
   return isCosine ? flipped : k.binary('xor', flipped, k.binary('and', signed, SIGN));
 }
 

@@ -1,21 +1,22 @@
 // Lays out the memory of one run on resident tensors.
 import { type TensorData, type TensorType } from '@heddle/types';
-import type { Match } from '../fusion.js';
-import type { Results } from '../compile/executable.js';
+import type { Results } from '../fuse/executable.js';
+import type { Match } from '../fuse/fusion.js';
 import type { Dim } from '../graph/dim.js';
+import type { Append } from '../graph/signature.js';
 import { Storage } from '../runtime/storage.js';
-import type { Append } from '../schedule/schedule.js';
-import { Block, noteRun } from './block.js';
+import { noteRun, ResidentBuffer } from './buffer.js';
 import { copyPrefix, Resident } from './resident.js';
 
 export type CheckedInput = Resident | TensorData;
 
 /** A block that has to be made gets this much more than it needs, so appending costs a constant time on average. */
-const [GROWTH, SPARE] = [1.5, 32];
-const MOST_BLOCK_BYTES = 2 ** 31 - 1;
+const GROWTH = 1.5;
+const SPARE = 32;
+const MOST_BUFFER_BYTES = 2 ** 31 - 1;
 
 function copyTo(storage: Storage, input: CheckedInput): Storage {
-  const from = input instanceof Resident ? { data: input.block().data, shape: input.block().type.shape } : input;
+  const from = input instanceof Resident ? { data: input.buffer().data, shape: input.buffer().type.shape } : input;
   const to = { data: storage.data, shape: storage.type.shape };
   // A block with room on another axis goes by way of a dense copy.
   const axes = input.shape.filter((size, i) => size !== from.shape[i] || size !== to.shape[i]).length;
@@ -27,52 +28,52 @@ function copyTo(storage: Storage, input: CheckedInput): Storage {
 export function toResident(input: CheckedInput, maker: object): Resident {
   if (input instanceof Resident) return input.share();
   const type = { dtype: input.dtype, shape: [...input.shape] };
-  const block = new Block(type, maker);
-  copyTo(block.storage as Storage, input);
-  return new Resident(type, block);
+  const buffer = new ResidentBuffer(type, maker);
+  copyTo(buffer.storage as Storage, input);
+  return new Resident(type, buffer);
 }
 
-const withRoom = ({ dtype, shape }: TensorType, axis: number, room: number): TensorType => ({
+const withCapacity = ({ dtype, shape }: TensorType, axis: number, capacity: number): TensorType => ({
   dtype,
-  shape: shape.with(axis, room),
+  shape: shape.with(axis, capacity),
 });
 
 /** The block of an input, if nothing has been written after it there, and it has room on no other axis. */
-function openBlock(input: CheckedInput, axis: number): Block | undefined {
-  const block = input instanceof Resident ? input.block() : undefined;
-  if (!block?.storage) return undefined;
-  const [{ shape }, { filled }, whole] = [input, block, block.type.shape];
+function appendableBuffer(input: CheckedInput, axis: number): ResidentBuffer | undefined {
+  const buffer = input instanceof Resident ? input.buffer() : undefined;
+  if (!buffer?.storage) return undefined;
+  const [{ shape }, { filled }, whole] = [input, buffer, buffer.type.shape];
   for (let i = 0; i < shape.length; i++)
     if (filled[i] !== shape[i] || (i !== axis && whole[i] !== shape[i])) return undefined;
-  return block;
+  return buffer;
 }
 
 /**
  * The value of each room, in the order of their symbols. It is the room that its inputs have already, if that is enough,
  * and otherwise what they are all to get. A decoder has dozens of them for each token, so this is one plain loop.
  */
-export function roomsFor(
+export function capacitiesFor(
   appends: readonly Append[],
   inputs: readonly CheckedInput[],
   { types, bytes }: Results,
 ): Map<Dim, number> {
   const found = new Map<Dim, { needed: number; existing: number; mostBytes: number }>();
-  for (let i = 0, last, room; i < appends.length; i++) {
+  for (let i = 0, last, capacity; i < appends.length; i++) {
     const { parameter, result, axis } = appends[i];
-    if (!last || room !== appends[i].room) {
-      room = appends[i].room;
-      last = found.get(room) ?? { needed: types[result].shape[axis], existing: 0, mostBytes: 0 };
-      found.set(room, last);
+    if (!last || capacity !== appends[i].capacity) {
+      capacity = appends[i].capacity;
+      last = found.get(capacity) ?? { needed: types[result].shape[axis], existing: 0, mostBytes: 0 };
+      found.set(capacity, last);
     }
-    if (last.existing < last.needed) last.existing = openBlock(inputs[parameter], axis)?.type.shape[axis] ?? 0;
+    if (last.existing < last.needed) last.existing = appendableBuffer(inputs[parameter], axis)?.type.shape[axis] ?? 0;
     last.mostBytes = Math.max(last.mostBytes, bytes[result]);
   }
-  const rooms = new Map<Dim, number>();
-  for (const [room, { needed, existing, mostBytes }] of found) {
+  const capacities = new Map<Dim, number>();
+  for (const [capacity, { needed, existing, mostBytes }] of found) {
     const wanted = existing >= needed ? existing : Math.ceil(needed * GROWTH) + SPARE;
-    rooms.set(room, Math.min(wanted, Math.floor((MOST_BLOCK_BYTES * needed) / mostBytes)));
+    capacities.set(capacity, Math.min(wanted, Math.floor((MOST_BUFFER_BYTES * needed) / mostBytes)));
   }
-  return rooms;
+  return capacities;
 }
 
 export class Call implements Disposable {
@@ -81,34 +82,34 @@ export class Call implements Disposable {
   /** The values of the symbols, and then the rooms. */
   readonly symbols: number[];
   /** The block of each result. */
-  readonly blocks: Block[] = [];
+  readonly buffers: ResidentBuffer[] = [];
   readonly #types: readonly TensorType[];
   readonly #varyingAxes: readonly (readonly number[])[];
   readonly #maker: object;
-  readonly #used: Block[] = [];
+  readonly #used: ResidentBuffer[] = [];
   readonly #retained: Storage[] = [];
 
-  constructor({ variant, symbols }: Match, inputs: readonly CheckedInput[], maker: object) {
-    const results = variant.executable.resultsFor(symbols);
+  constructor({ traced, symbols }: Match, inputs: readonly CheckedInput[], maker: object) {
+    const results = traced.executable.resultsFor(symbols);
     const { types, bytes } = results;
-    const rooms = roomsFor(variant.appends, inputs, results);
+    const capacities = capacitiesFor(traced.appends, inputs, results);
     this.#types = types;
-    this.#varyingAxes = variant.executable.varyingAxes;
+    this.#varyingAxes = traced.executable.varyingAxes;
     this.#maker = maker;
-    this.symbols = [...symbols, ...rooms.values()];
+    this.symbols = [...symbols, ...capacities.values()];
     noteRun();
     try {
       // First, so that no input is moved out to make room for the rest.
-      for (const input of inputs) if (input instanceof Resident) this.#use(input.block());
-      for (const { parameter, result, axis, room } of variant.appends) {
-        const block = this.#extend(inputs[parameter], axis, rooms.get(room) as number, types[result]);
-        this.externals[parameter] = this.#retain(block.storage as Storage);
-        this.blocks[result] = block;
+      for (const input of inputs) if (input instanceof Resident) this.#use(input.buffer());
+      for (const { parameter, result, axis, capacity } of traced.appends) {
+        const buffer = this.#extend(inputs[parameter], axis, capacities.get(capacity) as number, types[result]);
+        this.externals[parameter] = this.#retain(buffer.storage as Storage);
+        this.buffers[result] = buffer;
       }
-      inputs.forEach((input, i) => (this.externals[i] ??= variant.isRead[i] ? this.#addressOf(input) : 0));
+      inputs.forEach((input, i) => (this.externals[i] ??= traced.isRead[i] ? this.#addressOf(input) : 0));
       types.forEach((type, i) => {
-        const block = (this.blocks[i] ??= this.#use(new Block(type, maker, bytes[i])));
-        this.externals[inputs.length + i] = (block.storage as Storage).address;
+        const buffer = (this.buffers[i] ??= this.#use(new ResidentBuffer(type, maker, bytes[i])));
+        this.externals[inputs.length + i] = (buffer.storage as Storage).address;
       });
     } catch (error) {
       this[Symbol.dispose]();
@@ -118,18 +119,18 @@ export class Call implements Disposable {
 
   /** To be called once the run has succeeded. */
   results(): Resident[] {
-    return this.#types.map((type, i) => new Resident(type, this.blocks[i], this.#varyingAxes[i]));
+    return this.#types.map((type, i) => new Resident(type, this.buffers[i], this.#varyingAxes[i]));
   }
 
   [Symbol.dispose](): void {
     for (const storage of this.#retained) storage.release();
-    for (const block of this.#used) block.endRun();
+    for (const buffer of this.#used) buffer.endRun();
   }
 
-  #use(block: Block): Block {
-    block.beginRun();
-    this.#used.push(block);
-    return block;
+  #use(buffer: ResidentBuffer): ResidentBuffer {
+    buffer.beginRun();
+    this.#used.push(buffer);
+    return buffer;
   }
 
   #retain(storage: Storage): number {
@@ -139,7 +140,7 @@ export class Call implements Disposable {
   }
 
   #addressOf(input: CheckedInput): number {
-    const storage = input instanceof Resident && !input.hasRoom ? input.block().storage : undefined;
+    const storage = input instanceof Resident && !input.hasRoom ? input.buffer().storage : undefined;
     if (storage) return this.#retain(storage);
     const copy = new Storage({ dtype: input.dtype, shape: input.shape }, 'input');
     this.#retained.push(copy);
@@ -147,13 +148,16 @@ export class Call implements Disposable {
   }
 
   /** A block with this room that starts with `input`, and in which the rest of `result` is this run's to write. */
-  #extend(input: CheckedInput, axis: number, room: number, result: TensorType): Block {
-    let block = openBlock(input, axis);
-    if (!block)
-      copyTo((block = this.#use(new Block(withRoom(input, axis, room), this.#maker))).storage as Storage, input);
-    else if (block.type.shape[axis] !== room)
-      block.replace(copyTo(new Storage(withRoom(input, axis, room), 'result'), input));
-    block.filled = result.shape;
-    return block;
+  #extend(input: CheckedInput, axis: number, capacity: number, result: TensorType): ResidentBuffer {
+    let buffer = appendableBuffer(input, axis);
+    if (!buffer)
+      copyTo(
+        (buffer = this.#use(new ResidentBuffer(withCapacity(input, axis, capacity), this.#maker))).storage as Storage,
+        input,
+      );
+    else if (buffer.type.shape[axis] !== capacity)
+      buffer.replace(copyTo(new Storage(withCapacity(input, axis, capacity), 'result'), input));
+    buffer.filled = result.shape;
+    return buffer;
   }
 }

@@ -1,15 +1,15 @@
 import { optionChecker, type TensorData } from '@heddle/types';
 import { CacheFolder, type CacheOptions } from '../cache/folder.js';
 import type { Explanation } from '../compile/explain.js';
-import { FUSE_OPTIONS, type FuseOptions, fusionFor } from '../fuse-options.js';
-import type { HostInput } from '../fuse-types.js';
-import type { Fusion, Match, Subgraph } from '../fusion.js';
+import { FUSE_OPTIONS, type FuseOptions, fusionFor } from '../fuse/fuse-options.js';
+import type { HostInput } from '../fuse/fuse-types.js';
+import type { Fusion, Match, Subgraph } from '../fuse/fusion.js';
 import { toTensorData } from '../graph/host-data.js';
 import type { Value } from '../graph/node.js';
 import { invalid } from '../graph/shape.js';
-import { Piecework } from '../runtime/piecework.js';
-import { type Block, moveOutMadeBy } from './block.js';
-import { Call, type CheckedInput, roomsFor, toResident } from './call.js';
+import { TimeSlicedWork } from '../runtime/time-sliced-work.js';
+import { moveOutMadeBy, type ResidentBuffer } from './buffer.js';
+import { Call, capacitiesFor, type CheckedInput, toResident } from './call.js';
 import { Resident } from './resident.js';
 import { ShortCall } from './short-call.js';
 
@@ -53,11 +53,11 @@ const familyOf = (inputs: readonly CheckedInput[]): string =>
 /** A function made by `fuseResident`. */
 export class ResidentFunction implements Disposable {
   readonly #fusion: Fusion;
-  readonly #builds: Piecework<readonly CheckedInput[], Match>;
+  readonly #builds: TimeSlicedWork<readonly CheckedInput[], Match>;
   /** Marks the blocks that it makes. */
   readonly #maker = {};
   /** The blocks of the latest results. Those that are still held when the next run starts are left to the collector. */
-  #latest: readonly Block[] = [];
+  #latest: readonly ResidentBuffer[] = [];
   #short: ShortCall | undefined;
 
   /** @internal */
@@ -73,7 +73,7 @@ export class ResidentFunction implements Disposable {
       const built = builder(g, ...values);
       return typeof built === 'object' && built !== null && 'next' in built ? yield* built : built;
     }
-    this.#builds = new Piecework(
+    this.#builds = new TimeSlicedWork(
       fusion.name,
       (inputs) =>
         fusion.find(
@@ -106,12 +106,12 @@ export class ResidentFunction implements Disposable {
     checkRunOptions(options);
     const { signal } = options;
     const checked = this.#check(inputs);
-    const match = this.#builds.ready(checked);
+    const match = this.#builds.tryGet(checked);
     if (match) return this.#launch(match, checked, signal);
     const held: Resident[] = [];
     try {
       for (const input of checked) held.push(toResident(input, this.#maker));
-      return await this.#builds.inTurns(held, signal, (built) => this.#launch(built, held, signal));
+      return await this.#builds.get(held, signal, (built) => this.#launch(built, held, signal));
     } finally {
       for (const input of held) input.dispose();
     }
@@ -120,9 +120,9 @@ export class ResidentFunction implements Disposable {
   /** Runs on this thread, with the pool's help. */
   runSync(inputs: readonly ResidentInput[]): Resident[] {
     const checked = this.#check(inputs);
-    const match = this.#builds.now(checked);
+    const match = this.#builds.getSync(checked);
     using call = this.#prepare(match, checked);
-    match.variant.executable.runSyncAt(call.externals, call.symbols, this.#fusion);
+    match.traced.executable.runSyncAt(call.externals, call.symbols, this.#fusion);
     return call.results();
   }
 
@@ -132,9 +132,9 @@ export class ResidentFunction implements Disposable {
    */
   runIfShort(inputs: readonly TensorData[]): TensorData[] | undefined {
     if (!this.#short?.fits(inputs)) {
-      const match = this.#builds.ready(inputs);
+      const match = this.#builds.tryGet(inputs);
       // What is appended to stays in the heap. Its shape is new in every run, so no layout is made for it.
-      if (!match || match.variant.appends.length > 0) return undefined;
+      if (!match || match.traced.appends.length > 0) return undefined;
       this.#short = new ShortCall(match, inputs);
     }
     return this.#short.run(inputs, this.#fusion);
@@ -143,9 +143,9 @@ export class ResidentFunction implements Disposable {
   /** Compiles for these inputs without running, and tells the kernels and the memory plan. */
   explain(inputs: readonly ResidentInput[]): Explanation {
     const checked = this.#check(inputs);
-    const { variant, symbols } = this.#builds.now(checked);
-    const rooms = roomsFor(variant.appends, checked, variant.executable.resultsFor(symbols));
-    return variant.executable.explain([...symbols, ...rooms.values()]);
+    const { traced, symbols } = this.#builds.getSync(checked);
+    const capacities = capacitiesFor(traced.appends, checked, traced.executable.resultsFor(symbols));
+    return traced.executable.explain([...symbols, ...capacities.values()]);
   }
 
   /** Frees its code and packed weights, once the runs under way have finished. Its results move to ordinary memory. */
@@ -172,15 +172,15 @@ export class ResidentFunction implements Disposable {
   }
 
   #prepare(match: Match, inputs: readonly CheckedInput[]): Call {
-    for (const block of this.#latest) block.weigh();
+    for (const buffer of this.#latest) buffer.addGcPressure();
     const call = new Call(match, inputs, this.#maker);
-    this.#latest = call.blocks;
+    this.#latest = call.buffers;
     return call;
   }
 
   async #launch(match: Match, inputs: readonly CheckedInput[], signal: AbortSignal | undefined): Promise<Resident[]> {
     using call = this.#prepare(match, inputs);
-    await match.variant.executable.runAt(call.externals, call.symbols, { threads: this.#fusion.threads, signal });
+    await match.traced.executable.runAt(call.externals, call.symbols, { threads: this.#fusion.threads, signal });
     return call.results();
   }
 }

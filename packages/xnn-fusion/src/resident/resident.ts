@@ -14,21 +14,21 @@ import {
 } from '@heddle/types';
 import { showType } from '../graph/shape.js';
 import { getHeap } from '../runtime/heap.js';
-import type { Block } from './block.js';
+import type { ResidentBuffer } from './buffer.js';
 
 /** Fewer elements are copied without a view of their bytes. */
 const LARGE_LENGTH = 4096;
 /** What an asynchronous read copies at a time: about a millisecond's worth. */
-const PIECE_BYTES = 2 ** 21;
+const BYTES_PER_YIELD = 2 ** 21;
 
 /** Elements that lie in an array of this shape. */
-interface Laid {
+interface ShapedData {
   readonly data: DataArray;
   readonly shape: Shape;
 }
 
 /** Copies a tensor of `shape` between the starts of two arrays, which may each have room on one and the same axis. */
-export function copyPrefix(shape: Shape, from: Laid, to: Laid): void {
+export function copyPrefix(shape: Shape, from: ShapedData, to: ShapedData): void {
   const axis = shape.findIndex((size, i) => size !== from.shape[i] || size !== to.shape[i]);
   if (axis < 0 && from.data.length < LARGE_LENGTH) return copyInto(to.data, from.data);
   if (axis < 0) return getHeap().copy(bytesOfArray(to.data), bytesOfArray(from.data));
@@ -47,25 +47,25 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
   readonly shape: Shape;
   /** @internal The axes whose sizes change from run to run of what made it. */
   readonly varyingAxes: readonly number[] | undefined;
-  #block: Block | undefined;
+  #buffer: ResidentBuffer | undefined;
 
   /** @internal */
-  constructor({ dtype, shape }: TensorType, block: Block, varyingAxes?: readonly number[]) {
+  constructor({ dtype, shape }: TensorType, buffer: ResidentBuffer, varyingAxes?: readonly number[]) {
     this.varyingAxes = varyingAxes;
     this.dtype = dtype as Type;
     this.shape = shape;
-    this.#block = block;
-    block.holders++;
+    this.#buffer = buffer;
+    buffer.holders++;
   }
 
   /** Whether it lies in a block with room after it, because a run has appended to a tensor there. */
   get hasRoom(): boolean {
-    return !sameList(this.block().type.shape, this.shape);
+    return !sameList(this.buffer().type.shape, this.shape);
   }
 
   /** A copy of the elements, with an exact, unshared buffer of its own. */
   read(): DataArrays[Type] {
-    const { data, type } = this.block();
+    const { data, type } = this.buffer();
     const copy = new (arrayOf(this.dtype))(sizeOf(this.shape));
     getHeap().prepareToFill(copy);
     copyPrefix(this.shape, { data, shape: type.shape }, { data: copy, shape: this.shape });
@@ -79,10 +79,12 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
     const copy = new (arrayOf(this.dtype))(sizeOf(this.shape));
     getHeap().prepareToFill(copy);
     function* pieces(): Generator<void, void> {
-      for (let at = 0; at < copy.byteLength; at += PIECE_BYTES) {
+      for (let at = 0; at < copy.byteLength; at += BYTES_PER_YIELD) {
         // Between two pieces, the elements may be moved out of the heap or get room to grow.
         if (held.hasRoom) return copyInto(copy, held.read());
-        const [to, from] = [copy, held.block().data].map((data) => bytesOfArray(data).subarray(at, at + PIECE_BYTES));
+        const [to, from] = [copy, held.buffer().data].map((data) =>
+          bytesOfArray(data).subarray(at, at + BYTES_PER_YIELD),
+        );
         yield getHeap().copy(to, from);
       }
     }
@@ -92,13 +94,13 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
 
   /** The same tensor again, which stays usable when this one is disposed. */
   share(): Resident<Type> {
-    return new Resident(this, this.block(), this.varyingAxes);
+    return new Resident(this, this.buffer(), this.varyingAxes);
   }
 
   /** Frees the memory now, unless other tensors or unfinished runs use it. */
   dispose(): void {
-    this.#block?.release();
-    this.#block = undefined;
+    this.#buffer?.release();
+    this.#buffer = undefined;
   }
 
   [Symbol.dispose](): void {
@@ -106,8 +108,8 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
   }
 
   /** @internal */
-  block(): Block {
-    if (this.#block) return this.#block;
+  buffer(): ResidentBuffer {
+    if (this.#buffer) return this.#buffer;
     throw new HeddleError('FAILED_PRECONDITION', `The tensor ${showType(this)} has been disposed.`);
   }
 }

@@ -1,14 +1,15 @@
 // The short way for a small run, whose bookkeeping would otherwise take several times as long as its kernels. All its
 // tensors lie in one block, which is laid out once for a set of shapes.
 import { byteLengthOf, copyInto, sameList, sizeOf, type TensorData, type TensorType } from '@heddle/types';
-import type { Match } from '../fusion.js';
+import type { Match } from '../fuse/fusion.js';
 import { invalid } from '../graph/shape.js';
 import { clientOf } from '../runtime/heap-client.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import { type LaunchOptions, launchSync } from '../runtime/launch.js';
 
 /** Larger tensors are copied faster by the system, and a larger result may be worth leaving in the heap. */
-const [MOST_INPUT_BYTES, MOST_RESULT_BYTES] = [2 ** 17, 2 ** 16 - 1];
+const MOST_INPUT_BYTES = 2 ** 17;
+const MOST_RESULT_BYTES = 2 ** 16 - 1;
 
 export class ShortCall {
   readonly #match: Match;
@@ -22,7 +23,7 @@ export class ShortCall {
   constructor(match: Match, inputs: readonly TensorType[]) {
     this.#match = match;
     this.#inputs = inputs.map(({ dtype, shape }) => ({ dtype, shape: [...shape] }));
-    this.#results = match.variant.executable.resultsFor(match.symbols).types;
+    this.#results = match.traced.executable.resultsFor(match.symbols).types;
     for (const type of [...inputs, ...this.#results])
       this.#offsets.push(this.#offsets[this.#offsets.length - 1] + 64 * Math.ceil(byteLengthOf(type) / 64));
     this.#isSmall =
@@ -32,7 +33,7 @@ export class ShortCall {
 
   fits(inputs: readonly TensorType[]): boolean {
     const own = this.#inputs;
-    if (this.#match.variant.isDropped || inputs.length !== own.length) return false;
+    if (this.#match.traced.isDropped || inputs.length !== own.length) return false;
     for (let i = 0; i < own.length; i++)
       if (inputs[i].dtype !== own[i].dtype || !sameList(inputs[i].shape, own[i].shape)) return false;
     return true;
@@ -40,7 +41,7 @@ export class ShortCall {
 
   /** Gives nothing unless the tensors are small, and the program is loaded and short. */
   run(inputs: readonly TensorData[], options: LaunchOptions): TensorData[] | undefined {
-    const program = this.#isSmall && this.#match.variant.executable.takeIfShort(this.#match.symbols);
+    const program = this.#isSmall && this.#match.traced.executable.takeIfShort(this.#match.symbols);
     if (!program) return undefined;
     const [heap, offsets] = [getHeap(), this.#offsets];
     const client = clientOf(heap.memory);

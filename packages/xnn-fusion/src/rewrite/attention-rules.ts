@@ -3,7 +3,8 @@
 import { sameList } from '@heddle/types';
 import { areNumbers, type Dims, productOf } from '../graph/dim.js';
 import { denseStrides, isDense, type Layout, viewLayout } from '../graph/layout.js';
-import { is, isMap, type Node, type OpOf, type ScoreStep } from '../graph/node.js';
+import { is, isMap, type Node } from '../graph/node.js';
+import type { OpOf, ScoreOp } from '../graph/ops.js';
 import { attention, broadcast, map, reshape, swapLast } from '../graph/primitives.js';
 import { padShape } from '../graph/shape.js';
 import { foldConstant, isLiteral } from '../interpreter/evaluate.js';
@@ -18,12 +19,12 @@ interface Batched {
 
 interface Scores {
   readonly product: Node;
-  readonly steps: readonly ScoreStep[];
+  readonly scoreOps: readonly ScoreOp[];
   readonly operands: readonly Batched[];
 }
 
 /** How many nodes may lie between the first product and the softmax. */
-const MOST_STEPS = 12;
+const MOST_SCORE_OPS = 12;
 
 const batchOf = (x: Node): Dims => x.dims.slice(0, -2);
 const matrixOf = (x: Node): Dims => x.dims.slice(-2);
@@ -52,9 +53,9 @@ function withNans(node: Node): Node | undefined {
   return isMap(test, 'equal') && test.inputs.every((input) => input === x) ? x : undefined;
 }
 
-function traceScores(node: Node, context: Context, left = MOST_STEPS): Scores | undefined {
+function traceScores(node: Node, context: Context, left = MOST_SCORE_OPS): Scores | undefined {
   if (node.dtype !== 'f32' || node.isConstant || left === 0) return undefined;
-  if (is(node, 'dot')) return { product: node, steps: [], operands: [] };
+  if (is(node, 'dot')) return { product: node, scoreOps: [], operands: [] };
   const trace = (x: Node): Scores | undefined => (context.isShared(x) ? undefined : traceScores(x, context, left - 1));
   if (isBatchReshape(node)) return trace(node.inputs[0]);
   if (!is(node, 'map') || !canEmit(node.op.fn, 'f32', 'f32')) return undefined;
@@ -62,8 +63,8 @@ function traceScores(node: Node, context: Context, left = MOST_STEPS): Scores | 
     const found = sameList(x.dims, node.dims) ? trace(x) : undefined;
     if (!found) continue;
     const others = node.inputs.toSpliced(position, 1).map((x) => ({ x, batch: batchOf(node) }));
-    const step = { fn: node.op.fn, operands: others.length, position };
-    return { product: found.product, steps: [...found.steps, step], operands: [...found.operands, ...others] };
+    const scoreOp = { fn: node.op.fn, operands: others.length, position };
+    return { product: found.product, scoreOps: [...found.scoreOps, scoreOp], operands: [...found.operands, ...others] };
   }
   return undefined;
 }
@@ -111,26 +112,26 @@ export const attentionRules: readonly Rule[] = [
 
     const factors: Node[] = [];
     const { product } = scores;
-    const [queries, turned] = product.inputs.map((x) => unscaled(x, factors));
-    if (turned.isConstant || !areNumbers([...queries.dims.slice(-1), ...node.dims.slice(-1)])) return undefined;
+    const [queries, transposedKeys] = product.inputs.map((x) => unscaled(x, factors));
+    if (transposedKeys.isConstant || !areNumbers([...queries.dims.slice(-1), ...node.dims.slice(-1)])) return undefined;
     const operands = [
       { x: queries, batch: batchOf(product) },
-      unrepeated({ x: swapLast(turned), batch: batchOf(product) }),
+      unrepeated({ x: swapLast(transposedKeys), batch: batchOf(product) }),
       unrepeated({ x: node.inputs[1], batch: batchOf(node) }),
       ...scores.operands,
     ];
     const finest = operands.reduce((best, { batch }) => (batch.length > best.length ? batch : best), [] as Dims);
     const inputs = operands.map((operand) => inBatch(operand, finest));
-    const steps = [...scores.steps];
+    const scoreOps = [...scores.scoreOps];
     if (factors.length > 0) {
       inputs.splice(
         3,
         0,
         factors.reduce((a, b) => map('mul', [a, b])),
       );
-      steps.unshift({ fn: 'mul', operands: 1, position: 0 });
+      scoreOps.unshift({ fn: 'mul', operands: 1, position: 0 });
     }
-    const op: OpOf<'attention'> = { kind: 'attention', steps, isBounded: false, zeroes: raw ? 'all' : 'none' };
+    const op: OpOf<'attention'> = { kind: 'attention', scoreOps, isBounded: false, zeroes: raw ? 'all' : 'none' };
     return reshape(broadcast(attention(op, inputs), [...finest, ...matrixOf(node)]), node.dims);
   }),
 ];

@@ -7,9 +7,9 @@ import { sameList } from '@heddle/types';
 import { isSize } from '../graph/dim.js';
 import { is, isMap, type Node, sortGraph, sortNodes } from '../graph/node.js';
 
-const MOST_BLOCKS_IN_LAYER = 6;
+const MOST_SUBLAYERS_IN_LAYER = 6;
 /** A graph may end in a few blocks that are no layer. */
-const MOST_BLOCKS_AFTER = 3;
+const MOST_SUBLAYERS_AFTER = 3;
 /** Constant expressions are compared as trees, so a deep one is given up on. */
 const MOST_CONSTANT_DEPTH = 10;
 
@@ -64,21 +64,21 @@ function findCuts(nodes: readonly Node[], results: readonly Node[]): Node[] {
 }
 
 /** The number of the first cut that needs each node. What no cut needs goes with the latest of its inputs. */
-function findBlocks(nodes: readonly Node[], cuts: readonly Node[]): Map<Node, number> {
-  const blocks = new Map<Node, number>();
-  cuts.forEach((cut, block) => {
+function findSublayers(nodes: readonly Node[], cuts: readonly Node[]): Map<Node, number> {
+  const sublayers = new Map<Node, number>();
+  cuts.forEach((cut, sublayer) => {
     const pending = [cut];
     for (let node = pending.pop(); node; node = pending.pop()) {
-      if (node.isConstant || blocks.has(node)) continue;
-      blocks.set(node, block);
+      if (node.isConstant || sublayers.has(node)) continue;
+      sublayers.set(node, sublayer);
       pending.push(...node.inputs);
     }
   });
-  const after = (x: Node): number => (blocks.get(x) ?? 0) + Number(cuts[blocks.get(x) ?? 0] === x);
+  const after = (x: Node): number => (sublayers.get(x) ?? 0) + Number(cuts[sublayers.get(x) ?? 0] === x);
   for (const node of nodes) {
-    if (!node.isConstant && !blocks.has(node)) blocks.set(node, Math.max(0, ...node.inputs.map(after)));
+    if (!node.isConstant && !sublayers.has(node)) sublayers.set(node, Math.max(0, ...node.inputs.map(after)));
   }
-  return blocks;
+  return sublayers;
 }
 
 function sameData(a: unknown, b: unknown): boolean {
@@ -104,13 +104,13 @@ const sameExpression = (a: Node, b: Node, depth = MOST_CONSTANT_DEPTH): boolean 
 function* stackAt(
   results: readonly Node[],
   cuts: readonly Node[],
-  blocks: ReadonlyMap<Node, number>,
+  sublayers: ReadonlyMap<Node, number>,
   end: number,
   length: number,
 ): Generator<void, Stack | undefined> {
   const isIn = (node: Node, last: number): boolean => {
-    const block = blocks.get(node);
-    return block !== undefined && block > last - length && block <= last;
+    const sublayer = sublayers.get(node);
+    return sublayer !== undefined && sublayer > last - length && sublayer <= last;
   };
   const resultsIn = (last: number): number[] =>
     results.flatMap((node, i) => (isIn(node, last) && node !== cuts[last] ? i : []));
@@ -159,11 +159,11 @@ export function* findLayers(nodes: readonly Node[], results: readonly Node[]): G
   const cuts = findCuts(nodes, results);
   if (cuts.length < 3) return undefined;
   yield;
-  const blocks = findBlocks(nodes, cuts);
+  const sublayers = findSublayers(nodes, cuts);
   let best: Stack | undefined;
-  for (let length = 1; length <= MOST_BLOCKS_IN_LAYER; length++) {
-    for (let after = 0; after <= MOST_BLOCKS_AFTER && cuts.length - after > 2 * length; after++) {
-      const stack = yield* stackAt(results, cuts, blocks, cuts.length - 1 - after, length);
+  for (let length = 1; length <= MOST_SUBLAYERS_IN_LAYER; length++) {
+    for (let after = 0; after <= MOST_SUBLAYERS_AFTER && cuts.length - after > 2 * length; after++) {
+      const stack = yield* stackAt(results, cuts, sublayers, cuts.length - 1 - after, length);
       if (savingOf(stack) > savingOf(best)) best = stack;
       // No other stack has room for one more layer.
       if (stack && cuts.length - stack.layers.length * length <= length) return best;

@@ -45,8 +45,8 @@ function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: No
     const after = isSize(reach) && isAtLeast(usual, reach) ? usual : Math.max(decide(reach), 0);
     return padAxis(part, i + 1, axis.before, after, zero);
   }, x);
-  const [lines, rows] = node.op.window.map((axis) => ({ ...axis, before: 0 }));
-  return makeNode({ ...node.op, window: [lines, rows] }, [padded, weights, zero], 'i32', node.dims);
+  const [down, across] = node.op.window.map((axis) => ({ ...axis, before: 0 }));
+  return makeNode({ ...node.op, window: [down, across] }, [padded, weights, zero], 'i32', node.dims);
 }
 
 /** Work on a value of the reader's shape joins the reader's kernel. On a smaller one it would be a step of its own. */

@@ -3,7 +3,7 @@ import { sizeOf } from '@heddle/types';
 import { keyOf, SMALL_CONSTANT } from '../graph/constant-keys.js';
 import { type Node, sortGraph, withInputs } from '../graph/node.js';
 
-const PIECE_NODES = 256;
+const NODES_PER_YIELD = 256;
 
 export function* internNodes(results: readonly Node[]): Generator<void, Node[]> {
   const byKey = new Map<string, number>();
@@ -26,7 +26,7 @@ export function* internNodes(results: readonly Node[]): Generator<void, Node[]> 
       number = distinct.push(isChanged ? withInputs(node, node.inputs.map(intern)) : node) - 1;
       if (key !== undefined) byKey.set(key, number);
     }
-    if (numbers.set(node, number).size % PIECE_NODES === 0) yield;
+    if (numbers.set(node, number).size % NODES_PER_YIELD === 0) yield;
   }
   return results.map(intern);
 }

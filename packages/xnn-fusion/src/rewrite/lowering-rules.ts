@@ -2,7 +2,8 @@
 import { bytesOf } from '@heddle/types';
 import { type Dim, minus, nominalOf, plus, productOf, sumOf, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
-import { is, isView, makeNode, type Node, type WindowAxis, withInputs } from '../graph/node.js';
+import { is, isView, makeNode, type Node, withInputs } from '../graph/node.js';
+import type { WindowAxis } from '../graph/ops.js';
 import {
   broadcast,
   convert,
@@ -28,7 +29,9 @@ import { rule, type Rule } from './pass.js';
 /** Past this much padding, the tiles along the border, which each have code of their own, are too many or too large. */
 const WIDEST_IMPLICIT_PADDING = 12;
 
-const [FEW_COLUMNS, LONG_REDUCTION, MOST_PARTS] = [128, 2 ** 17, 32];
+const FEW_COLUMNS = 128;
+const LONG_REDUCTION = 2 ** 17;
+const MOST_PARTS = 32;
 
 const LONG_EXTREME = 2 ** 14;
 
@@ -81,12 +84,12 @@ export const loweringRules: readonly Rule[] = [
   // window(x, wide padding) -> window(pad(x))
   rule('explicit padding', ['convolution', 'pool'], ({ op, inputs, dtype, dims: shape }) => {
     const [x] = inputs;
-    const [lines, rows] = op.window;
-    if (!hasWidePadding(rows, x.dims[2], shape[2])) return undefined;
-    const after = Math.max(decide(overhang(rows, x.dims[2], shape[2])), 0);
+    const [down, across] = op.window;
+    if (!hasWidePadding(across, x.dims[2], shape[2])) return undefined;
+    const after = Math.max(decide(overhang(across, x.dims[2], shape[2])), 0);
     const fill = scalar(identityOf(op.kind === 'pool' ? op.fn : 'sum', dtype), dtype);
-    const window = [lines, { ...rows, before: 0 }] as const;
-    return makeNode({ ...op, window }, inputs.with(0, padAxis(x, 2, rows.before, after, fill)), dtype, shape);
+    const window = [down, { ...across, before: 0 }] as const;
+    return makeNode({ ...op, window }, inputs.with(0, padAxis(x, 2, across.before, after, fill)), dtype, shape);
   }),
 
   // pool(narrow integers) -> convert(pool that gives i32); a window that is all padding gives the type's least value

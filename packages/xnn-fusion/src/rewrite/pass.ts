@@ -1,4 +1,5 @@
-import { type Node, type Op, setOrigin, sortGraph, withInputs } from '../graph/node.js';
+import { type Node, setOrigin, sortGraph, withInputs } from '../graph/node.js';
+import type { Op } from '../graph/ops.js';
 import { findDemands } from './precision.js';
 
 /** What a rule may ask of the pass that runs it. */
@@ -45,7 +46,7 @@ function gatherFacts(nodes: readonly Node[], results: readonly Node[]): Map<Node
 }
 
 /** How many nodes are rewritten between two yields. */
-const PIECE_NODES = 128;
+const NODES_PER_YIELD = 128;
 
 /** Rebuilds a graph from its inputs up, applying the first rule that fits to each node until none does. */
 export function* runPass(
@@ -87,7 +88,7 @@ export function* runPass(
 
   for (let at = 0; at < nodes.length; at++) {
     const node = nodes[at];
-    if (at % PIECE_NODES === 0) yield;
+    if (at % NODES_PER_YIELD === 0) yield;
     if (node.isConstant) continue;
     const known = facts.get(node) as Facts;
     const changed = node.inputs.some((input) => replacementOf(input) !== input);

@@ -9,7 +9,8 @@ import { familyOf, isInteger } from '../graph/dtype.js';
 import { instancesOf } from '../graph/layers.js';
 import { partsOfLoop } from '../graph/loops.js';
 import { type MapFn, mapFns } from '../graph/map-fns.js';
-import { is, isMap, isView, type Node, sortNodes, START_LENGTH } from '../graph/node.js';
+import { is, isMap, isView, type Node, sortNodes } from '../graph/node.js';
+import { START_LENGTH } from '../graph/ops.js';
 import { foldConstant, isLiteral } from '../interpreter/evaluate.js';
 import { scalarFn } from '../interpreter/scalar-fns.js';
 
@@ -76,10 +77,10 @@ function blowsUpNoise(node: Node): boolean {
   return isMap(node, 'div') && !y.isConstant && !(lowerBound(y) >= LEAST_SAFE_DIVISOR);
 }
 
-function jumps(node: Node): boolean {
+function isDiscontinuous(node: Node): boolean {
   if (isMap(node, 'convert')) return familyOf(node.dtype) !== 'float' && familyOf(node.dtype) !== 'half';
   return is(node, 'map')
-    ? mapFns[node.op.fn].jumps === true
+    ? mapFns[node.op.fn].isDiscontinuous === true
     : ['topIndices', 'suppress', 'trees'].includes(node.op.kind);
 }
 
@@ -125,7 +126,7 @@ function handOn(node: Node, demands: number, wanted: number): number {
     const rest = demands & ~Demand.quotient;
     return rest && isTrainedProduct(node) ? 0 : rest;
   }
-  if (jumps(node)) return TRAVELLING & wanted;
+  if (isDiscontinuous(node)) return TRAVELLING & wanted;
   const kept = is(node, 'map') ? demands & ~(excusedMaps[node.op.fn] ?? 0) : demands;
   if (isMap(node, 'mul') && node.inputs[0] === node.inputs[1]) return kept | (Demand.squared & wanted);
   return wanted & Demand.quiet && blowsUpNoise(node) ? kept | Demand.quiet : kept;
@@ -146,17 +147,17 @@ export function findDemands(
   const demands = new Map(results.map((result) => [result, (areResultsExact ? TRAVELLING : Demand.quotient) & wanted]));
   const demandsOn = (node: Node): number => (demands.get(node) ?? 0) & TRAVELLING;
   const loops = nodes.filter((node) => is(node, 'loop'));
-  for (let isSettled = false; !isSettled;) {
+  for (let hasConverged = false; !hasConverged;) {
     for (let i = nodes.length - 1; i >= 0; i--) {
       const node = nodes[i];
       const handed = node.isConstant ? 0 : handOn(node, demandsOn(node), wanted);
       if (handed) for (const input of node.inputs) demands.set(input, (demands.get(input) ?? 0) | handed);
     }
     // A demand on a loop's state is one on the trip before too.
-    isSettled = true;
+    hasConverged = true;
     for (const loop of loops) {
       const all = partsOfLoop(loop).states.reduce((sum, state) => sum | demandsOn(state), demandsOn(loop));
-      isSettled &&= all === demandsOn(loop);
+      hasConverged &&= all === demandsOn(loop);
       demands.set(loop, all);
     }
   }

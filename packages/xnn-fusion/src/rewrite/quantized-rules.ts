@@ -1,7 +1,7 @@
 // Keeps quantised and 16-bit data narrow for as long as it can, in graphs that widen it at once, as QDQ models do.
 import { sameList, sizeOf } from '@heddle/types';
-import { dequantize, unpack } from '../graph/blocks.js';
 import { type Affine, asAffine, behindViews, byColumn, isNarrow } from '../graph/affine.js';
+import { dequantize, unpack } from '../graph/block-quantization.js';
 import { type Dim, productOf } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
 import { is, isMap, makeNode, type Node } from '../graph/node.js';

@@ -3,7 +3,7 @@ import { sameList, sizeOf } from '@heddle/types';
 import { keyOf, SMALL_CONSTANT } from '../graph/constant-keys.js';
 import { LayeredConstant, type Layers } from '../graph/layers.js';
 import { is, makeNode, type Node, sortGraph, withInputs } from '../graph/node.js';
-import type { Append } from '../schedule/schedule.js';
+import type { Append } from '../graph/signature.js';
 import { findLayers, savingOf, type Stack } from './find-layers.js';
 
 /** With fewer nodes to take out, finding the layers takes as long as it saves. */
@@ -43,7 +43,7 @@ function liesAlike(indices: readonly number[], { parameters, appends = [] }: Rol
   const [first, ...others] = indices.map((index) =>
     appends.find(({ parameter, result }) => index === parameter || index === parameters + result),
   );
-  return others.every((other) => other?.axis === first?.axis && other?.room === first?.room);
+  return others.every((other) => other?.axis === first?.axis && other?.capacity === first?.capacity);
 }
 
 function roll(

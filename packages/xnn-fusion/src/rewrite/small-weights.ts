@@ -3,14 +3,15 @@
 import { bytesOfArray, sizeOf } from '@heddle/types';
 import { behindViews } from '../graph/affine.js';
 import { instancesOf } from '../graph/layers.js';
-import { type ConstantSource, is, type Node, sortGraph } from '../graph/node.js';
+import { is, type Node, sortGraph } from '../graph/node.js';
+import type { ConstantSource } from '../graph/ops.js';
 import { asCentred } from './quantized-rules.js';
 
 /** Small i8 weights are within this of 0, and small u8 weights within this of itself. */
 export const SMALL_REACH = 64;
 
 /** About a millisecond of scanning. */
-const PIECE_BYTES = 2 ** 22;
+const BYTES_PER_YIELD = 2 ** 22;
 
 const verdicts = new WeakMap<ConstantSource, boolean>();
 
@@ -46,11 +47,12 @@ function* scanLeaf({ op: { source }, dtype, shape }: Node<'constant'>): Generato
   const lift = dtype === 'i8' ? SMALL_REACH : 0;
   if (source.start && !areBytesSmall(bytesOfArray(source.start), lift)) return false;
   let copy: Uint8Array | undefined;
-  for (let at = 0; at < sizeOf(shape); at += PIECE_BYTES) {
+  for (let at = 0; at < sizeOf(shape); at += BYTES_PER_YIELD) {
     // Elements that are only on loan may be gone after a pause.
-    const data = copy ?? source.data ?? source.atHand;
+    const data = copy ?? source.data ?? source.inMemory;
     if (!data) source.read?.((copy = new Uint8Array(sizeOf(shape))));
-    if (!areBytesSmall(bytesOfArray(data ?? (copy as Uint8Array)).subarray(at, at + PIECE_BYTES), lift)) return false;
+    if (!areBytesSmall(bytesOfArray(data ?? (copy as Uint8Array)).subarray(at, at + BYTES_PER_YIELD), lift))
+      return false;
     yield;
   }
   return true;

@@ -3,7 +3,8 @@
 import { bytesOf, HeddleError, sameList, sizeOf } from '@heddle/types';
 import { isInteger } from '../graph/dtype.js';
 import { mapFns } from '../graph/map-fns.js';
-import { type Node, type Op, type OpOf, sortGraph } from '../graph/node.js';
+import { type Node, sortGraph } from '../graph/node.js';
+import type { Op, OpOf } from '../graph/ops.js';
 import { exampleOf } from '../graph/scope.js';
 import { permute, showShape } from '../graph/shape.js';
 

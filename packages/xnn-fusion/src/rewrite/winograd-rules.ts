@@ -5,11 +5,11 @@ import { is, makeNode, type Node } from '../graph/node.js';
 import { dot, reshape, transpose } from '../graph/primitives.js';
 import { isAtLeast, pin } from '../graph/scope.js';
 import { invertOrder, permute } from '../graph/shape.js';
-import { type BlockAxis, blocksFor, pointsOf, type Stage } from '../graph/winograd.js';
+import { blocksFor, pointsOf, type Stage, type WinogradAxis } from '../graph/winograd.js';
 import { rule, type Rule } from './pass.js';
 import { Demand } from './precision.js';
 
-type Axes = readonly [BlockAxis, BlockAxis];
+type Axes = readonly [WinogradAxis, WinogradAxis];
 
 // Costs are in multiply-adds, and are estimates, checked on ResNet-50, PaddleOCR's detector and pictures of 32 and 64 channels.
 /** Of transforming one point of one channel, with its trip through the caches, or through memory if they are too small. */
@@ -25,7 +25,7 @@ const LEAST_WORK = 2 ** 23;
 const MOST_POINTS = 36;
 /** A line with this many blocks is a product of its own, and can then run band by band. */
 const LONG_LINE = 16;
-const MOST_SPECTRUM_BYTES = 2 ** 30;
+const MOST_TRANSFORMED_BYTES = 2 ** 30;
 /** Blocks take a program for each size of picture. That does not pay for convolutions with less of a graph's work. */
 const LEAST_SHARE = 1 / 16;
 
@@ -58,12 +58,12 @@ function chooseBlocks(node: Node<'convolution'>): Axes | undefined {
   for (const axes of down.flatMap((first) => across.map((second) => [first, second] as const))) {
     const points = sizeOf(axes.map(pointsOf));
     const blocks = node.shape[0] * sizeOf(countBlocks(node, axes));
-    if (points > MOST_POINTS || 4 * points * (blocks + depth) * Math.max(depth, columns) > MOST_SPECTRUM_BYTES)
+    if (points > MOST_POINTS || 4 * points * (blocks + depth) * Math.max(depth, columns) > MOST_TRANSFORMED_BYTES)
       continue;
-    const transformed = points * blocks * (depth + columns);
+    const elements = points * blocks * (depth + columns);
     const cost =
       points * Math.max(blocks, FEWEST_BLOCKS) * depth * columns +
-      transformed * TRANSFORM_COST[4 * transformed > CACHED_BYTES ? 'distant' : 'cached'];
+      elements * TRANSFORM_COST[4 * elements > CACHED_BYTES ? 'distant' : 'cached'];
     if (cost < best.cost) best = { axes, cost };
   }
   return best.axes;
@@ -79,7 +79,7 @@ function inBlocks(node: Node<'convolution'>, axes: Axes): Node {
 
   const taps = transform('filter', transpose(filter, [2, 0, 1, 3]), [depth, 1, ...points, 1, columns]);
   const weights = transpose(reshape(taps, [depth, sizeOf(points), columns]), [1, 0, 2]);
-  const spectrum = transform('input', x, [x.shape[0], down, ...points, across, depth]);
+  const transformed = transform('input', x, [x.shape[0], down, ...points, across, depth]);
   const [order, matrices] =
     across >= LONG_LINE
       ? [
@@ -90,8 +90,8 @@ function inBlocks(node: Node<'convolution'>, axes: Axes): Node {
           [2, 3, 0, 1, 4, 5],
           [sizeOf(points), x.shape[0] * down * across, depth],
         ];
-  const products = dot(reshape(transpose(spectrum, order), matrices), weights);
-  const ordered = reshape(products, permute(spectrum.shape.with(5, columns), order));
+  const products = dot(reshape(transpose(transformed, order), matrices), weights);
+  const ordered = reshape(products, permute(transformed.shape.with(5, columns), order));
   return transform('output', transpose(ordered, invertOrder(order)), node.shape);
 }
 

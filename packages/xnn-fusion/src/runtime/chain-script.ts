@@ -5,17 +5,20 @@
 import { type ChainStep, SLIDE_BYTES, Slot, slotOffset } from './program.js';
 
 /** Byte offsets among the arguments of the kernel that runs a band. */
-export const ChainArgument = { areas: 0, threadBytes: 8, threads: 16, bands: 24, frame: 32, script: 40 } as const;
+export const ChainArgument = { workspaces: 0, threadBytes: 8, threads: 16, bands: 24, frame: 32, script: 40 } as const;
 
 /** Byte offsets in a call. A thread that goes on from the band before starts at a later item than one that does not. */
 export const ScriptCall = { count: 0, code: 4, beginAfresh: 8, beginGoingOn: 12, end: 16, bytes: 24 } as const;
 
-/** An argument is a double, plus the one at an offset in the run's frame, plus perhaps the address of the thread's area. */
-export const ScriptValue = { constant: 0, slot: 8, isInArea: 12, bytes: 16 } as const;
+/** An argument is a double, plus the one at an offset in the run's frame, plus perhaps the address of the thread's workspace. */
+export const ScriptValue = { constant: 0, slot: 8, isInWorkspace: 12, bytes: 16 } as const;
 
-export function encodeChain({ items: bands, links, windows, slide }: ChainStep): Uint8Array {
-  const values = links.reduce((sum, link) => sum + link.operands.length / 2 + link.literals.length, 2 * windows.length);
-  const bandBytes = ScriptCall.bytes * (windows.length + links.length + 1) + ScriptValue.bytes * values;
+export function encodeChain({ items: bands, kernels, windows, slide }: ChainStep): Uint8Array {
+  const values = kernels.reduce(
+    (sum, kernel) => sum + kernel.operands.length / 2 + kernel.literals.length,
+    2 * windows.length,
+  );
+  const bandBytes = ScriptCall.bytes * (windows.length + kernels.length + 1) + ScriptValue.bytes * values;
   let at = 8 * Math.ceil((4 * bands) / 8);
   const words = new Uint32Array((at + bands * bandBytes) / 4);
   const doubles = new Float64Array(words.buffer);
@@ -28,11 +31,11 @@ export function encodeChain({ items: bands, links, windows, slide }: ChainStep):
     words[(at + ScriptCall.end) / 4] = end;
     at += ScriptCall.bytes;
   };
-  /** A negative slot stands for the area. */
+  /** A negative slot stands for the workspace. */
   const addValue = (slot: number, constant: number): void => {
     doubles[(at + ScriptValue.constant) / 8] = constant;
     words[(at + ScriptValue.slot) / 4] = slotOffset(slot < 0 ? Slot.absolute : slot);
-    words[(at + ScriptValue.isInArea) / 4] = Number(slot < 0);
+    words[(at + ScriptValue.isInWorkspace) / 4] = Number(slot < 0);
     at += ScriptValue.bytes;
   };
 
@@ -47,7 +50,7 @@ export function encodeChain({ items: bands, links, windows, slide }: ChainStep):
       addValue(-1, offset + shift);
       addValue(-1, offset);
     }
-    for (const { code, operands, items, literals } of links) {
+    for (const { code, operands, items, literals } of kernels) {
       addCall(code, operands.length / 2 + literals.length, items[range], items[range - 1] ?? 0, items[range + 1]);
       for (let i = 0; i < operands.length; i += 2) {
         const window = operands[i] < 0 ? windows[~operands[i]] : undefined;

@@ -1,4 +1,4 @@
-// Runs the bands of a chain. Each thread has an area of its own: the number of the band that it would go on with, a
+// Runs the bands of a chain. Each thread has a workspace of its own: the number of the band that it would go on with, a
 // kernel's arguments, and a window on each intermediate. A thread that goes on from its last band slides its windows
 // and computes only what is new; any other computes the whole band, halo included.
 import { type Call, HeapClient } from './heap-client.js';
@@ -6,14 +6,19 @@ import { CHAIN_ARGUMENTS, type ChainStep, setArgument, SLIDE_BYTES } from './pro
 
 const NO_BAND = 2 ** 32 - 1;
 
-/** The address of a thread's area. `slots` is the index of the run's first slot in `doubles`. */
-function areaOf(doubles: Float64Array, slots: number, { operands, threadBytes }: ChainStep, thread: number): number {
+/** The address of a thread's workspace. `slots` is the index of the run's first slot in `doubles`. */
+function workspaceOf(
+  doubles: Float64Array,
+  slots: number,
+  { operands, threadBytes }: ChainStep,
+  thread: number,
+): number {
   return doubles[slots + operands[0]] + operands[1] + thread * threadBytes;
 }
 
 /** Marks every thread's windows as empty. */
 export function startChain({ words, doubles }: HeapClient, slots: number, step: ChainStep): void {
-  for (let thread = 0; thread < step.threads; thread++) words[areaOf(doubles, slots, step, thread) / 4] = NO_BAND;
+  for (let thread = 0; thread < step.threads; thread++) words[workspaceOf(doubles, slots, step, thread) / 4] = NO_BAND;
 }
 
 export function runBands(
@@ -25,31 +30,31 @@ export function runBands(
   begin: number,
   end: number,
 ): void {
-  const { links, windows } = step;
-  const area = areaOf(doubles, slots, step, thread);
-  const args = area + CHAIN_ARGUMENTS;
-  for (let band = begin, goesOn = words[area / 4] === begin; band < end; band++, goesOn = true) {
+  const { kernels, windows } = step;
+  const workspace = workspaceOf(doubles, slots, step, thread);
+  const args = workspace + CHAIN_ARGUMENTS;
+  for (let band = begin, goesOn = words[workspace / 4] === begin; band < end; band++, goesOn = true) {
     const at = 2 * band;
     for (let i = 0; goesOn && i < windows.length; i++) {
       const { offset, bytes } = windows[i];
       const [shift, kept] = [bytes[at] - bytes[at - 2], bytes[at - 1] - bytes[at]];
       if (shift === 0 || kept <= 0) continue;
-      setArgument(words, args, 0, area + offset + shift);
-      setArgument(words, args, 1, area + offset);
+      setArgument(words, args, 0, workspace + offset + shift);
+      setArgument(words, args, 1, workspace + offset);
       call(step.slide, args, 0, Math.ceil(kept / SLIDE_BYTES));
     }
-    for (const { code, operands, items, literals } of links) {
+    for (const { code, operands, items, literals } of kernels) {
       const first = goesOn ? items[at - 1] : items[at];
       if (first >= items[at + 1]) continue;
       for (let i = 0; i < operands.length; i += 2) {
         const slot = operands[i];
         // A kernel addresses the whole buffer, so it is told where that would start if the window were part of it.
-        const base = slot >= 0 ? doubles[slots + slot] : area + windows[~slot].offset - windows[~slot].bytes[at];
+        const base = slot >= 0 ? doubles[slots + slot] : workspace + windows[~slot].offset - windows[~slot].bytes[at];
         setArgument(words, args, i / 2, base + operands[i + 1]);
       }
       for (let i = 0; i < literals.length; i++) setArgument(words, args, operands.length / 2 + i, literals[i]);
       call(code, args, first, items[at + 1]);
     }
   }
-  words[area / 4] = end;
+  words[workspace / 4] = end;
 }

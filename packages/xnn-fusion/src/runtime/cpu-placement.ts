@@ -16,7 +16,7 @@ const MOST_HELPERS = 255;
 export const PLACEMENT_WORDS = 2 * (MOST_HELPERS + 1);
 
 /** How often the driver looks. A helper that was woken on a free CPU has arrived after this long. */
-const PATIENCE_MS = 0.12;
+const CHECK_EVERY_MS = 0.12;
 /** With more threads than CPUs, sharing one cannot be helped, so threads are moved only this often. */
 const MOVE_EVERY_MS = 1;
 /** More helpers than this are missing only if the work is too small for them, or the machine is busy. */
@@ -30,12 +30,12 @@ let movedAt = -Infinity;
 let checkedAt = -Infinity;
 
 /** The driver calls this before each loop. */
-export function announceCpu(words: Int32Array): void {
+export function publishDriverCpu(words: Int32Array): void {
   words[CPU] = placer()?.currentCpu() ?? 0;
 }
 
 /** A helper calls this before each piece of work. */
-export function arrive(words: Int32Array, helper: number): void {
+export function markHelperActive(words: Int32Array, helper: number): void {
   const system = placer();
   if (!system) return;
   // Writing only what has changed leaves the line in every thread's cache.
@@ -49,9 +49,9 @@ export function arrive(words: Int32Array, helper: number): void {
 }
 
 /** The driver calls this before each piece of work that it shares with `threads` less one helpers. */
-export function callAbsentees(words: Int32Array, threads: number): void {
+export function moveLateHelpers(words: Int32Array, threads: number): void {
   const now = performance.now();
-  if (now - checkedAt < PATIENCE_MS) return;
+  if (now - checkedAt < CHECK_EVERY_MS) return;
   const mayMove = now - movedAt >= MOVE_EVERY_MS;
   for (let helper = 1, moved = 0; helper < Math.min(threads, MOST_HELPERS); helper++) {
     if (words[2 * helper + 1] === 0 && words[2 * helper] !== 0 && mayMove && moved++ < MOST_MOVED) {

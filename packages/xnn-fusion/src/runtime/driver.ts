@@ -1,13 +1,13 @@
 // Drives a run of a program. This module is all that a worker imports.
 import { currentTask, type Pool, task, taskingDomain } from '@heddle/tasking';
-import { runItems, runStretch } from './crew.js';
 import { clientOf, type HeapClient } from './heap-client.js';
-import { meet } from './loading-gate.js';
+import { waitAtBarrier } from './loading-gate.js';
 import { DRIVER_MODULE } from './module-urls.js';
+import { runItems, runNativeSteps } from './pool-loop.js';
 import { type Engine, FAULT_SIZE } from './program.js';
-import { abortError, checkFault, read, type Run } from './run.js';
 import { runStep } from './run-step.js';
-import { isStop } from './step-table.js';
+import { abortError, checkFault, read, type Run } from './run.js';
+import { isJavaScriptStep } from './step-table.js';
 import { domain } from './tracing.js';
 
 export { runItems };
@@ -49,9 +49,9 @@ export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt,
           attributes: [flops, bytes].map((x) => read(client, program, run.frame, x)),
         });
       }
-      if (!isNative || isStop(program.steps[index], program))
+      if (!isNative || isJavaScriptStep(program.steps[index], program))
         index = runStep(client, team ? { ...run, threads: 1 } : run, index, pool);
-      else index = team ? team.runSync(run, index) : runStretch(client, run, index, pool);
+      else index = team ? team.runSync(run, index) : runNativeSteps(client, run, index, pool);
       checkFault(client, run, index - 1);
       scope?.end();
     }
@@ -97,7 +97,7 @@ export function loadEverywhere(
   threads: number,
 ): void {
   clientOf(memory).caller('native');
-  meet(arrived, threads);
+  waitAtBarrier(arrived, threads);
 }
 
 export const loadEverywhereHandle = task(DRIVER_MODULE, 'loadEverywhere', loadEverywhere);

@@ -9,7 +9,7 @@ export const LEAD_ADDRESS = 512;
 export const HELP_ADDRESS = 3072;
 export const PROBE_ADDRESS = 4096;
 export const BAND_ADDRESS = 4352;
-export const CONDUCT_ADDRESS = 5120;
+export const LEAD_TEAM_ADDRESS = 5120;
 export const THREAD_ADDRESS = 6144;
 /** The last 8 bytes of the routines hold the system's `yieldFunction`. */
 export const YIELD_ADDRESS = 8184;

@@ -5,10 +5,10 @@
 import { type Block, CachingAllocator } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
-import { openAnnex } from './annex.js';
 import { FIXED_BYTES } from './fixed-addresses.js';
 import { HugePages } from './huge-pages.js';
 import { explainUndisposed, reclaim } from './lease.js';
+import { createOverflowAllocator } from './overflow-memory.js';
 import { explainCapacity, reserveHeap } from './reservation.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
 import { WASM_PAGE } from './wasm-pages.js';
@@ -36,14 +36,14 @@ export class Heap {
   doubles = new Float64Array(this.buffer);
   onGrown: ((bytes: number) => void) | undefined;
   /** Called when the heap is full. It returns whether it freed anything. */
-  makeRoom: (() => boolean) | undefined;
+  evict: (() => boolean) | undefined;
   /** The last page stays free as well, because a load may run one vector past the end of a block. */
   readonly #range = [FIXED_BYTES, this.#reservation.capacity - WASM_PAGE] as const;
   readonly #data: CachingAllocator<number>;
   readonly #code: CachingAllocator<number>;
   #system: System | undefined;
   #hugePages: HugePages | undefined;
-  #annex: CachingAllocator<number> | undefined;
+  #overflow: CachingAllocator<number> | undefined;
   /** Nothing past this has ever been in use, so a system that counts committed memory need not count it. */
   #highWater = FIXED_BYTES;
 
@@ -78,7 +78,7 @@ export class Heap {
   trim(): void {
     this.#data.release();
     this.#code.release();
-    this.#annex?.release();
+    this.#overflow?.release();
   }
 
   bytes(address: number, length: number): Uint8Array {
@@ -97,7 +97,10 @@ export class Heap {
   /** For what only native kernels read. Once half of the heap is taken, it lies outside, and no view of the heap shows it. */
   allocateAnywhere(bytes: number, label: string): HeapBlock {
     if (!this.#system || this.#data.allocated + bytes <= this.buffer.byteLength / 2) return this.allocate(bytes, label);
-    return (this.#annex ??= openAnnex(this.#system, this.buffer, this.#hugePages)).allocate(bytes, label);
+    return (this.#overflow ??= createOverflowAllocator(this.#system, this.buffer, this.#hugePages)).allocate(
+      bytes,
+      label,
+    );
   }
 
   /** Prepares a new array in ordinary memory to be filled. With small pages, their faults take longer than the copy. */
@@ -186,7 +189,7 @@ export class Heap {
       return allocator.allocate(bytes, label);
     } catch (cause) {
       if (!(cause instanceof HeddleError) || cause.code !== 'RESOURCE_EXHAUSTED') throw cause;
-      if (reclaim() || this.makeRoom?.()) return this.#take(allocator, bytes, label);
+      if (reclaim() || this.evict?.()) return this.#take(allocator, bytes, label);
       throw new HeddleError('RESOURCE_EXHAUSTED', this.#explainFull(bytes, label), { cause });
     }
   }

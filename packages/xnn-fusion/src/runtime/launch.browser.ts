@@ -2,18 +2,18 @@
 // pieces so short that its page goes on responding.
 import { inTurns, Line, takeTurn } from '@heddle/types';
 import { openFrame } from './frame.js';
-import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
+import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import type * as Node from './launch.js';
 import type { SizedProgram } from './loaded-program.js';
 import { FAULT_SIZE, SHORT_CYCLES } from './program.js';
-import { abortError, checkFault, read, type Run } from './run.js';
 import { runPart } from './run-part.js';
 import { runStep, setUpItems } from './run-step.js';
+import { abortError, checkFault, read, type Run } from './run.js';
 import { threadCount, warmUp } from './workers.browser.js';
 
 /** About a millisecond, and several before the browser has optimised the kernel. */
-const PIECE_CYCLES = 2e6;
+const CYCLES_PER_YIELD = 2e6;
 
 function checkSignal({ program, signal }: Pick<Run, 'program' | 'signal'>): void {
   if (signal?.aborted) throw abortError(program.name, signal);
@@ -44,7 +44,7 @@ function* driveInPieces(run: Run, mayGoOn: () => boolean): Generator<void, numbe
     const step = program.steps[index];
     if ('items' in step) {
       const items = read(client, program, frame, step.items);
-      const piece = Math.ceil((items * PIECE_CYCLES) / Math.max(read(client, program, frame, step.cycles), 1));
+      const piece = Math.ceil((items * CYCLES_PER_YIELD) / Math.max(read(client, program, frame, step.cycles), 1));
       setUpItems(client, run, step);
       for (let item = 0; item < items; item += piece) {
         checkSignal(run);

@@ -4,20 +4,20 @@ import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
 import { isTurnOver, Line, takeTurn } from '@heddle/types';
 import { areStepsTraced, drive, driveTaskHandle } from './driver.js';
 import { openFrame } from './frame.js';
-import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { clientOf } from './heap-client.js';
+import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import type { SizedProgram } from './loaded-program.js';
-import { abortError, type Run } from './run.js';
 import { SHORT_CYCLES } from './program.js';
-import { teamFor } from './team.js';
+import { abortError, type Run } from './run.js';
 import { cyclesOfStep, driveTeam, suitsTeam } from './team-driver.js';
+import { teamFor } from './team.js';
 import { domain } from './tracing.js';
 import {
   isBooting,
   noteRunAlone,
   noteWorkersInUse,
+  preloadKoffi,
   runsAlone,
-  settle,
   threadCount,
   type ThreadOptions,
   warmUp,
@@ -33,7 +33,7 @@ function chooseThreads({ program, cycles, isParallel }: SizedProgram, options: L
   const threads = isAlone ? 1 : threadCount(options);
   if (threads > 1) noteWorkersInUse();
   else if (isAlone && isParallel) noteRunAlone(cycles);
-  if (threads > 1 && !isMainThread) settle(program.engine, options.pool ?? getThreadPool());
+  if (threads > 1 && !isMainThread) preloadKoffi(program.engine, options.pool ?? getThreadPool());
   return threads;
 }
 
@@ -78,7 +78,7 @@ async function whenAdmitted(
 const LONGEST_STEP_CYCLES = 5e7;
 
 /** Runs steps on this thread, and lets its event loop turn between them. It gives the position of the step that is next. */
-async function driveInTurns(run: Run, table: readonly number[], mayGoOn: () => boolean): Promise<number> {
+async function driveTimeSliced(run: Run, table: readonly number[], mayGoOn: () => boolean): Promise<number> {
   const { program } = run;
   const client = clientOf(getHeap().memory);
   const isLong = (index: number): boolean => cyclesOfStep(program.steps[index], table) > LONGEST_STEP_CYCLES;
@@ -139,14 +139,14 @@ export async function launch(
     if (isAlone) noteRunAlone(cycles);
     using block = openFrame(loaded, externals);
     isDriving = true;
-    const next = await driveInTurns(runAt(block), loaded.table, () => isAlone || waitsForBoot()).finally(
+    const next = await driveTimeSliced(runAt(block), loaded.table, () => isAlone || waitsForBoot()).finally(
       () => (isDriving = false),
     );
     if (next < program.steps.length) await driveOnWorker(runAt(block), next, options);
     return;
   }
   const pool = options.pool ?? getThreadPool();
-  if (!isMainThread) settle(program.engine, pool);
+  if (!isMainThread) preloadKoffi(program.engine, pool);
   await whenAdmitted(pool, program.name, signal, async () => {
     using block = openFrame(loaded, externals);
     await driveOnWorker(runAt(block), 0, options);

@@ -2,7 +2,7 @@ import { sameList } from '@heddle/types';
 import type { Size } from '../graph/dim.js';
 import { tabulateSizes } from '../graph/size-table.js';
 import { PARALLEL_CYCLES, type Program, type Quantity } from './program.js';
-import { isStop } from './step-table.js';
+import { isJavaScriptStep } from './step-table.js';
 
 /** A program together with the sizes of a run. */
 export interface SizedProgram {
@@ -15,7 +15,7 @@ export interface SizedProgram {
   /** Whether any step is worth sharing among threads. */
   readonly isParallel: boolean;
   /** Whether the native runner leaves any step to JavaScript. */
-  readonly hasStops: boolean;
+  readonly hasJavaScriptSteps: boolean;
 }
 
 /** A program whose code, weights and JSON lie in the heap. */
@@ -25,13 +25,13 @@ export class LoadedProgram {
   readonly #tabulate: (symbols: readonly number[]) => number[];
   /** The distinct lengths of the steps that have several items. */
   readonly #stepCycles: readonly Quantity[];
-  readonly #hasStops: boolean;
+  readonly #hasJavaScriptSteps: boolean;
   #latest: { readonly symbols: readonly number[]; readonly sized: SizedProgram } | undefined;
 
   constructor(program: Program, address: number, sizes: readonly Size[]) {
     this.#program = program;
     this.#address = address;
-    this.#hasStops = program.steps.some((step) => isStop(step, program));
+    this.#hasJavaScriptSteps = program.steps.some((step) => isJavaScriptStep(step, program));
     this.#tabulate = tabulateSizes(sizes);
     this.#stepCycles = [
       ...new Set(program.steps.flatMap((step) => ('items' in step && step.items !== 1 ? step.cycles : []))),
@@ -50,7 +50,7 @@ export class LoadedProgram {
       table,
       scratchBytes: read(program.scratchBytes),
       cycles: read(program.cycles),
-      hasStops: this.#hasStops,
+      hasJavaScriptSteps: this.#hasJavaScriptSteps,
       isParallel: this.#stepCycles.some((cycles) => read(cycles) >= PARALLEL_CYCLES),
     };
     this.#latest = { symbols, sized };

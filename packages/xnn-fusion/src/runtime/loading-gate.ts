@@ -5,14 +5,15 @@
 import { HeddleError } from '@heddle/types';
 import { GATE_ADDRESS } from './fixed-addresses.js';
 
-const [LOADING, CLOSED] = [0, 1];
+const LOADING = 0;
+const CLOSED = 1;
 /** A thread that died inside would keep the count up for ever, and a busy one may never come. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 const gateOf = (heap: ArrayBufferLike): Int32Array => new Int32Array(heap, GATE_ADDRESS, 2);
 
 function waitUntil(gate: Int32Array, word: number, holds: (value: number) => boolean): void {
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   for (
     let value = Atomics.load(gate, word);
     !holds(value) && performance.now() < deadline;
@@ -45,7 +46,7 @@ export function closeGate(heap: ArrayBufferLike): void {
 }
 
 /** A barrier: counts this thread in `arrived`, and blocks until that has reached `threads`. */
-export function meet(arrived: Int32Array, threads: number): void {
+export function waitAtBarrier(arrived: Int32Array, threads: number): void {
   count(arrived, 0, 1);
   waitUntil(arrived, 0, (value) => value >= threads);
 }

@@ -1,2 +1,2 @@
-/** It is never called, since `threadsAtHand` is 1 in a browser. */
+/** It is never called, since `threadsReady` is 1 in a browser. */
 export const shareKernel = undefined;

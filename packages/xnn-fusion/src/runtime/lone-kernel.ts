@@ -5,7 +5,9 @@ import { DRIVER_MODULE } from './module-urls.js';
 import type { Engine } from './program.js';
 
 /** The words that tell the loop what to run. They are written before it starts, and left until it has ended. */
-const [CODE, ARGUMENTS, FIRST_ITEM] = [0, 1, 2];
+const CODE = 0;
+const ARGUMENTS = 1;
+const FIRST_ITEM = 2;
 
 export function runLoneItems(
   begin: number,

@@ -42,11 +42,11 @@ export interface KernelStep extends SharedStep {
   readonly sizes: readonly Quantity[];
   /** Unless it is empty, the kernel takes the address of the fault record after its operands, and errors have this name. */
   readonly faultsAs: string;
-  /** Unless it is 0, it has an area for each of so many threads. Thread `t` adds `t` times `items` to its items' numbers. */
-  readonly areas: number;
+  /** Unless it is 0, it has a workspace for each of so many threads. Thread `t` adds `t` times `items` to its items' numbers. */
+  readonly workspaces: number;
 }
 
-/** Its items are bands, and its one operand is the threads' areas. Ranges are a start and an end for each band, in turn. */
+/** Its items are bands, and its one operand is the threads' workspaces. Ranges are a start and an end for each band, in turn. */
 export interface ChainStep extends SharedStep {
   readonly kind: 'chain';
   readonly threads: number;
@@ -55,7 +55,7 @@ export interface ChainStep extends SharedStep {
   readonly slide: number;
   readonly windows: readonly { readonly offset: number; readonly bytes: readonly number[] }[];
   /** Among a link's operands, the slot `~i` stands for window `i`. */
-  readonly links: readonly {
+  readonly kernels: readonly {
     readonly code: number;
     readonly operands: readonly number[];
     readonly items: readonly number[];
@@ -128,7 +128,7 @@ export const frameControl = (program: Program): number => frameArguments(program
 /** The native runner's control block has four lines, and one for each thread. */
 export const frameScratch = (program: Program): number => frameControl(program) + 64 * (4 + program.mostThreads);
 
-/** Byte offsets in a thread's area of a chain. */
+/** Byte offsets in a thread's workspace of a chain. */
 export const CHAIN_ARGUMENTS = 8;
 export const chainHeaderBytes = (count: number): number => inLines(CHAIN_ARGUMENTS + 8 * count);
 /** What one item of the slide kernel moves. */

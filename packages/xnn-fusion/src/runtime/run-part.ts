@@ -28,7 +28,7 @@ export function runPart(
 ): void {
   const call = client.caller(step.kind === 'kernel' ? step.engine : program.engine);
   if (step.kind === 'chain') return runBands(client, (frame + slotOffset(0)) / 8, step, call, thread, begin, end);
-  const { code, areas, items } = step as KernelStep;
-  const first = areas > 0 ? thread * read(client, program, frame, items) : 0;
+  const { code, workspaces, items } = step as KernelStep;
+  const first = workspaces > 0 ? thread * read(client, program, frame, items) : 0;
   call(code, frame + frameArguments(program), first + begin, first + end);
 }

@@ -4,8 +4,8 @@ import { bytesOf } from '@heddle/types';
 import { computeOp } from '../interpreter/ops.js';
 import { asStrided, copyStrided } from '../interpreter/strided.js';
 import { startChain } from './chain.js';
-import { shareOut } from './crew.js';
 import { HeapClient } from './heap-client.js';
+import { runInParallel } from './pool-loop.js';
 import {
   type ChainStep,
   frameArguments,
@@ -51,12 +51,12 @@ export function setUpItems(client: HeapClient, run: Run, step: KernelStep | Chai
   }
   setOperands(client, run, step);
   const { words } = client;
-  const { operands, sizes, faultsAs, areas } = step;
+  const { operands, sizes, faultsAs, workspaces } = step;
   const args = frame + frameArguments(program);
   let position = operands.length / 2;
   if (faultsAs) setArgument(words, args, position++, frame);
   for (let i = 0; i < sizes.length; i++) setArgument(words, args, position++, read(client, program, frame, sizes[i]));
-  return areas > 0 ? Math.min(threads, areas) : threads;
+  return workspaces > 0 ? Math.min(threads, workspaces) : threads;
 }
 
 /** Starts or counts a trip, and gives the position of the step that comes next. */
@@ -74,7 +74,7 @@ function followLoop(client: HeapClient, { program, frame }: Run, step: LoopStep,
 export function runStep(client: HeapClient, run: Run, index: number, pool: Pool | undefined): number {
   const step = run.program.steps[index];
   if (step.kind === 'kernel' || step.kind === 'chain') {
-    shareOut(client, run, index, setUpItems(client, run, step), pool);
+    runInParallel(client, run, index, setUpItems(client, run, step), pool);
     return index + 1;
   }
   setOperands(client, run, step);

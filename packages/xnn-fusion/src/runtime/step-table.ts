@@ -12,13 +12,13 @@ import {
 } from './program.js';
 
 /** Byte offsets in a step's header. The headers of all steps come first, and then a `stop`. The fields are 32-bit. */
-export const Header = { kind: 0, code: 4, values: 8, count: 12, hasAreas: 16, partner: 20, bytes: 32 } as const;
+export const Header = { kind: 0, code: 4, values: 8, count: 12, hasWorkspaces: 16, partner: 20, bytes: 32 } as const;
 
 /** A `stop` is any step that JavaScript has to run. */
-export const StepKind = { kernel: 0, loop: 1, repeat: 2, stop: 3, chain: 4 } as const;
+export const StepKind = { kernel: 0, loop: 1, repeat: 2, exit: 3, chain: 4 } as const;
 
-/** A chain of very few bands has areas for fewer threads than the runner may use. */
-export const isStop = (step: ProgramStep, { mostThreads }: Program): boolean =>
+/** A chain of very few bands has workspaces for fewer threads than the runner may use. */
+export const isJavaScriptStep = (step: ProgramStep, { mostThreads }: Program): boolean =>
   step.kind === 'interpreted' ||
   (step.kind === 'kernel' && step.engine === 'wasm') ||
   (step.kind === 'chain' && step.threads < mostThreads);
@@ -47,10 +47,10 @@ export const Control = {
   values: 16,
   threads: 24,
   step: 32,
-  // The leader's own. When it returns, it adds `dismisses` to `isOver`.
+  // The leader's own. When it returns, it adds `releasesHelpers` to `isOver`.
   due: 40,
   spent: 48,
-  dismisses: 56,
+  releasesHelpers: 56,
   // The current step. Thread `t` adds `t` times `stride` to its items' numbers.
   code: 64,
   arguments: 72,
@@ -73,7 +73,7 @@ type LoadChain = (step: ChainStep) => number;
 type StepValue = readonly [slot: number, Quantity, number?];
 
 function valuesOf(step: ProgramStep, program: Program, loadChain: LoadChain): StepValue[] {
-  if (step.kind === 'interpreted' || isStop(step, program)) return [];
+  if (step.kind === 'interpreted' || isJavaScriptStep(step, program)) return [];
   const plain = (x: Quantity) => [Slot.absolute, x] as const;
   const operands: (readonly [number, Quantity])[] = [];
   for (let i = 0; i < step.operands.length; i += 2) operands.push([step.operands[i], step.operands[i + 1]]);
@@ -97,15 +97,15 @@ export function encodeSteps(program: Program, loadChain: LoadChain): Uint8Array 
   steps.forEach((step, index) => {
     const header = (Header.bytes * index) / 4;
     words[header + Header.kind / 4] =
-      step.kind === 'interpreted' || isStop(step, program) ? StepKind.stop : StepKind[step.kind];
+      step.kind === 'interpreted' || isJavaScriptStep(step, program) ? StepKind.exit : StepKind[step.kind];
     words[header + Header.values / 4] = at;
     words[header + Header.count / 4] = lists[index].length;
     if (step.kind === 'kernel') {
       words[header + Header.code / 4] = step.code;
-      words[header + Header.hasAreas / 4] = Number(step.areas > 0);
+      words[header + Header.hasWorkspaces / 4] = Number(step.workspaces > 0);
     } else if (step.kind === 'chain') {
       words[header + Header.code / 4] = BAND_ADDRESS;
-      words[header + Header.hasAreas / 4] = 1;
+      words[header + Header.hasWorkspaces / 4] = 1;
     } else if ('partner' in step) words[header + Header.partner / 4] = step.partner;
     for (const value of lists[index]) {
       const quantity = value[1];
@@ -115,6 +115,6 @@ export function encodeSteps(program: Program, loadChain: LoadChain): Uint8Array 
       at += ValueField.bytes;
     }
   });
-  words[(Header.bytes * steps.length + Header.kind) / 4] = StepKind.stop;
+  words[(Header.bytes * steps.length + Header.kind) / 4] = StepKind.exit;
   return new Uint8Array(words.buffer);
 }

@@ -1,6 +1,6 @@
 import type { Block } from '@heddle/mem-stats';
 import { arrayOf, byteLengthOf, type DataArray, HeddleError, sizeOf, type TensorType } from '@heddle/types';
-import type { ConstantSource } from '../graph/node.js';
+import type { ConstantSource } from '../graph/ops.js';
 import { addressOf, getHeap, type HeapBlock } from './heap.js';
 import { localKey } from './local-key.js';
 import { abortError } from './run.js';

@@ -4,9 +4,9 @@ import { takeTurn } from '@heddle/types';
 import type { HeapClient } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
 import { FAULT_SIZE, type ProgramStep, type Quantity, SHORT_CYCLES } from './program.js';
-import { abortError, checkFault, type Run } from './run.js';
 import { runStep } from './run-step.js';
-import { isStop } from './step-table.js';
+import { abortError, checkFault, type Run } from './run.js';
+import { isJavaScriptStep } from './step-table.js';
 import type { Team } from './team.js';
 
 /** The interpreter's steps have no estimate but the bytes that they touch. */
@@ -19,21 +19,21 @@ export function cyclesOfStep(step: ProgramStep, table: readonly number[]): numbe
 }
 
 /** Whether the calling thread's share of a run would be small: no stop is long, or in a loop. */
-export function suitsTeam({ program, table, hasStops }: SizedProgram): boolean {
+export function suitsTeam({ program, table, hasJavaScriptSteps }: SizedProgram): boolean {
   let openLoops = 0;
   return (
-    !hasStops ||
+    !hasJavaScriptSteps ||
     program.steps.every((step) => {
       openLoops += Number(step.kind === 'loop') - Number(step.kind === 'repeat');
-      return !isStop(step, program) || (openLoops === 0 && cyclesOfStep(step, table) < SHORT_CYCLES);
+      return !isJavaScriptStep(step, program) || (openLoops === 0 && cyclesOfStep(step, table) < SHORT_CYCLES);
     })
   );
 }
 
-function isLongStretch({ program, table, hasStops }: SizedProgram, from: number): boolean {
-  if (!hasStops) return true;
+function isLongNativeSpan({ program, table, hasJavaScriptSteps }: SizedProgram, from: number): boolean {
+  if (!hasJavaScriptSteps) return true;
   const { steps } = program;
-  for (let index = from, cycles = 0; index < steps.length && !isStop(steps[index], program); index++) {
+  for (let index = from, cycles = 0; index < steps.length && !isJavaScriptStep(steps[index], program); index++) {
     if (steps[index].kind === 'loop' || (cycles += cyclesOfStep(steps[index], table)) >= SHORT_CYCLES) return true;
   }
   return false;
@@ -44,11 +44,11 @@ export async function driveTeam(team: Team, client: HeapClient, loaded: SizedPro
   const { program, signal } = run;
   client.words[(run.frame + FAULT_SIZE) / 4] = 0;
   for (let index = 0; index < program.steps.length;) {
-    if (isLongStretch(loaded, index)) index = await team.run(run, index);
+    if (isLongNativeSpan(loaded, index)) index = await team.run(run, index);
     else {
       const turn = takeTurn();
       if (turn) await turn;
-      const isForJavaScript = isStop(program.steps[index], program);
+      const isForJavaScript = isJavaScriptStep(program.steps[index], program);
       index = isForJavaScript ? runStep(client, { ...run, threads: 1 }, index, undefined) : team.runSync(run, index);
     }
     if (signal?.aborted) throw abortError(program.name, signal);

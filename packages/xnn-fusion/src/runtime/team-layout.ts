@@ -8,9 +8,6 @@ import { TEAM_ADDRESS } from './fixed-addresses.js';
 
 export const MOST_TEAM_THREADS = 256;
 
-/** The bytes of a set of CPUs, as the system takes it. */
-export const CPU_SET_BYTES = 128;
-
 /** Addresses in the heap. The single fields are 64-bit. */
 export const TeamField = {
   generation: TEAM_ADDRESS,

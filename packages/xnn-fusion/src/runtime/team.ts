@@ -6,9 +6,9 @@
 import { setInterval } from 'node:timers';
 import { isMainThread } from 'node:worker_threads';
 import { defaultPoolSize, threadPoolState } from '@heddle/tasking';
-import { CONDUCT_ADDRESS, FIXED_BYTES, THREAD_ADDRESS } from './fixed-addresses.js';
-import { getHeap } from './heap.js';
+import { FIXED_BYTES, LEAD_TEAM_ADDRESS, THREAD_ADDRESS } from './fixed-addresses.js';
 import { clientOf, type HeapClient } from './heap-client.js';
+import { getHeap } from './heap.js';
 import { type Engine, FAULT_SIZE, frameArguments } from './program.js';
 import type { Run } from './run.js';
 import { Control, Header, RANGE_BYTES, StepKind } from './step-table.js';
@@ -44,7 +44,7 @@ export class Team {
   constructor(size: number, threads: Threads) {
     this.#threads = threads;
     this.size = size;
-    this.#client.words[(TeamField.noSteps + Header.kind) / 4] = StepKind.stop;
+    this.#client.words[(TeamField.noSteps + Header.kind) / 4] = StepKind.exit;
     process.once('exit', () => this.#close());
     // The threads' code is in the heap, so that must outlive them, even where a test runner drops this module.
     setInterval(() => this, 2 ** 31 - 1).unref();
@@ -58,7 +58,7 @@ export class Team {
   /** Runs steps from `index` up to a stop or a fault, and gives the position of the next. */
   runSync(run: Run, index: number): number {
     this.#describe(run, index);
-    this.#conduct();
+    this.#lead();
     return this.#client.words[control('step') / 4];
   }
 
@@ -69,7 +69,7 @@ export class Team {
     this.#frame = run.frame;
     run.signal?.addEventListener('abort', cancel);
     try {
-      await this.#client.callAsync(CONDUCT_ADDRESS, TeamField.control, 0, 1);
+      await this.#client.callAsync(LEAD_TEAM_ADDRESS, TeamField.control, 0, 1);
     } finally {
       this.#frame = undefined;
       run.signal?.removeEventListener('abort', cancel);
@@ -81,23 +81,23 @@ export class Team {
   post(code: number, args: number, items: number, grain: number, wanted: number): PostedKernel {
     const [{ words }, longs] = [this.#client, this.#longs];
     const threads = this.#admit(wanted);
-    const tiles = Math.ceil(items / grain);
+    const chunks = Math.ceil(items / grain);
     const fields = { table: TeamField.noSteps, step: 0, code, arguments: args, grain, items, stride: 0 };
     for (const [field, value] of Object.entries(fields)) words[control(field as keyof typeof Control) / 4] = value;
-    const due = (longs[control('due') / 8] += BigInt(tiles));
+    const due = (longs[control('due') / 8] += BigInt(chunks));
     const ranges = Array.from({ length: threads }, (_, i) => control('ranges') + RANGE_BYTES * i);
-    const boundary = (i: number): bigint => BigInt(Math.ceil((tiles * i) / ranges.length));
+    const boundary = (i: number): bigint => BigInt(Math.ceil((chunks * i) / ranges.length));
     ranges.forEach((range, i) => Atomics.store(longs, range / 8, boundary(i) | (boundary(i + 1) << 32n)));
-    this.#conduct();
+    this.#lead();
 
     const isDone = (): boolean => Atomics.load(longs, control('done') / 8) >= due;
     const help = (): boolean => {
       if (isDone()) return true;
       for (; ranges.length > 0; ranges.shift()) {
         const range = Atomics.add(longs, ranges[0] / 8, 1n);
-        const tile = Number(range & 0xffffffffn);
-        if (tile >= Number(range >> 32n)) continue;
-        this.#client.caller('native')(code, args, tile * grain, Math.min((tile + 1) * grain, items));
+        const chunk = Number(range & 0xffffffffn);
+        if (chunk >= Number(range >> 32n)) continue;
+        this.#client.caller('native')(code, args, chunk * grain, Math.min((chunk + 1) * grain, items));
         Atomics.add(longs, control('done') / 8, 1n);
         return false;
       }
@@ -106,8 +106,8 @@ export class Team {
     return (this.#posted = { help, isDone });
   }
 
-  #conduct(): void {
-    this.#client.caller('native')(CONDUCT_ADDRESS, TeamField.control, 0, 1);
+  #lead(): void {
+    this.#client.caller('native')(LEAD_TEAM_ADDRESS, TeamField.control, 0, 1);
   }
 
   #describe({ program, frame, threads }: Run, index: number): void {

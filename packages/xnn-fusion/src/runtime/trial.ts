@@ -12,7 +12,8 @@ export interface Trial {
 
 /** One page of WebAssembly's, which is whole pages of any system. */
 const PAGE = 65536;
-const [KERNEL, ARGUMENTS] = [PAGE, 2 * PAGE];
+const KERNEL = PAGE;
+const ARGUMENTS = 2 * PAGE;
 const VALUE = ARGUMENTS + 64;
 
 /** Gives the last kernel's result, or what stood in the way. */

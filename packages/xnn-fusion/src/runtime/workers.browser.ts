@@ -1,7 +1,7 @@
 // When a browser's Workers are started: for the first long program on a page that is cross-origin isolated.
 import { availableParallelism } from 'node:os';
-import { WorkerPool } from './browser/pool.js';
 import { SHORT_CYCLES } from './program.js';
+import { WorkerPool } from './web-worker-pool.js';
 import type * as Node from './workers.js';
 
 const isIsolated = (): boolean => (globalThis as { crossOriginIsolated?: boolean }).crossOriginIsolated === true;
@@ -19,4 +19,4 @@ export function warmUp(_engine: unknown, cycles: number, options: Node.ThreadOpt
 }
 
 /** A page's main thread may not wait for another, so what it does at once, it does alone. */
-export const threadsAtHand: typeof Node.threadsAtHand = () => 1;
+export const threadsReady: typeof Node.threadsReady = () => 1;

@@ -63,20 +63,20 @@ export function warmUp(engine: Engine, cycles: number, options: ThreadOptions): 
 export const isBooting = (pool: Pool): boolean => warmPools.get(pool)?.isUp === false;
 
 /** How many threads can take part in work right now, with no worker started or waited for. */
-export function threadsAtHand(threads: number | undefined): number {
+export function threadsReady(threads: number | undefined): number {
   const isUp = isMainThread && threadPoolState() === 'active' && warmPools.get(getThreadPool())?.isUp;
   return isUp ? threadCount({ threads }) : 1;
 }
 
-const settledPools = new WeakSet<Pool>();
+const preloadedPools = new WeakSet<Pool>();
 
 /**
  * A Worker can be terminated with no exit listener run, which the gate needs. So before it first uses a pool for native
  * code, it waits until every worker has loaded koffi; from then on it is safe to terminate.
  */
-export function settle(engine: Engine, pool: Pool): void {
-  if (engine !== 'native' || settledPools.has(pool) || !(pool instanceof ThreadPool)) return;
-  settledPools.add(pool);
+export function preloadKoffi(engine: Engine, pool: Pool): void {
+  if (engine !== 'native' || preloadedPools.has(pool) || !(pool instanceof ThreadPool)) return;
+  preloadedPools.add(pool);
   const threads = pool.size + 1;
   using loop = pool.loopSync(loadEverywhereHandle, [
     getHeap().memory,

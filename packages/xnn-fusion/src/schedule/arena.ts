@@ -3,7 +3,7 @@ import { type Dim, isSize, maxOf, nominalOf, plus, roundUp } from '../graph/dim.
 import type { ScratchBuffer, Step } from './steps.js';
 
 const ALIGNMENT = 64;
-const PIECE_BUFFERS = 64;
+const BUFFERS_PER_YIELD = 64;
 
 export interface Arena {
   readonly bytes: Dim;
@@ -50,7 +50,7 @@ function* placeFixed(lives: readonly Life[], steps: number, offsets: Map<Scratch
     }
     const place = { start, end: start + (bytes as number) };
     for (let step = first; step <= last; step++) liveAt[step].push(place);
-    if (offsets.set(buffer, start).size % PIECE_BUFFERS === 0) yield;
+    if (offsets.set(buffer, start).size % BUFFERS_PER_YIELD === 0) yield;
     total = Math.max(total, place.end);
   }
   return total;

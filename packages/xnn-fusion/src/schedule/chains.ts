@@ -78,19 +78,19 @@ function weightBytesOf({ work }: Link): number {
 }
 
 /** The same kernel with its items in the order of its rows. */
-function byRows(link: Link): Link {
-  const { work } = link;
-  if (work.kind !== 'tile' || !work.columnsFirst) return link;
-  return { ...link, work: { ...work, columnsFirst: false, item: { ...work.item, columnTiles: work.columns.size } } };
+function byRows(kernel: Link): Link {
+  const { work } = kernel;
+  if (work.kind !== 'tile' || !work.columnsFirst) return kernel;
+  return { ...kernel, work: { ...work, columnsFirst: false, item: { ...work.item, columnTiles: work.columns.size } } };
 }
 
-function streamsOf(link: Link, passed: ReadonlySet<Buffer>, lanes: number): (Stream | undefined)[] {
-  return link.operands.flatMap((view, i) => {
+function streamsOf(kernel: Link, passed: ReadonlySet<Buffer>, lanes: number): (Stream | undefined)[] {
+  return kernel.operands.flatMap((view, i) => {
     if (!passed.has(view.buffer)) return [];
-    const found = streamOf(link.work, i, lanes);
+    const found = streamOf(kernel.work, i, lanes);
     const at = byteOffsetOf(view) as number;
     return (
-      found && { ...found, low: found.low + at, high: found.high + at, buffer: view.buffer, writes: writes(link, i) }
+      found && { ...found, low: found.low + at, high: found.high + at, buffer: view.buffer, writes: writes(kernel, i) }
     );
   });
 }
@@ -111,74 +111,76 @@ function layOutWindows(buffers: readonly ScratchBuffer[], ranges: ReadonlyMap<Bu
 
 /** The chain of these links, if it can be run and is worth it. `isPrivate` tells the buffers that nothing else uses. */
 function planChain(
-  links: readonly Link[],
+  kernels: readonly Link[],
   isPrivate: (buffer: Buffer) => buffer is ScratchBuffer,
   options: ChainOptions,
 ): Chain | undefined {
   const { machine, always } = options;
   const itemsOf = ({ work }: Link): number => countItems(work, machine) as number;
-  const early = links.slice(0, -1);
+  const early = kernels.slice(0, -1);
   // Two threads may run the same item of an early link. That is harmless, unless it parks values in a shared output.
   if (
-    early.some((link) => link.work.kind === 'map' && link.work.phases.length > 1 && !outputsOf(link).every(isPrivate))
+    early.some(
+      (kernel) => kernel.work.kind === 'map' && kernel.work.phases.length > 1 && !outputsOf(kernel).every(isPrivate),
+    )
   )
     return undefined;
   const passed = new Set(
     early
       .flatMap(outputsOf)
       .filter((buffer) =>
-        links.some((link) => link.operands.some((view, i) => view.buffer === buffer && !writes(link, i))),
+        kernels.some((kernel) => kernel.operands.some((view, i) => view.buffer === buffer && !writes(kernel, i))),
       ),
   );
-  const streams = links.map((link) => streamsOf(link, passed, machine.lanes));
+  const streams = kernels.map((kernel) => streamsOf(kernel, passed, machine.lanes));
   if (streams.some((list) => list.includes(undefined))) return undefined;
 
   const hidden = [...passed].filter(isPrivate);
   const hiddenBytes = total(hidden, (buffer) => buffer.bytes as number);
-  const isBusy = always && total(links, (link) => link.cycles) > BUSY_CYCLES_PER_BYTE * hiddenBytes;
+  const isBusy = always && total(kernels, (kernel) => kernel.cycles) > BUSY_CYCLES_PER_BYTE * hiddenBytes;
   const fewest = BANDS_PER_THREAD[always ? 'smaller' : 'faster'] * options.threads;
   // A line of Winograd blocks is needed whole. A band that is less would only slide it again and again.
   const bands = Math.min(
     Math.max(Math.ceil(hiddenBytes / (isBusy ? BUSY_BAND_BYTES : BAND_BYTES)), fewest),
-    ...links.map(({ work }) =>
-      work.kind === 'blocks' && hiddenBytes > DISTANT_BYTES ? work.batch.size * work.loops[0].size : Infinity,
+    ...kernels.map(({ work }) =>
+      work.kind === 'winograd' && hiddenBytes > DISTANT_BYTES ? work.batch.size * work.loops[0].size : Infinity,
     ),
-    itemsOf(links[links.length - 1]),
+    itemsOf(kernels[kernels.length - 1]),
   );
   const threads = Math.min(options.threads, bands);
   const { items, bytes } = inferBands(streams as Stream[][], bands);
   const { windows, threadBytes } = layOutWindows(
     hidden,
     bytes,
-    chainHeaderBytes(Math.max(...links.map((link) => countArguments(link)))),
+    chainHeaderBytes(Math.max(...kernels.map((kernel) => countArguments(kernel)))),
   );
-  const chain: Chain = { kind: 'chain', links, bands, items, windows, threads, threadBytes };
+  const chain: Chain = { kind: 'chain', kernels, bands, items, windows, threads, threadBytes };
   if (always) return threads * threadBytes < hiddenBytes ? chain : undefined;
 
   const middle = 2 * (bands >> 1);
-  const repeated = links.reduce(
-    (sum, link, i) => sum + (link.cycles * Math.max(items[i][middle - 1] - items[i][middle], 0)) / itemsOf(link),
+  const repeated = kernels.reduce(
+    (sum, kernel, i) => sum + (kernel.cycles * Math.max(items[i][middle - 1] - items[i][middle], 0)) / itemsOf(kernel),
     0,
   );
   const isFaster =
     bands >= fewest &&
-    threadBytes + total(links, weightBytesOf) <=
+    threadBytes + total(kernels, weightBytesOf) <=
       (hiddenBytes > DISTANT_BYTES ? DISTANT_SHARE * hiddenBytes : CACHED_BYTES) &&
-    repeated * 2 * (threads - 1) <= MOST_REPEATED_WORK * total(links, (link) => link.cycles);
+    repeated * 2 * (threads - 1) <= MOST_REPEATED_WORK * total(kernels, (kernel) => kernel.cycles);
   return isFaster ? chain : undefined;
 }
 
 function asStep(chain: Chain): Step {
-  const { links, windows, threads, threadBytes } = chain;
-  const outside = links
-    .flatMap((link) => link.operands)
+  const { kernels, windows, threads, threadBytes } = chain;
+  const outside = kernels
+    .flatMap((kernel) => kernel.operands)
     .filter((view) => !windows.some(({ buffer }) => buffer === view.buffer));
   return {
     work: chain,
     operands: [scratchView({ dtype: 'u8', dims: [threads * threadBytes] }), ...outside],
-    nodes: links.flatMap((link) => link.nodes),
-    flops: total(links, (link) => link.flops as number),
-    cycles: total(links, (link) => link.cycles as number),
+    nodes: kernels.flatMap((kernel) => kernel.nodes),
+    flops: total(kernels, (kernel) => kernel.flops as number),
+    cycles: total(kernels, (kernel) => kernel.cycles as number),
   };
 }
 

@@ -11,10 +11,10 @@ import { costOf } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 import type { Store, Term } from '../kernels/plans.js';
 import type { Group } from './groups.js';
-import { type Laid, reviewed, scratchView, type Step, type View } from './steps.js';
+import { scratchView, type Step, type StridedType, type View, withLayout } from './steps.js';
 
 /** What a planner needs from the scheduler. */
-export interface Memory {
+export interface PlanContext {
   /** Where a node that has been computed lies. */
   read(node: Node): View;
   /** Where a node is to be written. */
@@ -39,7 +39,7 @@ function laneBits(value: number, dtype: DataType): number {
 }
 
 /** A view's strides in bytes, broadcast to `rank` axes. */
-export function byteStrides({ dtype, dims, strides }: Laid, rank: number): Dim[] {
+export function byteStrides({ dtype, dims, strides }: StridedType, rank: number): Dim[] {
   return broadcastStrides(dims, strides, rank).map((stride) => times(stride, bytesOf(dtype)));
 }
 
@@ -53,22 +53,22 @@ export function sizeTerm(node: Node): Term | undefined {
 }
 
 /** The term for a value that has been computed. Unless it is one constant or one size, its view is added to `views`. */
-export function loadTerm(node: Node, memory: Memory, views: View[]): Term {
-  if (!isLiteral(node)) return sizeTerm(node) ?? { kind: 'load', operand: views.push(memory.read(node)) - 1 };
+export function loadTerm(node: Node, context: PlanContext, views: View[]): Term {
+  if (!isLiteral(node)) return sizeTerm(node) ?? { kind: 'load', operand: views.push(context.read(node)) - 1 };
   return { kind: 'literal', bits: laneBits(Number(foldConstant(node)[0]), node.dtype) };
 }
 
 /** The view of `node`, or of a dense copy if a kernel cannot take that one. */
-export function readIf(node: Node, memory: Memory, suits: (view: View) => boolean): View {
-  const view = memory.read(node);
+export function readIf(node: Node, context: PlanContext, suits: (view: View) => boolean): View {
+  const view = context.read(node);
   if (suits(view)) return view;
   const copy = scratchView(node);
-  memory.copy(view, copy, node);
+  context.copy(view, copy, node);
   return copy;
 }
 
-export const readDense = (x: Node, memory: Memory): View =>
-  readIf(x, memory, ({ dims, strides }) => isDense(dims, strides));
+export const readDense = (x: Node, context: PlanContext): View =>
+  readIf(x, context, ({ dims, strides }) => isDense(dims, strides));
 
 /** About how many vector instructions the terms take. */
 export function costOfTerms(terms: readonly Term[]): number {
@@ -80,16 +80,16 @@ export function costOfTerms(terms: readonly Term[]): number {
 }
 
 /** A gather, as a load from a table that stands still along the indices' axes. */
-function lookUpTerm({ op: { axis }, inputs, dims }: Node<'gather'>, memory: Memory, views: View[]): Term {
-  const [table, indices] = inputs.map((x) => memory.read(x));
+function lookUpTerm({ op: { axis }, inputs, dims }: Node<'gather'>, context: PlanContext, views: View[]): Term {
+  const [table, indices] = inputs.map((x) => context.read(x));
   const after = table.dims.slice(axis + 1).map(() => 1);
   const strides = table.strides.toSpliced(axis, 1, ...indices.dims.map(() => 0));
   return {
     kind: 'lookUp',
-    operand: views.push(reviewed(table, dims, { offset: table.offset, strides })) - 1,
+    operand: views.push(withLayout(table, dims, { offset: table.offset, strides })) - 1,
     indices:
       views.push(
-        reviewed(indices, [...indices.dims, ...after], {
+        withLayout(indices, [...indices.dims, ...after], {
           offset: indices.offset,
           strides: [...indices.strides, ...after],
         }),
@@ -105,8 +105,8 @@ function wordsOf(view: View, which: number): View {
 }
 
 /** A conversion of whole numbers in lanes to 64 bits, as a store of each word. */
-export function bindWidening(node: Node, memory: Memory): BoundExpression {
-  const [[x], whole] = [node.inputs, memory.write(node)];
+export function bindWidening(node: Node, context: PlanContext): BoundExpression {
+  const [[x], whole] = [node.inputs, context.write(node)];
   const terms: Term[] = [
     { kind: 'load', operand: 0 },
     { kind: 'map', fn: 'convert', from: x.dtype, to: 'i32', args: [0] },
@@ -118,7 +118,7 @@ export function bindWidening(node: Node, memory: Memory): BoundExpression {
     { term: 1, operand: 1 },
     { term: 3, operand: 2 },
   ];
-  return { views: [memory.read(x), wordsOf(whole, 0), wordsOf(whole, 1)], terms, stores };
+  return { views: [context.read(x), wordsOf(whole, 0), wordsOf(whole, 1)], terms, stores };
 }
 
 /**
@@ -153,7 +153,7 @@ function fromWords(view: View, to: DataType, views: View[], terms: Term[]): Term
  * Turns a group into terms. `views` are operands that the kernel has already, and `core` is the node whose value
  * a tile kernel's accumulators hold.
  */
-export function bindExpression(group: Group, memory: Memory, views: View[] = [], core?: Node): BoundExpression {
+export function bindExpression(group: Group, context: PlanContext, views: View[] = [], core?: Node): BoundExpression {
   const { members, outputs, exact } = group;
   const isScalar = group.kind === 'scalar';
   const terms: Term[] = [];
@@ -171,10 +171,10 @@ export function bindExpression(group: Group, memory: Memory, views: View[] = [],
     if (node === core) return { kind: 'core' };
     // Literals and sizes are 32 bits, so a scalar kernel loads those too.
     if (!members.includes(node))
-      return isScalar ? { kind: 'load', operand: views.push(memory.read(node)) - 1 } : loadTerm(node, memory, views);
+      return isScalar ? { kind: 'load', operand: views.push(context.read(node)) - 1 } : loadTerm(node, context, views);
     if (!isScalar && isMap(node, 'convert') && inputs[0].dtype === 'i64')
-      return fromWords(memory.read(inputs[0]), dtype, views, terms);
-    if (is(node, 'gather')) return lookUpTerm(node, memory, views);
+      return fromWords(context.read(inputs[0]), dtype, views, terms);
+    if (is(node, 'gather')) return lookUpTerm(node, context, views);
     if (is(node, 'reduce')) return { kind: 'reduce', fn: node.op.fn, dtype, args: inputs.map(termOf) };
     const product = isMap(node, 'add') && dtype === 'f32' ? inputs.findIndex(isPrivateProduct) : -1;
     if (product >= 0) return { kind: 'fma', args: [...inputs[product].inputs, inputs[1 - product]].map(termOf) };
@@ -186,6 +186,6 @@ export function bindExpression(group: Group, memory: Memory, views: View[] = [],
     return known.get(node) as number;
   };
 
-  const stores = outputs.map((node) => ({ term: termOf(node), operand: views.push(memory.write(node)) - 1 }));
+  const stores = outputs.map((node) => ({ term: termOf(node), operand: views.push(context.write(node)) - 1 }));
   return { views, terms, stores };
 }

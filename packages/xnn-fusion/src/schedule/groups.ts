@@ -119,7 +119,7 @@ export function kindOf(node: Node): GroupKind {
   }
 }
 
-const PIECE_GROUPS = 128;
+const GROUPS_PER_YIELD = 128;
 
 const sameAxes = (a: Node<'reduce'> | undefined, b: Node<'reduce'> | undefined): boolean =>
   !a || !b || sameList(a.op.axes, b.op.axes);
@@ -192,7 +192,7 @@ function* growGroups(nodes: readonly Node[], regions: Regions, producers: Map<No
     } else {
       const { dims } = reduction?.inputs[0] ?? node;
       last = { kind, members: [node], dims, region, reduction, outputs: [], exact: [], position: groups.length };
-      if (groups.push(last) % PIECE_GROUPS === 0) yield;
+      if (groups.push(last) % GROUPS_PER_YIELD === 0) yield;
     }
     producers.set(node, last);
     if (reduction) reducers.set(node.inputs[0], last);
@@ -221,7 +221,7 @@ export function* formGroups(
     (readers.get(node) ?? []).map((reader) => reader && producers.get(reader)).filter((reader) => reader !== group);
 
   for (const early of groups.toReversed()) {
-    if (early.position % PIECE_GROUPS === 0) yield;
+    if (early.position % GROUPS_PER_YIELD === 0) yield;
     const [late, ...others] = early.members.flatMap((node) => outsideReaders(node, early));
     if (!late || others.some((other) => other !== late) || !canMerge(early, late)) continue;
     for (const node of early.members) producers.set(node, late);

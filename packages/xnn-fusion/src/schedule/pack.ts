@@ -1,16 +1,18 @@
 // A contraction reads its right side in panels of a few columns, each panel whole from its first row to its last.
-import { type DataType, bytesOf, sameList, sizeOf } from '@heddle/types';
-import { asAffine, asBlocks, isLevelAlong, packedBlockOf } from '../graph/affine.js';
+import { bytesOf, type DataType, sameList, sizeOf } from '@heddle/types';
+import { asAffine, asBlocks, isUniformAlong, packedBlockOf } from '../graph/affine.js';
 import { areNumbers, ceilDiv, type Dim, type Dims, nominalOf, productOf, times } from '../graph/dim.js';
 import { axesOf, mergeAxes } from '../graph/layout.js';
-import { isMap, makeNode, type Node, type OpOf } from '../graph/node.js';
+import { isMap, makeNode, type Node } from '../graph/node.js';
+import type { OpOf } from '../graph/ops.js';
+import type { FormatName, Packing } from '../graph/packing.js';
 import { reshape, swapLast } from '../graph/primitives.js';
 import { range } from '../graph/shape.js';
 import type { Machine } from '../ir/instructions.js';
-import { type FormatName, formats, layOutPanels, type Packing, type PanelLayout, WORDS } from '../kernels/formats.js';
+import { formats, layOutPanels, type PanelLayout, WORDS } from '../kernels/formats.js';
 import type { PackPlan } from '../kernels/plans.js';
-import { byteStrides, type Memory, readIf } from './expression.js';
-import { type Laid, scratchView, type View } from './steps.js';
+import { byteStrides, type PlanContext, readIf } from './expression.js';
+import { scratchView, type StridedType, type View } from './steps.js';
 
 /** The width depends on no shape, so one packing serves every tile size, and so every size of input. */
 const panelWidth = ({ lanes }: Machine): number => (lanes >= 16 ? lanes : 2 * lanes);
@@ -28,7 +30,7 @@ const SMALL_BYTES = 32 * 1024;
 const FEW_ROWS = 24;
 
 /** Weights that are read where they lie, as panels of one vector or more. */
-export const asItLies = (view: View, panel: number, depthStride: Dim): Panels => ({
+export const unpackedPanels = (view: View, panel: number, depthStride: Dim): Panels => ({
   view,
   layout: { packing: WORDS, panel, panelStride: panel * 4, headerBytes: 0, depthStride },
   isPacked: false,
@@ -52,7 +54,7 @@ function choosePacking(weights: Node, batchRank: number, input: DataType): [Pack
   const headers = (['scale', 'zero'] as const).filter((header) => affine?.[header]);
   const parameters = headers.map((header) => affine?.[header] as Node);
   const depthAxes = range(weights.dims.length - 1).slice(batchRank);
-  if (affine && parameters.every((x) => isLevelAlong(x, depthAxes))) {
+  if (affine && parameters.every((x) => isUniformAlong(x, depthAxes))) {
     return [{ format: affine.source.dtype as FormatName, headers }, [affine.view(affine.source), ...parameters]];
   }
   // A scale that was folded into the weights is applied on the way.
@@ -78,14 +80,14 @@ export function packMatrix(
   weights: Node,
   batchRank: number,
   { rows, input }: LeftSide,
-  memory: Memory,
+  context: PlanContext,
   machine: Machine,
 ): Panels {
   if (weights.isConstant) {
     const [packing, inputs] = choosePacking(weights, batchRank, input);
     const [layout, dims] = panelsFor(packing, weights.dims, batchRank, machine);
     return {
-      view: memory.read(makeNode({ kind: 'pack', batchRank, packing }, inputs, 'u8', dims)),
+      view: context.read(makeNode({ kind: 'pack', batchRank, packing }, inputs, 'u8', dims)),
       layout,
       isPacked: true,
     };
@@ -93,17 +95,17 @@ export function packMatrix(
   const sizes = [productOf(weights.dims.slice(batchRank, -1)), weights.dims[weights.dims.length - 1]];
   const matrix = reshape(weights, [...weights.dims.slice(0, batchRank), ...sizes]);
   const hasWholeRows = ({ strides }: View): boolean => strides.at(-1) === 1 || sizes[1] === 1;
-  const unpacked = (view: View): Panels => asItLies(view, panelWidth(machine), times(view.strides[batchRank], 4));
+  const unpacked = (view: View): Panels => unpackedPanels(view, panelWidth(machine), times(view.strides[batchRank], 4));
   // The distance between panels is a displacement in the inner loop, so it cannot change from run to run.
-  if (!areNumbers(sizes)) return unpacked(readIf(matrix, memory, hasWholeRows));
+  if (!areNumbers(sizes)) return unpacked(readIf(matrix, context, hasWholeRows));
 
-  const source = memory.read(matrix);
+  const source = context.read(matrix);
   if (sizes.includes(0) || (hasWholeRows(source) && (nominalOf(rows) <= FEW_ROWS || sizeOf(sizes) * 4 <= SMALL_BYTES)))
     return unpacked(source);
   const [layout, dims] = panelsFor(WORDS, matrix.dims, batchRank, machine);
   const view = scratchView({ dtype: 'u8', dims });
   const work = planPack(layout, batchRank, source);
-  memory.add({
+  context.add({
     work,
     operands: [source, source, source, view],
     nodes: [matrix],
@@ -114,7 +116,7 @@ export function packMatrix(
 }
 
 /** A source whose elements may be fields of bytes. Its offset and strides then count fields. */
-export interface PackSource extends Laid {
+export interface PackSource extends StridedType {
   readonly fields?: OpOf<'unpack'>;
 }
 
@@ -123,8 +125,8 @@ export function planPack(
   layout: PanelLayout,
   batchRank: number,
   source: PackSource,
-  scales?: Laid,
-  zeros?: Laid,
+  scales?: StridedType,
+  zeros?: StridedType,
 ): PackPlan {
   const { packing, panel, panelStride } = layout;
   const { stepBytes, stepDepth } = formats[packing.format];

@@ -46,7 +46,7 @@ export function planPhases(
   // Softmax's exponentials are summed in one sweep and scaled in the next. They wait in the output meanwhile.
   const last = phases.length - 1;
   const spare = phases[last].stores.find(({ operand }) => operands[operand] === 'f32');
-  const dear = terms.findLastIndex(
+  const costly = terms.findLastIndex(
     (term, index) =>
       term.kind === 'map' &&
       term.to === 'f32' &&
@@ -55,12 +55,12 @@ export function planPhases(
       levels[index] < last &&
       terms.some((user, at) => phaseOf(at) > levels[index] && argsOf(user).includes(index)),
   );
-  if (spare && dear >= 0 && !keepsValues) {
-    phases[levels[dear]].stores.push({ term: dear, operand: spare.operand });
+  if (spare && costly >= 0 && !keepsValues) {
+    phases[levels[costly]].stores.push({ term: costly, operand: spare.operand });
     const reloaded = terms.length;
     terms.forEach((term, at) => {
-      if ('args' in term && phaseOf(at) > levels[dear])
-        terms[at] = { ...term, args: term.args.map((arg) => (arg === dear ? reloaded : arg)) };
+      if ('args' in term && phaseOf(at) > levels[costly])
+        terms[at] = { ...term, args: term.args.map((arg) => (arg === costly ? reloaded : arg)) };
     });
     terms.push({ kind: 'load', operand: spare.operand });
     varies.push(true);

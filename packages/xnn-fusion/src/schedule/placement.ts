@@ -1,12 +1,12 @@
 // Chooses where nodes are stored before their kernels are planned, so that a kernel writes straight into the result,
 // the concatenation or the reordered tensor that would otherwise be a copy of its output.
 import { type Dim, type Dims, plus, times } from '../graph/dim.js';
-import { partsOfLoop, type Regions } from '../graph/loops.js';
 import { denseStrides, isDense, reshapeStrides } from '../graph/layout.js';
+import { partsOfLoop, type Regions } from '../graph/loops.js';
 import { is, isGenerated, isView, type Node } from '../graph/node.js';
 import { invertOrder, permute } from '../graph/shape.js';
 import { kindOf } from './groups.js';
-import { reviewed, scratchView, type View } from './steps.js';
+import { scratchView, type View, withLayout } from './steps.js';
 
 /** Where the input of a reshape or transpose must lie for the node itself to lie at `view`, if it can. */
 export function inputPlace(node: Node, view: View): View | undefined {
@@ -14,7 +14,7 @@ export function inputPlace(node: Node, view: View): View | undefined {
   let strides: Dims | undefined;
   if (is(node, 'transpose')) strides = permute(view.strides, invertOrder(node.op.order));
   else if (is(node, 'reshape')) strides = reshapeStrides(view.dims, view.strides, shape);
-  return strides && reviewed(view, shape, { offset: view.offset, strides });
+  return strides && withLayout(view, shape, { offset: view.offset, strides });
 }
 
 /** Where each input of a concatenation lies in it. */
@@ -23,7 +23,7 @@ export function partsOf({ op: { axis }, inputs }: Node<'concatenate'>, whole: Vi
   return inputs.map(({ dims: shape }) => {
     const offset = plus(whole.offset, times(start, whole.strides[axis]));
     start = plus(start, shape[axis]);
-    return reviewed(whole, shape, { offset, strides: whole.strides });
+    return withLayout(whole, shape, { offset, strides: whole.strides });
   });
 }
 

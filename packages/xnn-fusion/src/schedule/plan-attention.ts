@@ -1,17 +1,18 @@
 import { type Dim, isSize, plus, productOf, roundUp, times } from '../graph/dim.js';
-import { type Axis, axesOf, mergeAxes } from '../graph/layout.js';
+import { axesOf, type Axis, mergeAxes } from '../graph/layout.js';
 import type { Node } from '../graph/node.js';
 import { pin } from '../graph/scope.js';
 import type { Machine } from '../ir/instructions.js';
-import { areaBytes, AREAS, FROM, KEYS, QUERIES, RESULT, VALUES } from '../kernels/attention-layout.js';
+import { FROM, KEYS, QUERIES, RESULT, VALUES, workspaceBytes, WORKSPACES } from '../kernels/attention-layout.js';
 import { mixedWidth } from '../kernels/attention-products.js';
-import { BLOCK_VECTORS } from '../kernels/key-pack-kernel.js';
+import { KEY_PANEL_VECTORS } from '../kernels/key-pack-kernel.js';
 import type { AttentionPlan, KeyPackPlan, Term } from '../kernels/plans.js';
-import { byteStrides, costOfTerms, loadTerm, type Memory, readIf } from './expression.js';
-import { reviewed, scratchView, type Step, type View } from './steps.js';
+import { byteStrides, costOfTerms, loadTerm, type PlanContext, readIf } from './expression.js';
+import { scratchView, type Step, type View, withLayout } from './steps.js';
 
 /** The instructions of a softmax for one vector of scores, and the cycles that each query takes whatever its keys. */
-const [SOFTMAX_COST, QUERY_CYCLES] = [28, 100];
+const SOFTMAX_COST = 28;
+const QUERY_CYCLES = 100;
 /** One query reads each key once, so it waits for memory. */
 const BYTES_PER_CYCLE = 16;
 
@@ -22,8 +23,8 @@ function packKeys(given: View, node: Node, { lanes }: Machine): Step {
   const rank = given.dims.length;
   const batch = given.dims.slice(0, -2).map((size, axis) => (given.strides[axis] === 0 ? 1 : size));
   const [count, depth] = given.dims.slice(-2);
-  const packed = scratchView({ dtype: 'f32', dims: [...batch, roundUp(count, BLOCK_VECTORS * lanes), depth] });
-  const operands = [reviewed(given, [...batch, count, depth], given), packed];
+  const packed = scratchView({ dtype: 'f32', dims: [...batch, roundUp(count, KEY_PANEL_VECTORS * lanes), depth] });
+  const operands = [withLayout(given, [...batch, count, depth], given), packed];
   const strides = operands.map((view) => byteStrides(view, rank));
   const work: KeyPackPlan = {
     kind: 'pack-keys',
@@ -39,55 +40,60 @@ function packKeys(given: View, node: Node, { lanes }: Machine): Step {
  * Copies values into panels of a few columns, so that a pass over the keys reads memory in order. The view is of the
  * first panel's columns, and comes with the plan's `valueStride`.
  */
-function packValues(node: Node, panel: number, memory: Memory): [View, Dim] {
-  const given = memory.read(node);
+function packValues(node: Node, panel: number, context: PlanContext): [View, Dim] {
+  const given = context.read(node);
   const batch = given.dims.slice(0, -2).map((size, axis) => (given.strides[axis] === 0 ? 1 : size));
   const [count, panels] = [given.dims[batch.length], pin(given.dims[batch.length + 1]) / panel];
   const [keyStride, columnStride] = given.strides.slice(-2);
   const packed = scratchView({ dtype: 'f32', dims: [...batch, panels, count, panel] });
   const strides = [...given.strides.slice(0, -2), times(columnStride, panel), keyStride, columnStride];
-  memory.copy(reviewed(given, packed.dims, { offset: given.offset, strides }), packed, node);
+  context.copy(withLayout(given, packed.dims, { offset: given.offset, strides }), packed, node);
   const layout = { offset: 0, strides: packed.strides.toSpliced(batch.length, 1) };
-  return [reviewed(packed, [...batch, count, panel * panels], layout), times(count, 4)];
+  return [withLayout(packed, [...batch, count, panel * panels], layout), times(count, 4)];
 }
 
 /** The terms of a score, which is the last of them. */
-function bindScore({ op, inputs }: Node<'attention'>, memory: Memory, views: View[]): Term[] {
+function bindScore({ op, inputs }: Node<'attention'>, context: PlanContext, views: View[]): Term[] {
   const operands = inputs.slice(op.isBounded ? 5 : 3);
   const terms: Term[] = [{ kind: 'core' }];
-  for (const { fn, operands: count, position } of op.steps) {
+  for (const { fn, operands: count, position } of op.scoreOps) {
     const score = terms.length - 1;
-    const others = operands.splice(0, count).map((x) => terms.push(loadTerm(x, memory, views)) - 1);
+    const others = operands.splice(0, count).map((x) => terms.push(loadTerm(x, context, views)) - 1);
     terms.push({ kind: 'map', fn, from: 'f32', to: 'f32', args: others.toSpliced(position, 0, score) });
   }
   return terms;
 }
 
-export function planAttention(node: Node<'attention'>, memory: Memory, machine: Machine, threads: number): Step[] {
+export function planAttention(
+  node: Node<'attention'>,
+  context: PlanContext,
+  machine: Machine,
+  threads: number,
+): Step[] {
   const { op, inputs, dims } = node;
   const { lanes, registers } = machine;
   const rank = dims.length;
   const [m, n] = [dims[rank - 2], inputs[1].dims[rank - 2]];
   const [depth, width] = [pin(inputs[0].dims[rank - 1]), pin(dims[rank - 1])];
-  const mostRows = Math.min(8, Math.floor((registers - BLOCK_VECTORS - 1) / BLOCK_VECTORS));
+  const mostRows = Math.min(8, Math.floor((registers - KEY_PANEL_VECTORS - 1) / KEY_PANEL_VECTORS));
   const rows = isSize(m) ? mostRows : Math.min(m, mostRows);
 
-  const [queries, keys] = inputs.slice(0, 2).map((x) => readIf(x, memory, hasWholeRows));
+  const [queries, keys] = inputs.slice(0, 2).map((x) => readIf(x, context, hasWholeRows));
   const panel = mixedWidth({ rows, width }, machine);
   const [values, valueStride] =
     rows > 1 && width % panel === 0
-      ? packValues(inputs[2], panel, memory)
-      : [readIf(inputs[2], memory, hasWholeRows), 4];
+      ? packValues(inputs[2], panel, context)
+      : [readIf(inputs[2], context, hasWholeRows), 4];
   const packing = rows > 1 ? [packKeys(keys, node, machine)] : [];
-  const areas = scratchView({
+  const workspaces = scratchView({
     dtype: 'u8',
-    dims: [times(areaBytes({ rows, depth, keys: { size: n, strides: [] } }, lanes), threads)],
+    dims: [times(workspaceBytes({ rows, depth, keys: { size: n, strides: [] } }, lanes), threads)],
   });
-  const bounds = op.isBounded ? inputs.slice(3, 5).map((x) => memory.read(x)) : [];
-  const views = [queries, packing[0]?.operands[1] ?? keys, values, memory.write(node), areas, ...bounds];
-  const terms = bindScore(node, memory, views);
+  const bounds = op.isBounded ? inputs.slice(3, 5).map((x) => context.read(x)) : [];
+  const views = [queries, packing[0]?.operands[1] ?? keys, values, context.write(node), workspaces, ...bounds];
+  const terms = bindScore(node, context, views);
 
-  const strides = views.map((view, i) => (i === AREAS ? dims.map(() => 0) : byteStrides(view, rank)));
+  const strides = views.map((view, i) => (i === WORKSPACES ? dims.map(() => 0) : byteStrides(view, rank)));
   const along = (size: Dim, rowOperands: readonly number[], extraAxis: number): Axis => ({
     size,
     strides: strides.map((each, i) => (i >= FROM ? each[extraAxis] : rowOperands.includes(i) ? each[rank - 2] : 0)),

@@ -2,7 +2,7 @@ import { bytesOf } from '@heddle/types';
 import { type Dim, nominalOf, plus, productOf, times } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import type { GatherPlan } from '../kernels/plans.js';
-import { type Memory, readDense } from './expression.js';
+import { type PlanContext, readDense } from './expression.js';
 import type { Step, View } from './steps.js';
 
 const ITEM_CYCLES = 1024;
@@ -24,20 +24,20 @@ function planRuns(
     count: productOf(indices.dims),
     runBytes,
     indexBytes: bytesOf(indices.dtype),
-    block: Math.ceil(ITEM_CYCLES / nominalOf(runCycles)),
+    strip: Math.ceil(ITEM_CYCLES / nominalOf(runCycles)),
   };
   return { work: plan, operands, nodes: [node], flops: 0, cycles: productOf([plan.outer, plan.count, runCycles]) };
 }
 
-export function planGather(node: Node<'gather'>, memory: Memory): Step {
-  const operands = [...node.inputs.map((x) => readDense(x, memory)), memory.write(node)];
+export function planGather(node: Node<'gather'>, context: PlanContext): Step {
+  const operands = [...node.inputs.map((x) => readDense(x, context)), context.write(node)];
   return planRuns(node, operands, node.op.axis, { kind: 'gather' });
 }
 
-export function planScatter(node: Node<'scatter'>, memory: Memory): Step {
+export function planScatter(node: Node<'scatter'>, context: PlanContext): Step {
   const { op, inputs, dtype } = node;
-  const table = memory.write(node);
-  memory.copy(memory.read(inputs[0]), table, node);
-  const operands = [table, ...inputs.slice(1).map((x) => readDense(x, memory))];
+  const table = context.write(node);
+  context.copy(context.read(inputs[0]), table, node);
+  const operands = [table, ...inputs.slice(1).map((x) => readDense(x, context))];
   return planRuns(node, operands, 0, { kind: 'scatter', combine: op.fn === 'copy' ? undefined : { fn: op.fn, dtype } });
 }

@@ -51,12 +51,12 @@ function chooseForSums(axes: readonly Axis[], expression: BoundExpression, lanes
 }
 
 /** Divides the kept axes into items, from the innermost outward. `work` is that of one step of the innermost. */
-function chooseItems(sizes: Dims, work: number): Pick<MapPlan, 'split' | 'block'> {
+function chooseItems(sizes: Dims, work: number): Pick<MapPlan, 'split' | 'strip'> {
   let split = sizes.length - 1;
   for (let size = sizes[split]; split > 0 && !isSize(size) && work * size <= ITEM_WORK; size = sizes[--split])
     work *= size;
   const [size, most] = [sizes[split], Math.ceil(ITEM_WORK / work)];
-  return { split, block: isSize(size) ? most : Math.ceil(size / Math.ceil(size / most)) };
+  return { split, strip: isSize(size) ? most : Math.ceil(size / Math.ceil(size / most)) };
 }
 
 /** Plans elementwise work over `shape`, with reductions over `reducedAxes`. */

@@ -3,11 +3,11 @@ import { type Dim, plus, productOf, times } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
 import { concatenate, literal, map, reshape, scalar } from '../graph/primitives.js';
 import { exampleOf, isAtLeast, pin } from '../graph/scope.js';
-import type { SearchPlan, SuppressPlan } from '../kernels/plans.js';
+import type { SearchPlan, SuppressPlan } from '../kernels/search-plans.js';
 import { sortRowBytes } from '../kernels/sort-kernel.js';
-import { suppressAreaBytes } from '../kernels/suppress-kernel.js';
+import { suppressWorkspaceBytes } from '../kernels/suppress-kernel.js';
 import { TreeNode } from '../kernels/trees-kernel.js';
-import { type Memory, readDense } from './expression.js';
+import { type PlanContext, readDense } from './expression.js';
 import { scratchView, type Step } from './steps.js';
 
 type Kind = Exclude<SearchPlan['kind'], 'sort'>;
@@ -70,12 +70,12 @@ const planners: { [K in Kind]: (node: Node<K>, threads: number) => Planned } = {
   }),
 };
 
-export function planSearch(node: Node, memory: Memory, threads: number): Step {
+export function planSearch(node: Node, context: PlanContext, threads: number): Step {
   const plan = planners[node.op.kind as Kind] as (node: Node, threads: number) => Planned;
   const { work, cycles, inputs = node.inputs } = plan(node, threads);
-  const operands = [...inputs.map((x) => readDense(x, memory)), memory.write(node)];
+  const operands = [...inputs.map((x) => readDense(x, context)), context.write(node)];
   if (work.kind === 'suppress')
-    operands.push(scratchView({ dtype: 'u8', dims: [times(suppressAreaBytes(work), threads)] }));
+    operands.push(scratchView({ dtype: 'u8', dims: [times(suppressWorkspaceBytes(work), threads)] }));
   if (work.kind === 'sort') operands.push(scratchView({ dtype: 'u8', dims: [work.rows, sortRowBytes(work.length)] }));
   return { work, operands, nodes: [node], flops: 0, cycles };
 }

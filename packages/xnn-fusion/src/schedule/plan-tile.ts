@@ -2,7 +2,8 @@ import { bytesOf } from '@heddle/types';
 import { asBlocks } from '../graph/affine.js';
 import { ceilDiv, type Dim, exactDiv, isSize, nominalOf, productOf, times } from '../graph/dim.js';
 import { axesOf, type Axis, isDense, mergeAxes } from '../graph/layout.js';
-import { is, isMap, type Node, type Window } from '../graph/node.js';
+import { is, isMap, type Node } from '../graph/node.js';
+import type { Window } from '../graph/ops.js';
 import { reshape, transpose } from '../graph/primitives.js';
 import { exampleOf, isAtLeast, pin } from '../graph/scope.js';
 import { permute } from '../graph/shape.js';
@@ -10,11 +11,12 @@ import type { Machine } from '../ir/instructions.js';
 import { scaleAll } from '../ir/loops.js';
 import { decodeCost, formats } from '../kernels/formats.js';
 import { stagedLayout } from '../kernels/tile-kernel.js';
-import { bindExpression, byteStrides, type Memory, readIf } from './expression.js';
+import { bindExpression, byteStrides, type PlanContext, readIf } from './expression.js';
 import type { Group } from './groups.js';
-import { asItLies, packMatrix, type Panels } from './pack.js';
-import { denseView, reviewed, scratchView, type Step, type View } from './steps.js';
-import { chooseTiling, type Untiled } from './tiling.js';
+import { packMatrix, type Panels, unpackedPanels } from './pack.js';
+import { denseView, scratchView, type Step, type View, withLayout } from './steps.js';
+import type { Untiled } from './tile-shape.js';
+import { chooseTiling } from './tiling.js';
 
 /** What sets dot, convolution and pooling apart. `loops` takes the output's axes, with the epilogue's strides. */
 interface Form extends Pick<Untiled, 'core' | 'window' | 'depth'> {
@@ -51,26 +53,29 @@ const needsWholeRows = (input: Node, weights: Node): boolean =>
 const hasWholeRows = ({ dims, strides }: View): boolean => strides.at(-1) === 1 || dims.at(-1) === 1;
 
 /** A kernel walks their last axis by itself. */
-const readExtras = (node: Node, memory: Memory): View[] =>
+const readExtras = (node: Node, context: PlanContext): View[] =>
   node.inputs.slice(2).map((x) => {
-    const view = readIf(x, memory, hasWholeRows);
-    return x.dims.length === 0 ? view : reviewed(view, x.dims.with(-1, 1), view);
+    const view = readIf(x, context, hasWholeRows);
+    return x.dims.length === 0 ? view : withLayout(view, x.dims.with(-1, 1), view);
   });
 
-function dotForm(node: Node, memory: Memory, machine: Machine): Form {
+function dotForm(node: Node, context: PlanContext, machine: Machine): Form {
   const [a, b] = node.inputs;
   const rank = node.dims.length;
-  const input = readIf(a, memory, (view) => runsForward(view) && (hasWholeRows(view) || !needsWholeRows(a, b)));
+  const input = readIf(a, context, (view) => runsForward(view) && (hasWholeRows(view) || !needsWholeRows(a, b)));
   const weights = packMatrix(
     b,
     b.dims.length - 2,
     { rows: exactDiv(productOf(node.dims.slice(0, -1)), productOf(b.dims.slice(0, -2))) ?? 1, input: a.dtype },
-    memory,
+    context,
     machine,
   );
   const inputStrides = byteStrides(input, rank);
   const batch = b.dims.slice(0, -2);
-  const batchView = reviewed(weights.view, batch, { offset: 0, strides: weights.view.strides.slice(0, batch.length) });
+  const batchView = withLayout(weights.view, batch, {
+    offset: 0,
+    strides: weights.view.strides.slice(0, batch.length),
+  });
   const weightStrides = [...byteStrides(batchView, rank - 2), 0];
   const [depth, depthStride] = inSteps(weights, b.dims[b.dims.length - 2], inputStrides[rank - 1]);
   return {
@@ -79,7 +84,7 @@ function dotForm(node: Node, memory: Memory, machine: Machine): Form {
     depth,
     input,
     weights,
-    extras: readExtras(node, memory),
+    extras: readExtras(node, context),
     loops(axes) {
       // Batch axes that share their weights are only more rows.
       const outer = mergeAxes(axes.slice(0, -1).map((axis, i) => moving(axis, inputStrides[i], weightStrides[i])));
@@ -98,26 +103,26 @@ function dotForm(node: Node, memory: Memory, machine: Machine): Form {
   };
 }
 
-function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine: Machine): Form {
+function windowForm(node: Node<'convolution' | 'pool'>, context: PlanContext, machine: Machine): Form {
   const { op } = node;
   // Tiles run along the width. If that is too narrow to fill them, as for a column of samples, the axes trade places.
-  const turns =
+  const swapsAxes =
     op.window[0].size <= NARROW &&
     op.window[0].before <= NARROW &&
     !isAtLeast(times(node.dims[2], 2), node.dims[1]) &&
     !isAtLeast(times(node.dims[2], 2), NARROW);
-  const order = turns ? [0, 2, 1, 3] : [0, 1, 2, 3];
+  const order = swapsAxes ? [0, 2, 1, 3] : [0, 1, 2, 3];
   const shape = permute(node.dims, order);
   const x = transpose(node.inputs[0], order);
-  const filter = node.inputs[1] && transpose(node.inputs[1], turns ? [1, 0, 2, 3] : order);
-  const window: Window = turns ? [op.window[1], op.window[0]] : op.window;
+  const filter = node.inputs[1] && transpose(node.inputs[1], swapsAxes ? [1, 0, 2, 3] : order);
+  const window: Window = swapsAxes ? [op.window[1], op.window[0]] : op.window;
   const isContraction =
     op.kind === 'convolution' && (op.groups === 1 || filter.dims[2] !== 1 || op.groups !== shape[3]);
   const groups = isContraction ? op.groups : 1;
   const depth = isContraction ? filter.dims[2] : 1;
   const input = readIf(
     x,
-    memory,
+    context,
     (view) =>
       runsForward(view) &&
       !isSize(view.strides[2]) &&
@@ -134,14 +139,14 @@ function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine:
       grouped,
       groups === 1 ? 0 : 1,
       { rows: productOf(shape.slice(0, 3)), input: x.dtype },
-      memory,
+      context,
       machine,
     );
   } else if (filter?.isConstant) {
-    weights = packMatrix(filter, 0, { rows: 1, input: x.dtype }, memory, machine);
+    weights = packMatrix(filter, 0, { rows: 1, input: x.dtype }, context, machine);
   } else {
-    const view = filter ? readIf(filter, memory, ({ dims, strides }) => isDense(dims, strides)) : input;
-    weights = asItLies(view, machine.lanes, times(shape[3], 4));
+    const view = filter ? readIf(filter, context, ({ dims, strides }) => isDense(dims, strides)) : input;
+    weights = unpackedPanels(view, machine.lanes, times(shape[3], 4));
   }
 
   const [batchStride, lineStride, rowStride, channelStride] = byteStrides(input, 4);
@@ -152,7 +157,7 @@ function windowForm(node: Node<'convolution' | 'pool'>, memory: Memory, machine:
     depth: steps,
     input,
     weights,
-    extras: readExtras(node, memory),
+    extras: readExtras(node, context),
     loops(axes) {
       const [batch, lines, rows, channels] = permute(axes, order);
       const size = exactDiv(channels.size, groups) as Dim;
@@ -181,8 +186,8 @@ function findBias({ members, outputs, exact }: Group): { sum: Node; bias: Node }
   return !members.includes(bias) && productOf(bias.dims) === bias.dims.at(-1) ? { sum, bias } : undefined;
 }
 
-/** A stand-in for the threads' areas, whose size follows from the tile. */
-const NO_AREA: View = denseView({ kind: 'scratch', bytes: 0 }, { dtype: 'u8', dims: [] });
+/** A stand-in for the threads' workspaces, whose size follows from the tile. */
+const NO_WORKSPACE: View = denseView({ kind: 'scratch', bytes: 0 }, { dtype: 'u8', dims: [] });
 
 /** From this many rows on, staging costs less than one more instruction for each weight in every tile. */
 const STAGED_ROWS = 48;
@@ -195,21 +200,21 @@ function stages(node: Node, { weights: { layout }, extras }: Form, machine: Mach
   return node.inputs[1].dims[0] !== 0 && nominalOf(rows) * decodeCost(layout.packing, machine) >= STAGED_ROWS;
 }
 
-export function planTile(group: Group, memory: Memory, machine: Machine, threads: number): Step {
+export function planTile(group: Group, context: PlanContext, machine: Machine, threads: number): Step {
   const [node] = group.members;
   const shape = node.dims;
   const form =
-    is(node, 'convolution') || is(node, 'pool') ? windowForm(node, memory, machine) : dotForm(node, memory, machine);
+    is(node, 'convolution') || is(node, 'pool') ? windowForm(node, context, machine) : dotForm(node, context, machine);
   const biased = findBias(group);
   const isStaged = stages(node, form, machine);
   const given = [
     form.input,
     form.weights.view,
     ...form.extras,
-    ...(isStaged ? [NO_AREA] : []),
-    ...(biased ? [memory.read(biased.bias)] : []),
+    ...(isStaged ? [NO_WORKSPACE] : []),
+    ...(biased ? [context.read(biased.bias)] : []),
   ];
-  const { views, terms, stores } = bindExpression(group, memory, given, biased?.sum ?? node);
+  const { views, terms, stores } = bindExpression(group, context, given, biased?.sum ?? node);
 
   const untiled: Untiled = {
     kind: 'tile',

@@ -1,32 +1,25 @@
-import { type Dim, exactDiv, maxOf, productOf, times } from '../graph/dim.js';
+import { exactDiv, maxOf, productOf, times } from '../graph/dim.js';
 import type { Layers } from '../graph/layers.js';
 import { denseStrides, viewLayout } from '../graph/layout.js';
 import { findRegions, gatherLoops, partsOfLoop } from '../graph/loops.js';
 import { is, isGenerated, isView, type Node, sortGraph } from '../graph/node.js';
+import type { Append } from '../graph/signature.js';
 import type { ComputeOp } from '../interpreter/ops.js';
 import type { Machine } from '../ir/instructions.js';
 import { Demand, findDemands } from '../rewrite/precision.js';
 import { scalarTarget } from '../targets/targets.js';
-import { bindExpression, bindWidening, type Memory } from './expression.js';
+import { bindExpression, bindWidening, type PlanContext } from './expression.js';
 import { formGroups, type Group, type GroupKind } from './groups.js';
 import { inputPlace, partsOf, placeNodes } from './placement.js';
 import { planAttention } from './plan-attention.js';
-import { planBlocks } from './plan-blocks.js';
 import { planCopy } from './plan-copy.js';
 import { planGather, planScatter } from './plan-gather.js';
 import { planGenerated } from './plan-generated.js';
 import { planMap } from './plan-map.js';
 import { planSearch } from './plan-search.js';
 import { planTile } from './plan-tile.js';
-import { denseView, reviewed, scratchView, type Step, type View } from './steps.js';
-
-/** A result that is a parameter with more after it along an axis. Both lie in one block, with `room` on that axis. */
-export interface Append {
-  readonly result: number;
-  readonly parameter: number;
-  readonly axis: number;
-  readonly room: Dim;
-}
+import { planWinograd } from './plan-winograd.js';
+import { denseView, scratchView, type Step, type View, withLayout } from './steps.js';
 
 export interface ScheduleOptions {
   readonly machine: Machine;
@@ -48,7 +41,7 @@ const sameView = (a: View, b: View): boolean =>
   a.dims.every((size, axis) => size === 1 || a.strides[axis] === b.strides[axis]);
 
 /** Keeps track of where every node lies, and collects the steps that put them there. */
-class Scheduler implements Memory {
+class Scheduler implements PlanContext {
   readonly steps: Step[] = [];
   readonly #options: ScheduleOptions;
   readonly #views: Map<Node, View>;
@@ -97,7 +90,7 @@ class Scheduler implements Memory {
     widening: (_, node) => planMap(bindWidening(node, this), node.dims, [], [node], this.#options.machine),
     search: (_, node) => planSearch(node, this, this.#options.threads),
     tile: (group, first) =>
-      (is(first, 'winograd') ? planBlocks : planTile)(group, this, this.#options.machine, this.#options.threads),
+      (is(first, 'winograd') ? planWinograd : planTile)(group, this, this.#options.machine, this.#options.threads),
     gather: (_, node) => planGather(node as Node<'gather'>, this),
     scatter: (_, node) => planScatter(node as Node<'scatter'>, this),
     attention: (_, node) =>
@@ -171,7 +164,7 @@ class Scheduler implements Memory {
     if (!isView(node) || (node.isConstant && is(node, 'transpose'))) return denseView({ kind: 'weights', node }, node);
     const source = this.read(node.inputs[0]);
     const layout = viewLayout(node, source);
-    if (layout) return reviewed(source, node.dims, layout);
+    if (layout) return withLayout(source, node.dims, layout);
     if (node.isConstant) return denseView({ kind: 'weights', node }, node);
     const copy = scratchView(source);
     this.copy(source, copy, node);
@@ -198,10 +191,10 @@ export function* schedule(results: readonly Node[], options: ScheduleOptions): G
   );
   yield;
   const externals = results.map((node, i) => denseView({ kind: 'external', index: parameters + i }, node));
-  const blocks = new Map<number, View>();
-  for (const { result, parameter, axis, room } of appends) {
-    externals[result] = { ...externals[result], strides: denseStrides(results[result].dims.with(axis, room)) };
-    blocks.set(parameter, externals[result]);
+  const appendTargets = new Map<number, View>();
+  for (const { result, parameter, axis, capacity } of appends) {
+    externals[result] = { ...externals[result], strides: denseStrides(results[result].dims.with(axis, capacity)) };
+    appendTargets.set(parameter, externals[result]);
   }
   const wanted = results.map((node, i) => [node, overlaps ? scratchView(node) : externals[i]] as const);
   const places = placeNodes(
@@ -210,8 +203,8 @@ export function* schedule(results: readonly Node[], options: ScheduleOptions): G
     regions,
   );
   for (const node of nodes) {
-    const block = is(node, 'parameter') && blocks.get(node.op.index);
-    if (block) places.set(node, reviewed(block, node.dims, block));
+    const target = is(node, 'parameter') && appendTargets.get(node.op.index);
+    if (target) places.set(node, withLayout(target, node.dims, target));
   }
 
   const scheduler = new Scheduler(options, places, nodes);

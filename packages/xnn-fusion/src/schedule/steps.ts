@@ -19,10 +19,10 @@ export type Buffer =
   | ScratchBuffer;
 
 /** A tensor, and where its elements lie from the start of some memory. */
-export interface Laid extends SymbolicType, Layout {}
+export interface StridedType extends SymbolicType, Layout {}
 
 /** A tensor that lies in a buffer. */
-export interface View extends Laid {
+export interface View extends StridedType {
   readonly buffer: Buffer;
 }
 
@@ -36,20 +36,20 @@ export function scratchView(type: SymbolicType): View {
 }
 
 /** The same memory as another tensor. */
-export function reviewed({ buffer, dtype }: View, dims: Dims, { offset, strides }: Layout): View {
+export function withLayout({ buffer, dtype }: View, dims: Dims, { offset, strides }: Layout): View {
   return { buffer, dtype, dims, offset, strides };
 }
 
-export const byteOffsetOf = ({ offset, dtype }: Laid): Dim => times(offset, bytesOf(dtype));
+export const byteOffsetOf = ({ offset, dtype }: StridedType): Dim => times(offset, bytesOf(dtype));
 
 /** Kernels that run band by band. Ranges are a start and an end for each band, in turn. */
 export interface Chain {
   readonly kind: 'chain';
-  readonly links: readonly Step[];
+  readonly kernels: readonly Step[];
   readonly bands: number;
   /** The ranges of items that each link must have run. */
   readonly items: readonly (readonly number[])[];
-  /** The buffers that never exist whole: where in a thread's area each one's window is, and the ranges that it holds. */
+  /** The buffers that never exist whole: where in a thread's workspace each one's window is, and the ranges that it holds. */
   readonly windows: readonly {
     readonly buffer: ScratchBuffer;
     readonly offset: number;
@@ -71,7 +71,7 @@ interface LoopMark {
 /** One kernel, a chain of them, one op for the interpreter, or an end of a loop. */
 export interface Step {
   readonly work: Plan | Chain | LoopMark | { readonly kind: 'interpret'; readonly op: ComputeOp };
-  /** A kernel's arguments; a chain's areas and then all outside its windows; or the op's inputs and then its output. */
+  /** A kernel's arguments; a chain's workspaces and then all outside its windows; or the op's inputs and then its output. */
   readonly operands: readonly View[];
   /** What it computes, for its name. */
   readonly nodes: readonly Node[];

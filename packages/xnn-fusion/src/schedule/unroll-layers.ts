@@ -18,7 +18,8 @@ function stepIn(step: Step, layers: Layers, layer: number): Step {
   };
   const { work, operands, nodes, flops, cycles } = step;
   return {
-    work: work.kind === 'chain' ? { ...work, links: work.links.map((link) => stepIn(link, layers, layer)) } : work,
+    work:
+      work.kind === 'chain' ? { ...work, kernels: work.kernels.map((kernel) => stepIn(kernel, layers, layer)) } : work,
     operands: operands.map(viewIn),
     nodes,
     flops,

@@ -1,6 +1,6 @@
 import { optionChecker } from '@heddle/types';
 import type { ConvolutionOptions, TransposedConvolutionOptions } from '../builder/contractions.js';
-import { checkFlag, type FusionOptions } from '../fusion.js';
+import { checkFlag, type FusionOptions } from '../fuse/fusion-options.js';
 import { invalid } from '../graph/shape.js';
 import type { ThunkOperand } from './fusion-spec.js';
 import { type FusionKind, FusionThunk } from './fusion-thunk.js';

@@ -1,5 +1,5 @@
 import { optionChecker } from '@heddle/types';
-import { checkFlag, type FusionOptions } from '../fusion.js';
+import { checkFlag, type FusionOptions } from '../fuse/fusion-options.js';
 import type { ThunkOperand } from './fusion-spec.js';
 import { type FusionKind, FusionThunk } from './fusion-thunk.js';
 import type { ThunkInfo } from './thunk.js';

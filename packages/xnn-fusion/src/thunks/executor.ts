@@ -1,7 +1,7 @@
 import { invalid } from '../graph/shape.js';
 import { abortError } from '../runtime/run.js';
 import { type Access, Storage, withAccesses } from '../runtime/storage.js';
-import { Constant, Tensor } from '../tensor.js';
+import { Constant, Tensor } from '../tensors/tensor.js';
 import { mergeUses, type Order, orderOf } from './order.js';
 import {
   bufferOf,
@@ -31,7 +31,7 @@ function usesOf(thunk: Thunk, position: number): BufferUse[] {
  * An execution claims its buffers from start to finish, so its thunks get second handles on the same memory. Those do
  * not see the claim, and stay usable if the caller disposes of the first ones meanwhile.
  */
-class Loan implements Disposable {
+class BufferAliases implements Disposable {
   readonly buffers: Buffer[];
   readonly #handles = new Map<Buffer, Buffer>();
 
@@ -102,9 +102,9 @@ export class ThunkExecutor implements Thunk {
   async execute(params: ExecuteParams): Promise<void> {
     const accesses = this.#accessesOf(params);
     const order = this.#orderFor(params.buffers);
-    using loan = new Loan(params.buffers, this.#uses);
-    const lent = { ...params, buffers: loan.buffers };
-    await withAccesses(accesses, this.info.opName, params.signal, () => this.#runInOrder(order, lent));
+    using aliases = new BufferAliases(params.buffers, this.#uses);
+    const aliased = { ...params, buffers: aliases.buffers };
+    await withAccesses(accesses, this.info.opName, params.signal, () => this.#runInOrder(order, aliased));
   }
 
   /** Runs the thunks one by one on this thread, and stops at the first that throws. */

@@ -1,7 +1,8 @@
 // What a fusion thunk is made from, and the checks of it.
 import { byteLengthOf, bytesOf, type DataType, optionChecker, type Shape, type TensorType } from '@heddle/types';
-import type { Built } from '../fuse-types.js';
-import { FUSION_OPTIONS, type FusionOptions, type Subgraph } from '../fusion.js';
+import type { Built } from '../fuse/fuse-types.js';
+import { FUSION_OPTIONS, type FusionOptions } from '../fuse/fusion-options.js';
+import type { Subgraph } from '../fuse/fusion.js';
 import { checkDataType } from '../graph/dtype.js';
 import type { Value } from '../graph/node.js';
 import { checkType, invalid, showType } from '../graph/shape.js';
@@ -33,7 +34,7 @@ export interface FusionThunkSpecWithResults extends Omit<FusionThunkSpec, 'build
   readonly buildResults: (g: Subgraph, args: Value[], results: readonly Required<ThunkOperand>[]) => Built;
 }
 
-export type Operand = ThunkOperand & TensorType;
+export type CheckedOperand = ThunkOperand & TensorType;
 
 export const checkSpec = optionChecker<FusionThunkSpec & FusionThunkSpecWithResults>('FusionThunk', {
   info: true,
@@ -47,7 +48,7 @@ export const checkSpec = optionChecker<FusionThunkSpec & FusionThunkSpecWithResu
 export const checkOptions = optionChecker<FusionOptions>('A thunk', FUSION_OPTIONS);
 const checkOperand = optionChecker<ThunkOperand>("A thunk's operand", { slice: true, shape: true, dtype: true });
 
-export function checkOperands(operands: readonly ThunkOperand[], role: string): Operand[] {
+export function checkOperands(operands: readonly ThunkOperand[], role: string): CheckedOperand[] {
   if (!Array.isArray(operands)) invalid(`A thunk's ${role}s must be an array.`);
   return operands.map((operand: ThunkOperand, i) => {
     const what = `The thunk's ${role} ${i}`;

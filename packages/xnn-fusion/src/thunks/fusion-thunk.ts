@@ -1,23 +1,24 @@
 import { drain, HeddleError, sameList } from '@heddle/types';
 import { checkValue } from '../builder/operands.js';
 import * as subgraph from '../builder/subgraph.js';
-import { type Executable, NO_SYMBOLS } from '../compile/executable.js';
 import type { Explanation } from '../compile/explain.js';
-import type { Built } from '../fuse-types.js';
-import { atOnce, type Binding, Fusion, type FusionOptions } from '../fusion.js';
+import { type Executable, NO_SYMBOLS } from '../fuse/executable.js';
+import type { Built } from '../fuse/fuse-types.js';
+import type { FusionOptions } from '../fuse/fusion-options.js';
+import { atOnce, type Binding, Fusion } from '../fuse/fusion.js';
 import type { Value } from '../graph/node.js';
 import { parameter } from '../graph/primitives.js';
 import { invalid, showType } from '../graph/shape.js';
 import { keptAlive } from '../runtime/lease.js';
 import type { Access } from '../runtime/storage.js';
-import { Constant, type Tensor } from '../tensor.js';
+import { Constant, type Tensor } from '../tensors/tensor.js';
 import {
+  type CheckedOperand,
   checkOperands,
   checkOptions,
   checkSpec,
   type FusionThunkSpec,
   type FusionThunkSpecWithResults,
-  type Operand,
 } from './fusion-spec.js';
 import {
   bufferOf,
@@ -44,8 +45,8 @@ export class FusionThunk implements Thunk, Disposable {
   readonly kind: FusionKind = 'xnn-fusion';
   readonly info: ThunkInfo;
   readonly options: FusionOptions;
-  readonly #arguments: readonly Operand[];
-  readonly #results: readonly Operand[];
+  readonly #arguments: readonly CheckedOperand[];
+  readonly #results: readonly CheckedOperand[];
   readonly #captured: ReadonlySet<number>;
   readonly #build: FusionThunkSpec['build'];
   readonly #fusion: Fusion;
@@ -124,7 +125,7 @@ export class FusionThunk implements Thunk, Disposable {
 
   /** Its kind and name, any details, and a line for each argument and result. */
   toString(): string {
-    const line = (name: string, operand: Operand): string =>
+    const line = (name: string, operand: CheckedOperand): string =>
       `${name}: ${showType(operand)} in ${showSlice(operand.slice)}`;
     return [
       [`${this.kind} ${this.info.opName}`, this.description()].filter(Boolean).join(': '),
@@ -174,7 +175,7 @@ export class FusionThunk implements Thunk, Disposable {
 
   #prepare(buffers: ExecuteParams['buffers']): [Executable, Access[]] {
     const { opName } = this.info;
-    const accessOf = (buffer: Tensor | Constant, { slice }: Operand, writes: boolean): Access => ({
+    const accessOf = (buffer: Tensor | Constant, { slice }: CheckedOperand, writes: boolean): Access => ({
       storage: buffer.storage(),
       begin: slice.offset,
       end: slice.offset + slice.size,
@@ -205,9 +206,9 @@ export class FusionThunk implements Thunk, Disposable {
     const shapes = this.#arguments.map(({ shape }) => shape);
     keptAlive.push(buffers);
     try {
-      const { variant } =
+      const { traced } =
         this.#fusion.find(key, shapes) ?? drain(this.#fusion.trace({ family: key, bindings, build, overlaps }));
-      return [variant.executable, [...reads, ...writes]];
+      return [traced.executable, [...reads, ...writes]];
     } finally {
       keptAlive.pop();
     }

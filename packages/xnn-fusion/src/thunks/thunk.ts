@@ -1,7 +1,7 @@
 import type { Pool } from '@heddle/tasking';
 import { HeddleError, optionChecker } from '@heddle/types';
 import { invalid } from '../graph/shape.js';
-import { Constant, Tensor } from '../tensor.js';
+import { Constant, Tensor } from '../tensors/tensor.js';
 
 /** A range of bytes in one of an execution's buffers. */
 export interface BufferSlice {

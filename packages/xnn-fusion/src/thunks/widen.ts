@@ -1,4 +1,4 @@
-import type { Subgraph } from '../fusion.js';
+import type { Subgraph } from '../fuse/fusion.js';
 import type { Value } from '../graph/node.js';
 import type { ThunkOperand } from './fusion-spec.js';
 

@@ -1,16 +1,17 @@
 // Linux, on x86-64 and arm64.
 import type * as Koffi from 'koffi';
-import { CPU_SET_BYTES } from '../team-layout.js';
 import type { Library } from './common.js';
 import { bindPosix } from './posix.js';
-import { FUTEX_WAKE_PRIVATE, syscalls } from './syscalls.js';
+import { CPU_SET_BYTES, FUTEX_WAKE_PRIVATE, syscalls } from './syscalls.js';
 import type { ArmFeatures, System, Threads } from './system.js';
 
-const [MAP_ANONYMOUS, MAP_NORESERVE] = [0x20, 0x4000];
+const MAP_ANONYMOUS = 0x20;
+const MAP_NORESERVE = 0x4000;
 const MADV_HUGEPAGE = 14;
 const MADV_NOHUGEPAGE = 15;
 const AT_HWCAP = 16;
-const [HWCAP_ATOMICS, HWCAP_ASIMDDP] = [1 << 8, 1 << 20];
+const HWCAP_ATOMICS = 1 << 8;
+const HWCAP_ASIMDDP = 1 << 20;
 
 function bindThreads(koffi: typeof Koffi, libc: Library): Threads {
   const numbers = syscalls[process.arch as keyof typeof syscalls];

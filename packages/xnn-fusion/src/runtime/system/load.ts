@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import type * as Koffi from 'koffi';
-import { HOME } from '../module-urls.js';
+import { HOME } from './home.js';
 import { bindLinux } from './linux.js';
 import { bindMacos } from './macos.js';
 import type { System } from './system.js';

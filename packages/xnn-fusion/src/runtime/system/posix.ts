@@ -3,8 +3,11 @@ import type * as Koffi from 'koffi';
 import { bindCommon, type Library } from './common.js';
 import type { FileMapper, System } from './system.js';
 
-const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
-const [MAP_PRIVATE, MAP_FIXED] = [2, 0x10];
+const PROT_READ = 1;
+const PROT_WRITE = 2;
+const PROT_EXEC = 4;
+const MAP_PRIVATE = 2;
+const MAP_FIXED = 0x10;
 const MADV_DONTNEED = 4;
 
 interface Dialect {

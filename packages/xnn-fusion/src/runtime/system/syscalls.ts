@@ -7,4 +7,8 @@ export const syscalls = {
 
 export type Syscall = keyof typeof syscalls.x64;
 
-export const [FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE] = [128, 129];
+export const FUTEX_WAIT_PRIVATE = 128;
+export const FUTEX_WAKE_PRIVATE = 129;
+
+/** The bytes of a set of CPUs, as the system takes it. */
+export const CPU_SET_BYTES = 128;

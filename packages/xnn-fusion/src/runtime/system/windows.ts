@@ -3,8 +3,11 @@ import type * as Koffi from 'koffi';
 import { bindCommon } from './common.js';
 import type { Commitment, System } from './system.js';
 
-const [PAGE_READWRITE, PAGE_EXECUTE_READ] = [0x04, 0x20];
-const [MEM_COMMIT, MEM_DECOMMIT, MEM_RESET] = [0x1000, 0x4000, 0x80000];
+const PAGE_READWRITE = 0x04;
+const PAGE_EXECUTE_READ = 0x20;
+const MEM_COMMIT = 0x1000;
+const MEM_DECOMMIT = 0x4000;
+const MEM_RESET = 0x80000;
 
 export function bindWindows(koffi: typeof Koffi): System {
   const kernel32 = koffi.load('kernel32.dll');

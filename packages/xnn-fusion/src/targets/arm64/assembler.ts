@@ -21,8 +21,13 @@ export interface Address {
 /** How far a conditional jump, or a load of a constant, reaches. */
 export const NEAR_BYTES = 2 ** 20;
 
-const [ADD_IMMEDIATE, SUB_IMMEDIATE, SETS_FLAGS, TIMES_4096] = [0x91000000, 0xd1000000, 1 << 29, 1 << 22];
-const [JUMP, JUMP_IF, LOAD_NEAR] = [0x14000000, 0x54000000, 0x9c000000];
+const ADD_IMMEDIATE = 0x91000000;
+const SUB_IMMEDIATE = 0xd1000000;
+const SETS_FLAGS = 1 << 29;
+const TIMES_4096 = 1 << 22;
+const JUMP = 0x14000000;
+const JUMP_IF = 0x54000000;
+const LOAD_NEAR = 0x9c000000;
 const ZERO = 31;
 /** The bit of a load or a store that makes its offset unsigned, and a count of elements. */
 const SCALED = 1 << 24;
@@ -64,7 +69,9 @@ export class Assembler {
 
   /** Any safe integer. */
   set(to: number, value: number): void {
-    const [MOVN, MOVZ, MOVK] = [0x92800000, 0xd2800000, 0xf2800000];
+    const MOVN = 0x92800000;
+    const MOVZ = 0xd2800000;
+    const MOVK = 0xf2800000;
     const fill = value < 0 ? 0xffff : 0;
     let isFirst = true;
     for (let part = 0; part < 4; part++) {

@@ -113,7 +113,8 @@ export const plainEncodings = { ret: 0xd65f03c0, isb: 0xd5033fdf, 'dmb ish': 0xd
 export const conditions = { eq: 0, ne: 1, below: 3, ge: 10, lt: 11, le: 13 } as const;
 
 /** The assembler overwrites these two whenever a number or an offset does not fit its instruction. */
-export const [SCRATCH, SECOND_SCRATCH] = [16, 17];
+export const SCRATCH = 16;
+export const SECOND_SCRATCH = 17;
 export const FRAME_POINTER = 29;
 /** As the base of an address, and in `addNumber`. */
 export const SP = 31;

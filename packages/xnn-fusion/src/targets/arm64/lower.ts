@@ -1,7 +1,7 @@
 import { HeddleError } from '@heddle/types';
-import type { Comparison, Kernel, Memory, Operand } from '../../ir/instructions.js';
-import { type AllocatedInstruction, type Allocation, allocateRegisters } from '../allocate-registers.js';
-import { legalize } from '../legalize.js';
+import type { Comparison, IrOperand, Kernel, MemoryRef } from '../../ir/instructions.js';
+import { type AllocatedInstruction, allocateRegisters, type Allocation } from '../common/allocate-registers.js';
+import { legalize } from '../common/legalize.js';
 import { type Address, Assembler, NEAR_BYTES } from './assembler.js';
 import { conditions, PLDL2KEEP, SCRATCH, SP } from './encodings.js';
 import { given } from './entry.js';
@@ -56,22 +56,22 @@ class Lowering {
   }
 
   /** 0 for what is no register. */
-  #register(operand: Operand | undefined): number {
+  #register(operand: IrOperand | undefined): number {
     return operand?.kind === 'register' ? this.#assigned[operand.id] : 0;
   }
 
-  #address(operand: Operand): Address {
-    const { base, offset } = operand as Memory;
+  #address(operand: IrOperand): Address {
+    const { base, offset } = operand as MemoryRef;
     return { base: this.#assigned[base.id], offset };
   }
 
-  #compare([a, b]: readonly Operand[], comparison: Comparison): number {
+  #compare([a, b]: readonly IrOperand[], comparison: Comparison): number {
     if (b.kind === 'literal') this.#a.compareNumber(this.#register(a), b.lanes[0]);
     else this.#a.compare(this.#register(a), this.#register(b));
     return conditions[comparison];
   }
 
-  #move(to: number, from: Operand): void {
+  #move(to: number, from: IrOperand): void {
     const a = this.#a;
     if (from.kind === 'register') a.movVector(to, this.#register(from));
     else if (from.kind === 'literal') a.constant(to, from.lanes);

@@ -10,7 +10,9 @@ const real = [9, 0, 1, 2, 3, 4, given.arguments, given.heap, given.item, 19, 20,
 const address = ({ base, offset }: Address): Address => ({ base: real[base], offset });
 
 /** These hold what an instruction of the language has loaded or is working out. */
-const [LOADED, WORKED, STATUS] = [10, 11, 12];
+const LOADED = 10;
+const WORKED = 11;
+const STATUS = 12;
 const SYSCALL_NUMBER = 8;
 const TICKS_PER_SECOND = 3e9;
 /** The first of each pair of registers that a kernel or a function saves. */

@@ -19,13 +19,15 @@ import {
   T0,
 } from './routine.js';
 
-/** The thread's area, the current call of the script, and the offset of the field that has its first item. */
-const [AREA, CALL, BEGIN] = [S0, S1, S2];
+/** The thread's workspace, the current call of the script, and the offset of the field that has its first item. */
+const WORKSPACE = S0;
+const CALL = S1;
+const BEGIN = S2;
 
 /** Marks every thread's windows as empty. `given` is where the chain's arguments start. */
 export function startChain(a: Routine, given: Address): void {
   const argument = (name: keyof typeof ChainArgument): Address => from(given.base, given.offset + ChainArgument[name]);
-  a.mov(A1, argument('areas'));
+  a.mov(A1, argument('workspaces'));
   a.combine('add', A1, HEAP);
   a.mov(A3, argument('threads'));
   a.set(ACC, -1);
@@ -42,8 +44,8 @@ export function writeBand(a: Routine): void {
   a.mov(ACC, ITEM);
   a.divide(argument('bands'));
   a.combine('mul', ACC, argument('threadBytes'));
-  a.combine('add', ACC, argument('areas'));
-  a.mov(AREA, ACC);
+  a.combine('add', ACC, argument('workspaces'));
+  a.mov(WORKSPACE, ACC);
 
   a.combine('add', ACC, HEAP);
   a.mov32(A3, from(ACC));
@@ -66,13 +68,13 @@ export function writeBand(a: Routine): void {
   a.goIfNumber(A3, 'eq', 0, 'return');
   a.mov(ITEM, CALL);
   a.addNumber(CALL, ScriptCall.bytes);
-  a.lea(A0, from(AREA, CHAIN_ARGUMENTS));
+  a.lea(A0, from(WORKSPACE, CHAIN_ARGUMENTS));
   a.combine('add', A0, HEAP);
   a.mov(T0, argument('frame'));
   a.combine('add', T0, HEAP);
   a.label('value');
-  a.mov32(ACC, from(CALL, ScriptValue.isInArea));
-  a.combine('mul', ACC, AREA);
+  a.mov32(ACC, from(CALL, ScriptValue.isInWorkspace));
+  a.combine('mul', ACC, WORKSPACE);
   a.loadDouble(A2, from(CALL, ScriptValue.constant));
   a.combine('add', ACC, A2);
   a.addFromFrame(T0, from(CALL, ScriptValue.slot));
@@ -82,7 +84,7 @@ export function writeBand(a: Routine): void {
   a.countDown(A3, 'value');
 
   a.mov32(A0, from(ITEM, ScriptCall.code));
-  a.lea(A1, from(AREA, CHAIN_ARGUMENTS));
+  a.lea(A1, from(WORKSPACE, CHAIN_ARGUMENTS));
   a.mov32(A3, from(ITEM, ScriptCall.end));
   a.combine('add', ITEM, BEGIN);
   a.mov32(A2, from(ITEM));

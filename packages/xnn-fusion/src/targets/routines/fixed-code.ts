@@ -2,10 +2,10 @@ import { HeddleError } from '@heddle/types';
 import {
   BAND_ADDRESS,
   CODE_END,
-  CONDUCT_ADDRESS,
   ENTRY_ADDRESS,
   HELP_ADDRESS,
   LEAD_ADDRESS,
+  LEAD_TEAM_ADDRESS,
   OUTER_ENTRY_ADDRESS,
   PROBE_ADDRESS,
   THREAD_ADDRESS,
@@ -13,7 +13,7 @@ import {
 } from '../../runtime/fixed-addresses.js';
 import type { System } from '../../runtime/system/system.js';
 import { writeBand } from './chain-runner.js';
-import { writeConduct, writeThread } from './linux-team.js';
+import { writeLeadTeam, writeThread } from './linux-team.js';
 import type { Routine } from './routine.js';
 import { writeHelp, writeLead } from './runner.js';
 
@@ -39,7 +39,7 @@ export function fixedCode(cpu: CpuCode, system: Pick<System, 'threads' | 'yieldF
     [HELP_ADDRESS, written(writeHelp)],
     [PROBE_ADDRESS, cpu.probe],
     [BAND_ADDRESS, written(writeBand)],
-    [CONDUCT_ADDRESS, system.threads && written(writeConduct)],
+    [LEAD_TEAM_ADDRESS, system.threads && written(writeLeadTeam)],
     [THREAD_ADDRESS, system.threads && written(writeThread)],
     [YIELD_ADDRESS, new Uint8Array(BigUint64Array.of(system.yieldFunction()).buffer)],
   ] as const;

@@ -2,8 +2,8 @@
 import { HELP_ADDRESS, LEAD_ADDRESS, THREAD_ADDRESS } from '../../runtime/fixed-addresses.js';
 import { FAULT_SIZE } from '../../runtime/program.js';
 import { Control, Header, StepKind } from '../../runtime/step-table.js';
-import { FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, type Syscall } from '../../runtime/system/syscalls.js';
-import { CPU_SET_BYTES, MOST_TEAM_THREADS, TeamField } from '../../runtime/team-layout.js';
+import { CPU_SET_BYTES, FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, type Syscall } from '../../runtime/system/syscalls.js';
+import { MOST_TEAM_THREADS, TeamField } from '../../runtime/team-layout.js';
 import { A0, A1, A2, A3, ACC, type Address, from, HEAP, ITEM, type Routine, S0 } from './routine.js';
 
 const team = (field: keyof typeof TeamField): Address => from(HEAP, TeamField[field]);
@@ -51,9 +51,9 @@ function keepHelpersAway(a: Routine): void {
 }
 
 /** A kernel that leads stretch after stretch, up to a `stop` or a fault, and wakes the helpers whenever one is missing. */
-export function writeConduct(a: Routine): void {
+export function writeLeadTeam(a: Routine): void {
   a.beginKernel();
-  a.label('stretch');
+  a.label('time slice');
   a.goIfNumber(control('threads'), 'eq', 1, 'lead');
   keepHelpersAway(a);
   a.mov(ACC, control('helpers'));
@@ -69,11 +69,11 @@ export function writeConduct(a: Routine): void {
   a.scale(ACC, control('step'), Header.bytes);
   for (const part of [control('table'), HEAP]) a.combine('add', ACC, part);
   a.mov32(ACC, from(ACC, Header.kind));
-  a.goIfNumber(ACC, 'eq', StepKind.stop, 'return');
+  a.goIfNumber(ACC, 'eq', StepKind.exit, 'return');
   a.mov(ACC, control('frame'));
   a.combine('add', ACC, HEAP);
   a.mov32(ACC, from(ACC, FAULT_SIZE));
-  a.goIfNumber(ACC, 'eq', 0, 'stretch');
+  a.goIfNumber(ACC, 'eq', 0, 'time slice');
   a.label('return');
   a.endKernel();
 }

@@ -7,7 +7,18 @@ import type { Syscall } from '../../runtime/system/syscalls.js';
  * of a call, and `T0` is one more. A call overwrites those, and keeps the rest: the address of the arguments, the start
  * of the heap, the number of the item, and `S0` to `S2`.
  */
-export const [ACC, A0, A1, A2, A3, T0, ARGUMENTS, HEAP, ITEM, S0, S1, S2] = Array(12).keys();
+export const ACC = 0;
+export const A0 = 1;
+export const A1 = 2;
+export const A2 = 3;
+export const A3 = 4;
+export const T0 = 5;
+export const ARGUMENTS = 6;
+export const HEAP = 7;
+export const ITEM = 8;
+export const S0 = 9;
+export const S1 = 10;
+export const S2 = 11;
 
 export interface Address {
   readonly base: number;

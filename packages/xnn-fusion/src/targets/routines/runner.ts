@@ -23,18 +23,23 @@ import {
 } from './routine.js';
 
 /** The leader returns after about this much work, so that a thread can be stopped, and its helpers can take other tasks. */
-const STRETCH_CYCLES = 1e7;
+const TIME_SLICE_CYCLES = 1e7;
 /** It returns sooner if a helper is missing, so that it can be called. */
-const SHORT_STRETCH_CYCLES = 6e5;
+const SHORT_TIME_SLICE_CYCLES = 6e5;
 /** What a step counts for beside its own cycles. */
 const STEP_CYCLES = 200;
 /** A thread's range has about this many tiles at most. More would only add claims. */
-const TILES_PER_THREAD = 32;
+const CHUNKS_PER_THREAD = 32;
 /** Clock ticks of waiting after which a thread offers its CPU to others, and after which a helper leaves. */
-const [YIELD_TICKS, IDLE_TICKS] = [4e4, 1.5e6];
+const YIELD_TICKS = 4e4;
+const IDLE_TICKS = 1.5e6;
 
 /** These outlive the call of a kernel. `COUNT` and `CURSOR` have a use in each part of the code. */
-const [CONTROL, THREAD, HEADER, COUNT, CURSOR] = [ARGUMENTS, ITEM, S0, S1, S2];
+const CONTROL = ARGUMENTS;
+const THREAD = ITEM;
+const HEADER = S0;
+const COUNT = S1;
+const CURSOR = S2;
 
 const control = (field: keyof typeof Control): Address => from(CONTROL, Control[field]);
 const header = (field: keyof typeof Header): Address => from(HEADER, Header[field]);
@@ -67,7 +72,7 @@ function goIfEmpty(a: Routine, name: string): void {
 }
 
 /** Runs tiles until none is left in any range. */
-function runTiles(a: Routine): void {
+function runChunks(a: Routine): void {
   a.set(COUNT, 0);
   a.mov(CURSOR, THREAD);
   a.label('claim');
@@ -161,7 +166,7 @@ function shareStep(a: Routine): void {
   a.mov(ACC, control('values'));
   a.addNumber(ACC, FIRST_ARGUMENT);
   a.store(control('arguments'), ACC, 8);
-  a.mov32(A2, header('hasAreas'));
+  a.mov32(A2, header('hasWorkspaces'));
   a.mov(ACC, ITEMS);
   a.store(control('items'), ACC, 8);
   a.combine('mul', A2, ACC);
@@ -190,7 +195,7 @@ function shareStep(a: Routine): void {
   a.addNumber(A1, RANGE_BYTES);
   a.goIf(A3, 'lt', A0, 'range');
 
-  runTiles(a);
+  runChunks(a);
   a.readClock();
   a.mov(CURSOR, ACC);
   a.label('join');
@@ -210,7 +215,7 @@ export function writeLead(a: Routine): void {
   a.scale(HEADER, control('step'), Header.bytes);
   for (const part of [control('table'), HEAP]) a.combine('add', HEADER, part);
   a.mov32(CURSOR, header('kind'));
-  a.goIfNumber(CURSOR, 'eq', StepKind.stop, 'return');
+  a.goIfNumber(CURSOR, 'eq', StepKind.exit, 'return');
   resolveValues(a);
   a.goIfNumber(CURSOR, 'eq', StepKind.kernel, 'kernel');
   a.goIfNumber(CURSOR, 'ne', StepKind.chain, 'loop');
@@ -223,13 +228,13 @@ export function writeLead(a: Routine): void {
   a.mov(ACC, control('helpers'));
   a.addNumber(ACC, 1);
   a.goIf(ACC, 'ge', control('threads'), 'share');
-  a.goIfNumber(control('spent'), 'ge', SHORT_STRETCH_CYCLES, 'return');
+  a.goIfNumber(control('spent'), 'ge', SHORT_TIME_SLICE_CYCLES, 'return');
   a.label('share');
   spend(a);
   a.scale(ACC, ITEMS, GRAIN_CYCLES);
   a.divideUp(CYCLES);
   a.mov(A0, ACC);
-  a.scale(A1, control('threads'), TILES_PER_THREAD);
+  a.scale(A1, control('threads'), CHUNKS_PER_THREAD);
   a.mov(ACC, ITEMS);
   a.divideUp(A1);
   a.limit(ACC, 'ge', A0);
@@ -254,9 +259,9 @@ export function writeLead(a: Routine): void {
   a.combine('add', ACC, HEAP);
   a.mov32(ACC, from(ACC, FAULT_SIZE));
   a.goIfNumber(ACC, 'ne', 0, 'return');
-  a.goIfNumber(control('spent'), 'lt', STRETCH_CYCLES, 'step');
+  a.goIfNumber(control('spent'), 'lt', TIME_SLICE_CYCLES, 'step');
   a.label('return');
-  a.mov(ACC, control('dismisses'));
+  a.mov(ACC, control('releasesHelpers'));
   a.fetchAdd(control('isOver'), ACC);
   a.endKernel();
 }
@@ -272,7 +277,7 @@ export function writeHelp(a: Routine): void {
   a.beginKernel();
   a.addAtomically(control('helpers'), 1);
   a.label('work');
-  runTiles(a);
+  runChunks(a);
   a.readClock();
   a.mov(CURSOR, ACC);
   a.label('watch');

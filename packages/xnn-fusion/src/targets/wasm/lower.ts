@@ -2,10 +2,10 @@ import { HeddleError } from '@heddle/types';
 import type {
   BinaryOp,
   Instruction,
+  IrOperand,
   Kernel,
-  Memory,
+  MemoryRef,
   Narrow,
-  Operand,
   ShiftOp,
   StoreShape,
   UnaryOp,
@@ -53,7 +53,9 @@ const widenings: Record<Exclude<Narrow, 'f16'>, SimdOpcode> = {
 };
 const comparisons = { eq: 'i32.eq', ne: 'i32.ne', lt: 'i32.lt_s', ge: 'i32.ge_s', below: 'i32.lt_u' } as const;
 
-const [ARGUMENTS, ITEM, FIRST_LOCAL] = [0, 1, 2];
+const ARGUMENTS = 0;
+const ITEM = 1;
+const FIRST_LOCAL = 2;
 const LANES = 4;
 const BANKS = ['int', 'vector', 'double', 'long'] as const;
 
@@ -89,7 +91,7 @@ class Lowering {
   }
 
   /** Pushes an address, and gives the offset that the access must add: one that is not negative. */
-  #address({ base, offset }: Memory, extra = 0): number {
+  #address({ base, offset }: MemoryRef, extra = 0): number {
     this.#vector(base);
     if (offset + extra >= 0) return offset + extra;
     this.#w.constant(offset + extra);
@@ -104,12 +106,12 @@ class Lowering {
     this.#w.unsigned(offset);
   }
 
-  #int(operand: Operand): void {
+  #int(operand: IrOperand): void {
     if (operand.kind === 'literal') this.#w.constant(operand.lanes[0]);
     else this.#vector(operand);
   }
 
-  #vector(operand: Operand): void {
+  #vector(operand: IrOperand): void {
     if (operand.kind === 'register') return this.#w.op('local.get', this.#locals[operand.id]);
     if (operand.kind === 'memory')
       return this.#access(operand.splat ? 'v128.load32_splat' : 'v128.load', this.#address(operand));
@@ -117,12 +119,12 @@ class Lowering {
     for (let lane = 0; lane < LANES; lane++) this.#w.int32(operand.lanes[lane % operand.lanes.length]);
   }
 
-  #apply(opcode: SimdOpcode, sources: readonly Operand[]): void {
+  #apply(opcode: SimdOpcode, sources: readonly IrOperand[]): void {
     for (const source of sources) this.#vector(source);
     this.#w.simd(opcode);
   }
 
-  #store(value: Operand, to: Memory, { count, bytes, stride }: StoreShape): void {
+  #store(value: IrOperand, to: MemoryRef, { count, bytes, stride }: StoreShape): void {
     const whole = count === LANES && bytes === 4 && stride === 4;
     const opcode = whole
       ? 'v128.store'
@@ -139,12 +141,12 @@ class Lowering {
     }
   }
 
-  #gather([result, offsets, , from]: readonly Operand[]): void {
+  #gather([result, offsets, , from]: readonly IrOperand[]): void {
     const w = this.#w;
     // The four addresses wait on the stack, and each load takes the top one.
     for (let lane = 0; lane < LANES; lane++) {
-      this.#vector((from as Memory).base);
-      w.constant((from as Memory).offset);
+      this.#vector((from as MemoryRef).base);
+      w.constant((from as MemoryRef).offset);
       w.op('i32.add');
       this.#apply('i32x4.extract_lane', [offsets]);
       w.byte(lane);
@@ -185,13 +187,13 @@ class Lowering {
         return;
       case 'widen':
         if (detail === 'f16') return lack('widening of f16');
-        this.#access(widenings[detail], this.#address(sources[0] as Memory));
+        this.#access(widenings[detail], this.#address(sources[0] as MemoryRef));
         if (detail === 'i8' || detail === 'u8') w.simd('i32x4.extend_low_i16x8_s');
         return;
       case 'gather':
         return this.#gather(sources);
       case 'store':
-        return this.#store(sources[0], sources[1] as Memory, detail);
+        return this.#store(sources[0], sources[1] as MemoryRef, detail);
       case 'maddBytes':
         return this.#apply('i16x8.relaxed_dot_i8x16_i7x16_s', sources.toReversed());
       case 'ldexp':
@@ -236,18 +238,18 @@ class Lowering {
       case 'scalar':
         return writeScalar(w, detail);
       case 'loadScalar':
-        return writeScalarAccess(w, 'load', detail, this.#address(sources[0] as Memory));
+        return writeScalarAccess(w, 'load', detail, this.#address(sources[0] as MemoryRef));
       case 'storeScalar': {
-        const offset = this.#address(sources[1] as Memory);
+        const offset = this.#address(sources[1] as MemoryRef);
         this.#vector(sources[0]);
         return writeScalarAccess(w, 'store', detail, offset);
       }
       case 'mapScalars':
         return writeScalarMap(w, detail, this.#imports, (operand) => this.#vector(sources[operand] ?? sources[0]));
       case 'loadInt':
-        return this.#access('i32.load', this.#address(sources[0] as Memory));
+        return this.#access('i32.load', this.#address(sources[0] as MemoryRef));
       case 'storeInt': {
-        const offset = this.#address(sources[1] as Memory);
+        const offset = this.#address(sources[1] as MemoryRef);
         this.#int(sources[0]);
         return this.#access('i32.store', offset);
       }

@@ -1,4 +1,4 @@
-import { ByteWriter } from '../byte-writer.js';
+import { ByteWriter } from '../common/byte-writer.js';
 
 export const types = { int: 0x7f, vector: 0x7b, double: 0x7c, long: 0x7e, none: 0x40 } as const;
 

@@ -1,4 +1,4 @@
-import { ByteWriter } from '../byte-writer.js';
+import { ByteWriter } from '../common/byte-writer.js';
 import { arithmetic, type Mnemonic, plainEncodings, rsp, vectorEncodings } from './encodings.js';
 
 /** The `base` of an address in the constant pool, which follows the code. */

@@ -8,9 +8,17 @@ const has = (word: number, ...bits: number[]): boolean => bits.every((bit) => (w
 
 /** Which vector extensions the CPU has and the system saves across a context switch. */
 export function readFeatures(probe: Probe): Features {
-  const [FMA, OSXSAVE, AVX, F16C] = [12, 27, 28, 29];
-  const [AVX2, AVX512F, AVX512DQ, AVX512BW, AVX512VL] = [5, 16, 17, 30, 31];
-  const [AVX_VNNI, AVX512_VNNI] = [4, 11];
+  const FMA = 12;
+  const OSXSAVE = 27;
+  const AVX = 28;
+  const F16C = 29;
+  const AVX2 = 5;
+  const AVX512F = 16;
+  const AVX512DQ = 17;
+  const AVX512BW = 30;
+  const AVX512VL = 31;
+  const AVX_VNNI = 4;
+  const AVX512_VNNI = 11;
   // XGETBV faults without OSXSAVE, so that is tested first.
   if (probe(0)[0] < 7 || !has(probe(1)[2], FMA, OSXSAVE, AVX, F16C)) return { avx2: undefined, avx512: undefined };
   const [saved, extended] = [probe(-1)[0], probe(7)];

@@ -1,7 +1,7 @@
 // All that depends on a calling convention: the entry, and the two functions that JavaScript calls.
 import { ENTRY_ADDRESS, OUTER_ENTRY_ADDRESS } from '../../runtime/fixed-addresses.js';
 import { Assembler } from './assembler.js';
-import { conditions, r8, r9, r10, r12, r13, r14, r15, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
+import { conditions, r10, r12, r13, r14, r15, r8, r9, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
 
 /**
  * What a kernel finds above its return address, by byte offset. The stack is aligned to 64 before the call, and a

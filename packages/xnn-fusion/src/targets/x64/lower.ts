@@ -2,14 +2,14 @@ import { HeddleError } from '@heddle/types';
 import type {
   BinaryOp,
   Comparison,
+  IrOperand,
   Kernel,
   Machine,
   Narrow,
-  Operand,
   ShiftOp,
   UnaryOp,
 } from '../../ir/instructions.js';
-import { type AllocatedInstruction, allocateRegisters } from '../allocate-registers.js';
+import { type AllocatedInstruction, allocateRegisters } from '../common/allocate-registers.js';
 import { type Address, Assembler, type Place } from './assembler.js';
 import { conditions, type Mnemonic, rax, rdx, rsp } from './encodings.js';
 import { frame } from './entry.js';
@@ -98,7 +98,7 @@ class Lowering {
     return this.#a.finish();
   }
 
-  #place(operand: Operand): Place {
+  #place(operand: IrOperand): Place {
     if (operand.kind === 'register') return this.#assigned[operand.id];
     if (operand.kind === 'literal') return this.#unit.literal(operand.lanes);
     return { base: this.#assigned[operand.base.id], offset: operand.offset, broadcast: operand.splat };
@@ -108,13 +108,13 @@ class Lowering {
     return { base: rsp, offset: this.#frameBytes + 8 + frame[name] };
   }
 
-  #compare([a, b]: readonly Operand[], comparison: Comparison): number {
+  #compare([a, b]: readonly IrOperand[], comparison: Comparison): number {
     if (b.kind === 'literal') this.#a.combineImmediate('cmp', this.#place(a), b.lanes[0]);
     else this.#a.combine('cmp', this.#place(a) as number, this.#place(b));
     return conditions[comparison];
   }
 
-  #add(to: number, from: number, amount: Operand): void {
+  #add(to: number, from: number, amount: IrOperand): void {
     const a = this.#a;
     if (amount.kind !== 'literal') {
       const other = this.#place(amount);

@@ -2,7 +2,7 @@
 import { type Syscall, syscalls } from '../../runtime/system/syscalls.js';
 import { type Address, type Place, Routine } from '../routines/routine.js';
 import { Assembler } from './assembler.js';
-import { conditions, r8, r10, r12, r13, r14, r15, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
+import { conditions, r10, r12, r13, r14, r15, r8, rax, rbp, rbx, rcx, rdi, rdx, rsi, rsp } from './encodings.js';
 import { frame } from './entry.js';
 
 /** In the order of the language's registers. */
@@ -11,7 +11,7 @@ const address = ({ base, offset }: Address): Address => ({ base: real[base], off
 const place = (x: Place): Place => (typeof x === 'number' ? real[x] : address(x));
 
 /** Windows gives a function 32 bytes above its return address. 8 more align the stack to 16. */
-const CALL_ROOM = 40;
+const SHADOW_SPACE_BYTES = 40;
 const savedByFunctions = [rbp, r12, r13];
 
 export class X64Routine extends Routine {
@@ -91,9 +91,9 @@ export class X64Routine extends Routine {
   }
 
   callSystem(pointer: Address): void {
-    this.a.combineImmediate('sub', rsp, CALL_ROOM);
+    this.a.combineImmediate('sub', rsp, SHADOW_SPACE_BYTES);
     this.a.call(address(pointer));
-    this.a.combineImmediate('add', rsp, CALL_ROOM);
+    this.a.combineImmediate('add', rsp, SHADOW_SPACE_BYTES);
   }
 
   syscall(name: Syscall): void {

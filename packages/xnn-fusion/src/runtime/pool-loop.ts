@@ -1,0 +1,134 @@
+// The parallel loop through which a driver has the pool's help, with one step or with a stretch of the native runner.
+import { threadId } from 'node:worker_threads';
+import { getThreadPool, type Loop, participantIndex, type Pool, task } from '@heddle/tasking';
+import { HeddleError } from '@heddle/types';
+import { markHelperActive, moveLateHelpers, PLACEMENT_WORDS, publishDriverCpu } from './cpu-placement.js';
+import { HELP_ADDRESS, LEAD_ADDRESS } from './fixed-addresses.js';
+import { clientOf, HeapClient } from './heap-client.js';
+import { DRIVER_MODULE } from './module-urls.js';
+import { type ChainStep, frameArguments, frameControl, type KernelStep } from './program.js';
+import { grainOf, runPart } from './run-part.js';
+import { read, type Run } from './run.js';
+import { Control, RANGE_BYTES } from './step-table.js';
+
+// The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
+// starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
+// `CONTROL` is the address of the native runner's control block, or 0 if the loop runs the items of one step.
+const PROGRAM = 0;
+const STEP = 1;
+const FRAME = 2;
+const THREADS = 3;
+const CONTROL = 4;
+const DRIVER = 5;
+const JOB_WORDS = 6;
+
+/** The body of the parallel loop. */
+export function runItems(
+  begin: number,
+  end: number,
+  memory: WebAssembly.Memory,
+  job: Uint32Array,
+  placement: Int32Array,
+): void {
+  const client = clientOf(memory);
+  const thread = participantIndex();
+  if (thread === 0 && job[DRIVER] !== threadId) {
+    // With such a pool every thread takes itself for the first, and they would all use that one's scratch.
+    throw new HeddleError(
+      'FAILED_PRECONDITION',
+      'The pool is from an incompatible version of @heddle/tasking. Leave it out, or install one version.',
+    );
+  }
+  const program = job[CONTROL] ? undefined : client.programAt(job[PROGRAM]);
+  const engine = program?.engine ?? 'native';
+  // The first call loads koffi, which must be behind the gate.
+  const call = client.caller(engine);
+  if (engine === 'native') {
+    if (thread > 0) markHelperActive(placement, thread);
+    else moveLateHelpers(placement, job[THREADS]);
+  }
+  if (program) runPart(client, program, program.steps[job[STEP]], job[FRAME], thread, begin, end);
+  else call(begin === 0 ? LEAD_ADDRESS : HELP_ADDRESS, job[CONTROL], thread, thread + 1);
+}
+
+/** Names a helper's part after the step. The driver's part is the step's own `kernel` call. */
+runItems.describe = (memory: WebAssembly.Memory, job: Uint32Array) => {
+  if (participantIndex() === 0 || job[CONTROL]) return undefined;
+  const { name, origins } = clientOf(memory).programAt(job[PROGRAM]).steps[job[STEP]];
+  return { label: name, detail: origins };
+};
+
+interface PoolLoop {
+  readonly pool: Pool;
+  readonly loop: Loop;
+  readonly job: Uint32Array;
+  readonly placement: Int32Array;
+}
+
+/** Each thread that drives keeps one loop for all the kernels of a heap. */
+const poolLoops = new WeakMap<HeapClient, PoolLoop>();
+
+function poolLoopOf(client: HeapClient, pool: Pool): PoolLoop {
+  let poolLoop = poolLoops.get(client);
+  if (poolLoop?.pool !== pool) {
+    const job = new Uint32Array(new SharedArrayBuffer(4 * JOB_WORDS));
+    job[DRIVER] = threadId;
+    const placement = new Int32Array(new SharedArrayBuffer(4 * PLACEMENT_WORDS));
+    const loop = pool.loopSync(task(DRIVER_MODULE, 'runItems', runItems), [client.memory, job, placement]);
+    poolLoops.set(client, (poolLoop = { pool, loop, job, placement }));
+  }
+  return poolLoop;
+}
+
+/** Runs a step's items, on as many threads as they are worth. */
+export function runInParallel(
+  client: HeapClient,
+  run: Run,
+  index: number,
+  threads: number,
+  pool: Pool | undefined,
+): void {
+  const { program, frame } = run;
+  const step = program.steps[index] as KernelStep | ChainStep;
+  const [items, cycles] = [read(client, program, frame, step.items), read(client, program, frame, step.cycles)];
+  const grain = grainOf(items, cycles, threads);
+  if (items <= grain) return runPart(client, program, step, frame, 0, 0, items);
+  const { loop, job, placement } = poolLoopOf(client, pool ?? getThreadPool());
+  job[PROGRAM] = run.address;
+  job[STEP] = index;
+  job[CONTROL] = 0;
+  job[THREADS] = Math.min(threads, Math.ceil(items / grain));
+  if (program.engine === 'native') publishDriverCpu(placement);
+  job[FRAME] = frame;
+  loop.runSync(items, { threads, grain });
+}
+
+/** Runs steps from `index` on in the native runner, and gives the position of the step that comes next. */
+export function runNativeSteps(
+  client: HeapClient,
+  { program, frame, threads: wanted }: Run,
+  index: number,
+  pool: Pool | undefined,
+): number {
+  const { words } = client;
+  const threads = Math.min(wanted, program.mostThreads);
+  const control = frame + frameControl(program);
+  const at = control / 4;
+  words.fill(0, at, at + (Control.ranges + RANGE_BYTES * threads) / 4);
+  words[at + Control.table / 4] = program.stepTable;
+  words[at + Control.frame / 4] = frame;
+  words[at + Control.values / 4] = frame + frameArguments(program);
+  words[at + Control.threads / 4] = words[at + Control.sharers / 4] = threads;
+  words[at + Control.step / 4] = index;
+  words[at + Control.releasesHelpers / 4] = 1;
+  if (threads === 1) client.caller('native')(LEAD_ADDRESS, control, 0, 1);
+  else {
+    const { loop, job, placement } = poolLoopOf(client, pool ?? getThreadPool());
+    job[CONTROL] = control;
+    job[THREADS] = threads;
+    publishDriverCpu(placement);
+    // Whichever thread gets the first item leads.
+    loop.runSync(threads, { threads });
+  }
+  return words[at + Control.step / 4];
+}
