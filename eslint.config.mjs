@@ -17,6 +17,26 @@ const layers = {
   onnx: [...base, 'tasking', 'xnn-fusion'],
 };
 
+/** The folders of xnn-fusion's `src`, lowest first, and those that each may import. A folder lists only earlier ones. */
+const fusionLayers = {
+  graph: [],
+  ir: ['graph'],
+  interpreter: ['graph'],
+  // The runtime takes a program, which is plain data, and so needs nothing of the compiler.
+  runtime: ['graph', 'interpreter'],
+  tensors: ['graph', 'runtime'],
+  kernels: ['graph', 'ir', 'interpreter', 'runtime'],
+  targets: ['graph', 'ir', 'runtime'],
+  rewrite: ['graph', 'ir', 'interpreter', 'kernels'],
+  schedule: ['graph', 'ir', 'interpreter', 'runtime', 'kernels', 'targets', 'rewrite'],
+  compile: ['graph', 'ir', 'interpreter', 'runtime', 'kernels', 'targets', 'rewrite', 'schedule'],
+  cache: ['graph', 'runtime', 'targets', 'compile'],
+  builder: ['graph', 'interpreter', 'runtime', 'tensors', 'compile'],
+  fuse: ['graph', 'runtime', 'tensors', 'targets', 'compile', 'cache', 'builder'],
+  resident: ['graph', 'runtime', 'compile', 'cache', 'fuse'],
+  thunks: ['graph', 'runtime', 'tensors', 'compile', 'builder', 'fuse'],
+};
+
 const throughExports = {
   regex: `^(@heddle/[^/]+/(src|dist)|(\\.\\./)+((packages|apps)/)?(${Object.keys(layers).join('|')}|cli|server)/(src|dist))(/|$)`,
   message: 'Reach another package only through its exports.',
@@ -29,6 +49,15 @@ const downward = (name) => ({
   regex: `^@heddle/(?!(${['types', ...layers[name]].join('|')})(/|$))`,
   message: `${name} may import only ${['types', ...layers[name]].join(', ')}.`,
 });
+/** Refuses a path that climbs `depth` folders, up to xnn-fusion's `src`, and does not go on into a lower layer. */
+const fusionDownward = (folder, depth) => ({
+  regex: `^(\\.\\./){${depth}}(?!(${fusionLayers[folder].join('|')})/)`,
+  message: `Inside xnn-fusion, ${folder} may import ${fusionLayers[folder].join(', ') || 'no other folder'}.`,
+});
+const notParent = {
+  regex: '^\\.\\./[^/]+$',
+  message: 'A subfolder is a layer below its parent, and may not import its files.',
+};
 const restrict = (...patterns) => ({ 'no-restricted-imports': ['error', { patterns: [throughExports, ...patterns] }] });
 
 export default defineConfig(
@@ -50,11 +79,14 @@ export default defineConfig(
   },
   Object.keys(layers).map((name) => ({ files: [`packages/${name}/src/**`], rules: restrict(downward(name), peers) })),
   { files: ['apps/server/src/**'], rules: restrict(peers) },
-  {
-    files: ['packages/xnn-fusion/src/runtime/**'],
-    rules: restrict(downward('xnn-fusion'), peers, {
-      regex: '^\\.\\./(builder|rewrite|schedule|kernels|ir|targets|compile)/',
-      message: 'The runtime takes a program, which is plain data, and imports nothing from the compiler.',
-    }),
-  },
+  Object.keys(fusionLayers).flatMap((folder) => [
+    {
+      files: [`packages/xnn-fusion/src/${folder}/*`],
+      rules: restrict(downward('xnn-fusion'), peers, fusionDownward(folder, 1)),
+    },
+    {
+      files: [`packages/xnn-fusion/src/${folder}/*/*`],
+      rules: restrict(downward('xnn-fusion'), peers, fusionDownward(folder, 2), notParent),
+    },
+  ]),
 );
