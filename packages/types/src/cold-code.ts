@@ -8,7 +8,7 @@
 
 const FLAG = '--interrupt-budget';
 const DEFAULT_BUDGET = 67_584;
-/** Six times the default already gave the gain. A hundred times made compiles of large networks slower. */
+/** From 6 to 22 times the default, jobs gained about alike. At 90 times, a network of convolutions lost its gain. */
 const COLD_BUDGET = 10 * DEFAULT_BUDGET;
 
 /** Flags belong to the process. A Worker could be terminated before it had restored one, and a user's own setting stays. */

@@ -1,4 +1,4 @@
-import { isTurnOver, Line, takeTurn } from '@heddle/types';
+import { isTurnOver, Line, runColdCode, takeTurn } from '@heddle/types';
 import { abortError } from './run.js';
 
 /**
@@ -30,9 +30,7 @@ export class TimeSlicedWork<Request, Result> {
   }
 
   getSync(request: Request): Result {
-    let result = this.#find(request);
-    while (!result) result = this.#doPiece(request);
-    return result;
+    return this.#find(request) ?? (this.#workUntil(request, () => false) as Result);
   }
 
   /** Lets the event loop turn between pieces. Callers pass through one at a time, so they go on in order. */
@@ -46,7 +44,7 @@ export class TimeSlicedWork<Request, Result> {
         const turn = takeTurn();
         if (turn) await turn;
         if (signal?.aborted) throw aborted();
-        for (result = this.#find(request); !result;) if ((result = this.#doPiece(request)) || isTurnOver()) break;
+        result = this.#find(request) ?? this.#workUntil(request, isTurnOver);
       }
       return use(result);
     } finally {
@@ -58,6 +56,15 @@ export class TimeSlicedWork<Request, Result> {
   abandon(): void {
     this.#job?.pieces.return();
     this.#job = undefined;
+  }
+
+  /** Does pieces until the request has its result, or until it is time to stop. */
+  #workUntil(request: Request, mustStop: () => boolean): Result | undefined {
+    return runColdCode(() => {
+      let result = this.#doPiece(request);
+      while (!result && !mustStop()) result = this.#doPiece(request);
+      return result;
+    });
   }
 
   #doPiece(request: Request): Result | undefined {
