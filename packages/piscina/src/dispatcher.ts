@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
 import { createHistogram, performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
@@ -172,6 +173,8 @@ export class Dispatcher {
       },
     };
     if (isHeld) {
+      // It will be started when another task ends, and must not be taken for a part of that task's request.
+      tracked.start = AsyncResource.bind(tracked.start);
       this.#customQueue?.push(tracked);
       this.#held++;
     } else {

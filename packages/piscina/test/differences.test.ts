@@ -1,4 +1,6 @@
 // What the README says differs from piscina, where a program can come to rely on it.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { taskingDomain } from '@heddle/tasking';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { starter, until } from './support.js';
 
@@ -24,4 +26,22 @@ test('utilization is the share of the time in use', async () => {
   const busyMs = pool.utilization * pool.duration;
   expect(busyMs).toBeGreaterThan(19.9);
   expect(pool.utilization).toBeLessThan(1);
+});
+
+test("a task that waited in a custom queue is traced in its own caller's context", async () => {
+  const held = [];
+  const taskQueue = {
+    get size() {
+      return held.length;
+    },
+    push: (task) => held.push(task),
+    shift: () => held.shift() ?? null,
+    remove: (task) => held.splice(held.indexOf(task), 1),
+  };
+  const pool = start({ minThreads: 1, maxThreads: 1, taskQueue });
+  const [request, seen] = [new AsyncLocalStorage(), new Set()];
+  const subscription = taskingDomain.subscribe('submit', () => seen.add(request.getStore()));
+  onTestFinished(() => subscription.stop());
+  await Promise.all(['a', 'b', 'c'].map((name) => request.run(name, () => pool.run({ a: 1, b: 2 }))));
+  expect([...seen]).toEqual(expect.arrayContaining(['a', 'b', 'c']));
 });
