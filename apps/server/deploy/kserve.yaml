@@ -20,6 +20,9 @@ spec:
         - /mnt/models
         - --drain-delay=5
         - --drain-timeout=20
+        # The default limits would let requests take more than the memory below. These allow MiniLM 8 rows of 512 tokens.
+        - --max-body=1
+        - --max-elements=4096
       ports:
         - containerPort: 8080
           protocol: TCP

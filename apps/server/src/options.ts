@@ -26,7 +26,7 @@ export interface ModelSource {
 export interface Limits {
   /** The size of a request's body, also once it is decompressed. 64 MiB by default. More gets 413. */
   readonly maxBodyBytes?: number;
-  /** The elements of one input, and of an answer in JSON. 16,777,216 by default. More gets 413. */
+  /** The elements of one input. 16,777,216 by default. More gets 413. */
   readonly maxElements?: number;
   /** The requests that are being read, queued, run or answered. 256 by default. More gets 503. */
   readonly maxRequests?: number;

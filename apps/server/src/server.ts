@@ -45,7 +45,11 @@ function makeApp(service: Service, { endpoints, profiling, meteredDomains }: Set
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
   app.setErrorHandler(refuse);
-  app.setNotFoundHandler(({ method, url }) => fail('NOT_FOUND', `There is no route for ${method} ${quote(url)}.`));
+  app.setNotFoundHandler(({ method, url }) => {
+    const extensions = url.startsWith('/v2/') ? " Of Triton's extensions, only binary tensor data is supported." : '';
+    const hint = url.endsWith('/infer') && method !== 'POST' ? ' Use POST.' : extensions;
+    fail('NOT_FOUND', `There is no route for ${method} ${quote(url)}.${hint}`);
+  });
   app.addHook('onSend', (_request, reply, payload, done) => {
     if (service.phase === 'draining') reply.header('connection', 'close');
     done(null, payload);

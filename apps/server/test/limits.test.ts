@@ -54,15 +54,13 @@ test('a small request cannot ask for millions of objects or strings', async () =
   expect((await infer('text', { inputs: [input('x', [brackets], 'BYTES')] })).outputs[0].data[0]).toBe(brackets);
 });
 
-test('an answer past the limit on elements is given only as binary data', async () => {
-  const { url, infer } = await start({ m: arithmetic }, { maxElements: 8 });
-  const inputs = [input('a', [1, 2, 3]), input('b', [1, 2, 3], 'FP32', [3, 1])];
+test('a small request cannot ask for an answer of any size in JSON', async () => {
+  const { infer } = await start({ m: arithmetic });
+  const inputs = [input('a', Array(4096).fill(1)), input('b', Array(4097).fill(1), 'FP32', [4097, 1])];
   expect(await infer('m', { inputs, outputs: [{ name: 'sum' }] })).toEqual({
     status: 413,
-    error: 'The outputs have 9 elements, past the limit of 8 for JSON. Ask for them as binary data.',
+    error: 'The outputs have 16781312 elements, past the limit of 16777216 for JSON. Ask for them as binary data.',
   });
-  const body = JSON.stringify({ inputs, parameters: { binary_data_output: true } });
-  expect((await fetch(`${url}${ROUTE}`, { method: 'POST', body })).status).toBe(200);
 });
 
 test.for([

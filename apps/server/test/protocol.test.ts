@@ -224,5 +224,7 @@ test('only a name that is served finds a model, whatever files lie beside it', a
   }
   expect((await call('/v2/models/na%C3%AFve%20%22net%22/versions/2')).error).toMatch(/no version "2". It has 1/);
   expect(await call('/v2/models/%zz')).toEqual({ status: 400, error: expect.any(String) });
+  expect((await call('/v2/models/m/config')).error).toMatch(/no route .* only binary tensor data is supported/);
+  expect((await call('/v2/models/m/infer')).error).toMatch(/no route for GET .* Use POST.$/);
   expect(await call('/debug/profile')).toEqual({ status: 404, error: expect.stringMatching(/no route/) });
 });

@@ -1,3 +1,4 @@
+import { symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { readRepository, serve } from '@heddle/server';
 import { expect, test } from 'vitest';
@@ -66,13 +67,21 @@ test.for([
   ['sequence_batching { }', /sequence_batching is not supported/],
   ['input { reshape: { shape: [] } }', /reshape is not supported/],
   ['dynamic_batching {}', /needs a max_batch_size/],
+  ['version_policy { latest { num_versions: 0 } }', /version_policy in .* chooses no version/],
   ['max_batch_size: many', /must be a whole number/],
   ['default_model_filename: "../../other.onnx"', /must not be a path/],
 ])('a config that cannot be followed is refused (%#)', async ([config, reason]) => {
   await expect(withConfig(config)).rejects.toThrow(reason);
 });
 
+test('a config that is a broken link is not taken for no config', async () => {
+  const folder = repository(versions);
+  symlinkSync('nowhere', path.join(folder, 'net/config.pbtxt'));
+  await expect(readRepository(folder)).rejects.toThrow(/config.pbtxt: it is neither a file nor a link to one/);
+});
+
 test('a folder that is laid out otherwise is told where a model belongs', async () => {
+  await expect(readRepository(repository({ '1/model.onnx': '' }))).rejects.toThrow(/is the folder of one model/);
   await expect(readRepository(repository({ 'model.onnx': '' }))).rejects.toThrow(/One belongs at .*NAME.1.model.onnx/);
   await expect(readRepository(repository({ 'net/model.onnx': '' }))).rejects.toThrow(/belongs at .*net.1.model.onnx/);
   await expect(readRepository(path.join(scratch, 'none'))).rejects.toThrow(/is not a folder/);

@@ -50,7 +50,7 @@ function infer({ admission, maxElements }: Service, model: Model, request: Fasti
     const results = await model.queue.submit(inputs, names, signal);
     const outputs = results.map((tensor, i) => ({ ...tensor, isBinary: wanted[i].isBinary }));
     const response = { model: model.name, version: model.version, id, outputs };
-    return payloadOf(await encode(response, maxElements, signal), reply);
+    return payloadOf(await encode(response, signal), reply);
   }
   return performWork(admission, request, reply, { label: model.name, answer });
 }

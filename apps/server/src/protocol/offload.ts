@@ -8,6 +8,8 @@ import { type InferResponse, type ResponseBody, writeResponse } from './response
 /** Each of these takes about half a millisecond. */
 const LARGE_JSON_BYTES = 64 * 1024;
 const MANY_ELEMENTS = 4096;
+/** A small request can ask for a large answer. At some twenty characters each, more would not fit in a string. */
+const MOST_JSON_ELEMENTS = 2 ** 24;
 
 const codecTask = <Name extends keyof typeof Codec>(name: Name) =>
   task<Parameters<(typeof Codec)[Name]>, ReturnType<(typeof Codec)[Name]>>(
@@ -29,14 +31,13 @@ export async function decode(
   return getThreadPool().run(read, [body, jsonBytes, rules], { signal, transfer: [body.buffer as ArrayBuffer] });
 }
 
-export async function encode(response: InferResponse, maxElements: number, signal: AbortSignal): Promise<ResponseBody> {
+export async function encode(response: InferResponse, signal: AbortSignal): Promise<ResponseBody> {
   const inJson = response.outputs.filter(({ isBinary }) => !isBinary);
   const count = inJson.reduce((sum, { data }) => sum + data.length, 0);
-  // A small request can ask for a large answer, and JSON takes some twenty times the memory of its elements.
-  if (count > maxElements) {
+  if (count > MOST_JSON_ELEMENTS) {
     fail(
       'RESOURCE_EXHAUSTED',
-      `The outputs have ${count} elements, past the limit of ${maxElements} for JSON. Ask for them as binary data.`,
+      `The outputs have ${count} elements, past the limit of ${MOST_JSON_ELEMENTS} for JSON. Ask for them as binary data.`,
     );
   }
   if (count < MANY_ELEMENTS) return writeResponse(response);

@@ -2,8 +2,8 @@
 //
 //   NAME/config.pbtxt        optional
 //   NAME/VERSION/model.onnx  a file, or a folder with model.onnx and its external data
-import { readdir, readFile, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { lstat, readdir, readFile, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { fail, invalid, within } from '../errors.js';
 import type { ModelSource } from '../options.js';
 import { type ModelConfig, readConfig } from './config.js';
@@ -24,9 +24,11 @@ async function foldersIn(folder: string): Promise<string[]> {
 async function configIn(folder: string): Promise<ModelConfig> {
   const file = join(folder, 'config.pbtxt');
   try {
+    if (!(await lstat(file).catch(() => undefined))) return readConfig('');
     const stats = await statIfThere(file);
-    if (stats && stats.size > MOST_CONFIG_BYTES) invalid(`it is past the limit of ${MOST_CONFIG_BYTES} bytes.`);
-    return readConfig(stats ? new TextDecoder().decode(await readFile(file)) : '');
+    if (!stats?.isFile()) invalid('it is neither a file nor a link to one.');
+    if (stats.size > MOST_CONFIG_BYTES) invalid(`it is past the limit of ${MOST_CONFIG_BYTES} bytes.`);
+    return readConfig(new TextDecoder().decode(await readFile(file)));
   } catch (error) {
     throw within(`Cannot read ${file}`, error);
   }
@@ -37,6 +39,10 @@ async function versionsIn(folder: string, name: string): Promise<ModelSource[]> 
   const existing = (await foldersIn(folder)).filter((each) => /^(0|[1-9]\d{0,14})$/.test(each)).map(Number);
   const chosen = chooseVersions(existing.sort((a, b) => b - a));
   if (chosen.length === 0) {
+    if (existing.length > 0) invalid(`The version_policy in ${join(folder, 'config.pbtxt')} chooses no version.`);
+    if (/^\d+$/.test(name) && (await statIfThere(join(folder, fileName)))) {
+      invalid(`${dirname(folder)} is the folder of one model. Give the repository that holds it.`);
+    }
     fail('NOT_FOUND', `${folder} has no version to serve. A model belongs at ${join(folder, '1', fileName)}.`);
   }
   return Promise.all(
