@@ -1,10 +1,13 @@
-interface Place {
+interface Waiter {
   readonly admit: () => void;
-  next: Place | undefined;
+  next: Waiter | undefined;
   hasLeft: boolean;
 }
 
-/** What each signal calls when it aborts. Node.js takes linear time to add a listener, and warns of more than ten. */
+/**
+ * The callbacks of each signal, which share one listener. Node.js takes linear time to add a listener, and warns of
+ * more than ten.
+ */
 const abortCallbacks = new WeakMap<AbortSignal, { callbacks: Set<() => void>; listener: () => void }>();
 
 /** Calls `callback` when the signal aborts, unless the function that this returns is called first. */
@@ -22,40 +25,46 @@ function onAbort(signal: AbortSignal, callback: () => void): () => void {
   };
 }
 
-/** Callers that wait in order of arrival. Joining, leaving and admitting each take constant time, however many wait. */
+/**
+ * A FIFO wait queue for asynchronous callers, held as a linked list. Joining, leaving on abort and admitting each take
+ * constant time, however many wait.
+ */
 export class Line {
-  #first: Place | undefined;
-  #last: Place | undefined;
+  #first: Waiter | undefined;
+  #last: Waiter | undefined;
 
   /** Whether nobody waits. */
   get isEmpty(): boolean {
     return this.#first === undefined;
   }
 
-  /** Resolves when it is admitted. If `signal` aborts first, it leaves, and rejects with what `abort` gives. */
+  /**
+   * Joins the end of the queue, and resolves when `admitNext` reaches this caller. If `signal` aborts first, the caller
+   * leaves the queue, and the promise rejects with the error that `abort` returns.
+   */
   join(signal?: AbortSignal, abort?: () => Error): Promise<void> {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(abort?.());
       const leave = (): void => {
         stopListening?.();
-        place.hasLeft = true;
+        waiter.hasLeft = true;
         reject(abort?.());
       };
       const stopListening = signal && onAbort(signal, leave);
-      const place: Place = { admit: () => resolve(stopListening?.()), next: undefined, hasLeft: false };
-      if (this.#last) this.#last.next = place;
-      else this.#first = place;
-      this.#last = place;
+      const waiter: Waiter = { admit: () => resolve(stopListening?.()), next: undefined, hasLeft: false };
+      if (this.#last) this.#last.next = waiter;
+      else this.#first = waiter;
+      this.#last = waiter;
     });
   }
 
-  /** Returns whether anybody was waiting. */
+  /** Wakes the caller that has waited longest. Returns whether there was one. */
   admitNext(): boolean {
-    let place = this.#first;
-    while (place?.hasLeft) place = place.next;
-    this.#first = place?.next;
+    let waiter = this.#first;
+    while (waiter?.hasLeft) waiter = waiter.next;
+    this.#first = waiter?.next;
     if (!this.#first) this.#last = undefined;
-    place?.admit();
-    return place !== undefined;
+    waiter?.admit();
+    return waiter !== undefined;
   }
 }

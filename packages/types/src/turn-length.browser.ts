@@ -1,2 +1,5 @@
-/** A turn of a browser's event loop costs far more than one of Node's. This still leaves most of each frame to the page. */
+/**
+ * The length of a time slice in milliseconds. Yielding to a browser's event loop costs far more than yielding to
+ * Node's, so the slice is longer. It still leaves most of each frame to the page.
+ */
 export const TURN_MS = 5;
