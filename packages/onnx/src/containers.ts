@@ -1,5 +1,6 @@
-// Sequences and optionals. They lie among a run's tensors, but only steps in JavaScript read them. They never change, so
-// they are shared and not copied. An optional that is present is simply what it holds.
+// Sequences and optionals. They pose as empty tensors, so that a run can hold them among its other values, but only
+// nodes that run in JavaScript read them. They never change, so they are shared and not copied. An optional that is
+// present is simply the value that it holds.
 import type { TensorData } from '@heddle/types';
 
 export interface Sequence extends TensorData {
@@ -17,5 +18,5 @@ export const isSequence = (value: TensorData): value is Sequence => 'items' in v
 
 export const isContainer = (value: TensorData): boolean => value === ABSENT || isSequence(value);
 
-/** What the planner knows of a value beside its type. Flags, which combine; a plain tensor of numbers has none. */
+/** Bit flags for what a value is, beside its element type. A plain tensor of numbers has none. */
 export const Kind = { text: 1, sequence: 2, optional: 4, maps: 8 } as const;

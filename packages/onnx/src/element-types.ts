@@ -55,11 +55,14 @@ export function typeNameOf(code: number): string {
 
 export const isFloat = (dtype: DataType): boolean => dtype.startsWith('f') || dtype === 'bf16';
 
-/** The type of a tensor's elements. One of 4 bits is computed on as the 8-bit type of the same sign. */
+/** Whether a type is one of the two 16-bit floats. */
+export const isHalf = (dtype: DataType | undefined): boolean => dtype === 'f16' || dtype === 'bf16';
+
+/** The type of a tensor's elements. int4 and uint4 are computed on as int8 and uint8, with `hasFourBits` set. */
 export interface Elements {
   readonly dtype: DataType;
   readonly hasFourBits?: boolean;
-  /** Strings are computed on as i32, as `texts.ts` says. */
+  /** Set for strings, which are computed on as i32: see `string-table.ts`. */
   readonly isText?: boolean;
 }
 

@@ -17,7 +17,7 @@ export function outOfRange(message: string): never {
   throw new HeddleError('OUT_OF_RANGE', message);
 }
 
-/** The same error, saying where it happened. */
+/** Wraps an error in one with the same code, whose message begins with `place`. */
 export function within(place: string, cause: unknown): HeddleError {
   const code = cause instanceof HeddleError ? cause.code : 'INTERNAL';
   return new HeddleError(code, `${place}: ${cause instanceof Error ? cause.message : String(cause)}`, { cause });

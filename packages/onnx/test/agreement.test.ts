@@ -31,7 +31,7 @@ describe('a division by a constant stays exact', () => {
     Concat: node('Concat', ['q', 'x'], ['m'], { axis: 0 }),
     Gather: node('Gather', ['q', 'at'], ['m']),
     ReduceMax: node('ReduceMax', ['q', 'axes'], ['m']),
-    'a step in JavaScript': node('Compress', ['q', 'keep'], ['m'], { axis: 0 }),
+    'a node in JavaScript': node('Compress', ['q', 'keep'], ['m'], { axis: 0 }),
   };
   test.each(Object.keys(movements))('through %s, before a cast', async (name) => {
     for (const c of divisors) {

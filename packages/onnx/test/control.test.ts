@@ -1,10 +1,9 @@
 import path from 'node:path';
 import { InferenceSession, Tensor } from '@heddle/onnx';
 import { availableTargets } from '@heddle/xnn-fusion';
-import { drain } from '@heddle/types';
 import { describe, expect, test } from 'vitest';
-import { loadModel } from '../dist/load/load.js';
-import { planSegments } from '../dist/plan/segments.js';
+import { openModel } from '../dist/session/open-model.js';
+import { prepare } from '../dist/session/prepare.js';
 import { runOracle } from './support/oracle.js';
 import { bool, expectClose, f32, i64, random, testData, withoutData } from './support/tensors.js';
 import { float, graph, localFunction, model, node, stored } from './support/writer.js';
@@ -25,9 +24,10 @@ async function expectAgreement(bytes, ...feedSets) {
 }
 
 async function stagesOf(source) {
-  const { graph, weights } = await loadModel(source, undefined);
-  weights.dispose();
-  return drain(planSegments(graph)).stages.map((stage) => stage.step?.opType ?? 'compiled');
+  const opened = await openModel(source, undefined);
+  const { partition } = await prepare(opened, {});
+  opened.weights.dispose();
+  return partition.stages.map((stage) => stage.node?.opType ?? 'compiled');
 }
 
 describe('If', () => {

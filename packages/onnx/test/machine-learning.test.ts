@@ -252,11 +252,6 @@ describe('features', () => {
     ],
   ])('%s %#', (...parts) => agrees(...parts));
 
-  test('an unknown category is an error where zeros are not allowed', () =>
-    expect(run(...one('OneHotEncoder', [words], { cats_strings: ['a'], zeros: 0 }, ['float32']))).rejects.toMatchObject(
-      { code: 'OUT_OF_RANGE' },
-    ));
-
   test('numbers are not taken for strings', () =>
     expect(
       run(...one('OneHotEncoder', [new Tensor('int32', [0])], { cats_strings: ['a'] }, ['float32'])),

@@ -177,8 +177,6 @@ test.for([
 
 test.for([
   [einsum('ij,jk', [2, 3], [4, 5]), /input 1 is \[4, 5\]/],
-  [einsum('ij->k', [2, 3]), /no input has/],
-  [einsum('i.j', [2, 3]), /not an equation/],
   [['Det', 11, [x]], /square matrices/],
   [['DFT', 20, [x]], /1 for real or 2 for complex/],
   [['STFT', 17, [random([1, 8, 1]), i64(0)]], /frame_step must be at least 1/],
@@ -188,4 +186,20 @@ test.for([
   [['HannWindow', 17, [i64(2 ** 40)], {}, ['float32']], /past the limit/],
 ])('a node that cannot run says why (%#)', async ([entry, message]) => {
   await expect(run(entry)).rejects.toThrow(message);
+});
+
+test.for([
+  ['ij->k', /no input has/],
+  ['ij->ii', /repeats a letter/],
+  ['i.j', /not an equation/],
+  ['...i...', /not an equation/],
+  ['ij->i->j', /not an equation/],
+  ['ij->i,j', /not an equation/],
+])('create() refuses the Einsum equation %s', async ([equation, message]) => {
+  const nodes = [node('Einsum', ['x'], ['y'], { equation })];
+  const bytes = model({ opset: 13, nodes, inputs: { x: { type: 'float32' } }, outputs: { y: { type: 'float32' } } });
+  await expect(InferenceSession.create(bytes)).rejects.toMatchObject({
+    code: 'INVALID_ARGUMENT',
+    message: expect.stringMatching(message),
+  });
 });

@@ -33,13 +33,6 @@ test.for([
     /index -3 is outside an axis of size 2/,
   ],
   ['TensorScatter', [image, random([1, 2, 2, 4]), i64([3])], 'OUT_OF_RANGE', /index 4 is outside an axis of size 4/],
-  ['Compress', [f32([1]), bool([false, true])], 'OUT_OF_RANGE', /index 1 is outside an axis of size 1, in make_y0/],
-  [
-    'RoiAlign',
-    [image, f32([0, 0, 1, 1], [1, 4]), i64([1])],
-    'OUT_OF_RANGE',
-    /index 1 is outside an axis of size 1, in make_y0/,
-  ],
   ['GridSample', [image, random([1, 2, 2, 3])], 'INVALID_ARGUMENT', /does not suit/],
 ])('%s refuses inputs that do not suit it (%#)', async ([op, inputs, code, message]) => {
   await expect(run(...oneNode([op, 24, inputs]))).rejects.toMatchObject({

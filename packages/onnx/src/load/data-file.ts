@@ -10,15 +10,20 @@ import { identifyFile } from './identity.js';
 /** Bytes that hold weights. */
 export interface DataFile {
   readonly size: number;
-  /** Set for a file, which can be read again later. Memory cannot, because its owner may change it. */
+  /**
+   * Set for a file on disk, which can be read again later. A caller's buffer cannot, because its owner may change it.
+   */
   readonly descriptor?: number;
   /** Fills `target` from a range that lies within `size`. */
   read(target: Uint8Array, offset: number): void;
-  /** A digest of its contents. A file is guarded from then on. */
+  /**
+   * Returns a digest of the contents, which `known` remembers. From then on, a file refuses to be read if it changes.
+   */
   identify(known: CacheFolder): Promise<string>;
 }
 
 const NOTHING = new Uint8Array(0);
+/** Closes the files of sessions that are garbage-collected without being released. */
 const abandoned = new FinalizationRegistry<number>((descriptor) => close(descriptor, () => {}));
 
 /** A file that stays readable when it is deleted or replaced, and that refuses to be read once it is overwritten. */
@@ -68,7 +73,7 @@ export class OpenFile implements DataFile {
     throw new HeddleError('FAILED_PRECONDITION', `Cannot read weights from ${this.#path}: ${advice}`);
   }
 
-  /** Remembers what it holds now. From then on it refuses to be read if it holds anything else. */
+  /** Takes the file's fingerprint. From then on, `read` throws if the contents have changed. */
   async guard(): Promise<void> {
     this.#fingerprint ??= await Fingerprint.take(this.#descriptor as number, this.size);
   }
@@ -79,7 +84,10 @@ export class OpenFile implements DataFile {
     return digest;
   }
 
-  /** Throws if it has been overwritten. A part of it may be mapped, and reading that would then crash the process. */
+  /**
+   * Throws if the file has been overwritten. Runs call this first, because weights may be memory-mapped from the file,
+   * and touching a mapping of a truncated file crashes the process.
+   */
   check(): void {
     this.read(NOTHING, 0);
   }

@@ -34,7 +34,7 @@ export class ExternalData {
     return [...this.#files.keys()];
   }
 
-  /** Whether all that has been opened can be read again later. */
+  /** Whether every opened location is a file on disk, which can be read again later, and none is a caller's buffer. */
   get areFiles(): boolean {
     return [...this.#files.values()].every(({ descriptor }) => descriptor !== undefined);
   }
@@ -71,7 +71,7 @@ export class ExternalData {
     }
   }
 
-  /** Lets go of what was given in memory. Files stay open. */
+  /** Drops the references to the caller's buffers, so that they can be collected. Files stay open. */
   forgetBuffers(): void {
     this.#given.clear();
     this.#files.clear();
@@ -99,7 +99,10 @@ export class ExternalData {
     return file;
   }
 
-  /** The path is judged as written. Symbolic links are followed, because Hugging Face's cache is made of them. */
+  /**
+   * Opens a location relative to the model, and refuses a path that leaves its folder. Only the path's text is checked:
+   * symbolic links are followed, because Hugging Face's cache is made of them.
+   */
   #besideModel(location: string): Promise<DataFile> {
     if (/^($|[\\/]|[a-z]:)/i.test(location) || location.split(/[\\/]/).includes('..')) {
       invalid("its path must stay inside the model's folder.");

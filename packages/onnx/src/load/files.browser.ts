@@ -24,7 +24,7 @@ export const openModelFile: typeof Node.openModelFile = (url) => readWhole(url);
 
 export const folderOf: typeof Node.folderOf = (model) => model.replace(/[?#].*/, '').replace(/[^/]*$/, '');
 
-/** As in onnxruntime-web, it is relative to the page and not to the model. */
+/** As in onnxruntime-web, a URL in the `externalData` option is relative to the page, and not to the model. */
 export const openGiven: typeof Node.openGiven = async (_folder, url) => inMemory(await readWhole(url));
 
 /** The location is escaped, so that a model cannot make it a URL outside its folder. */

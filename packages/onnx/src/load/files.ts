@@ -7,17 +7,17 @@ import { ModelFile } from './model-file.js';
 
 export { basename, normalize } from 'node:path';
 
-/** A smaller file is read whole. */
+/** From this size on, a model's weights are read straight into the tensor heap. A smaller file is read whole. */
 const LARGE_FILE_BYTES = 2 ** 22;
 
 const throwFileError = (error: unknown): Promise<never> => Promise.reject(fileError(error));
 
 export const readWhole = (name: string): Promise<Uint8Array> => readFile(name).catch(throwFileError);
 
-/** @param keepsOpen Whether a small file, too, is left open and unread. */
+/** Opens a large model file, or reads a small one. With `keepsOpen`, a small one is opened too. */
 export async function openModelFile(name: string, keepsOpen: boolean): Promise<ModelFile | Uint8Array> {
   const { size } = await stat(name).catch(throwFileError);
-  // A pipe has no size.
+  // A pipe reports a size of 0 and cannot be read twice, so it is read whole even with `keepsOpen`.
   return size >= (keepsOpen ? 1 : LARGE_FILE_BYTES) ? ModelFile.open(name).catch(throwFileError) : readWhole(name);
 }
 

@@ -10,8 +10,11 @@ const CHUNK_BYTES = 2 ** 19;
 /** The clock of file times ticks coarsely, so a second write this soon after the first may leave the time as it is. */
 const CLOCK_TICK_MS = 20;
 
-/** The file's ctime, or NaN, which equals nothing, if it is too recent to rely on. */
-export function stampOf(descriptor: number): number {
+/**
+ * The file's ctime. If that is so recent that another write could leave it unchanged, the result is NaN, which equals
+ * no later ctime.
+ */
+export function reliableCtimeOf(descriptor: number): number {
   const { ctimeMs } = fstatSync(descriptor);
   return Math.abs(Date.now() - ctimeMs) < CLOCK_TICK_MS ? NaN : ctimeMs;
 }
@@ -21,11 +24,11 @@ export class Fingerprint {
   readonly #size: number;
   readonly checksum: number;
   /** The ctime at which the contents were last summed, and whether they were the same. */
-  #latest: { readonly stamp: number; readonly matches: boolean };
+  #latest: { readonly ctime: number; readonly matches: boolean };
 
   /** Reads the whole file once, without blocking the event loop, and shows each part to `visit`. */
   static async take(descriptor: number, size: number, visit?: (part: Uint8Array) => void): Promise<Fingerprint> {
-    const stamp = stampOf(descriptor);
+    const ctime = reliableCtimeOf(descriptor);
     const buffers = [Buffer.allocUnsafe(CHUNK_BYTES), Buffer.allocUnsafe(CHUNK_BYTES)];
     const readAt = (offset: number) => promisify(read)(descriptor, buffers.reverse()[0], 0, CHUNK_BYTES, offset);
     let [checksum, offset] = [0, 0];
@@ -35,24 +38,24 @@ export class Fingerprint {
       visit?.(chunk.buffer.subarray(0, chunk.bytesRead));
       chunk = await next;
     }
-    return new Fingerprint(descriptor, size, checksum, stamp);
+    return new Fingerprint(descriptor, size, checksum, ctime);
   }
 
-  /** @param stamp The ctime at which the file had this checksum. */
-  constructor(descriptor: number, size: number, checksum: number, stamp: number) {
+  /** @param ctime The ctime at which the file had this checksum. */
+  constructor(descriptor: number, size: number, checksum: number, ctime: number) {
     this.#descriptor = descriptor;
     this.#size = size;
     this.checksum = checksum;
-    this.#latest = { stamp, matches: true };
+    this.#latest = { ctime, matches: true };
   }
 
-  /** It reads the file again only after its ctime has changed. */
+  /** Whether the file still has the same contents. It is read again only if its ctime has changed. */
   matches(): boolean {
     const { size, ctimeMs } = fstatSync(this.#descriptor);
     if (size !== this.#size) return false;
-    if (ctimeMs !== this.#latest.stamp) {
-      const stamp = stampOf(this.#descriptor);
-      this.#latest = { stamp, matches: this.#sum() === this.checksum };
+    if (ctimeMs !== this.#latest.ctime) {
+      const ctime = reliableCtimeOf(this.#descriptor);
+      this.#latest = { ctime, matches: this.#sum() === this.checksum };
     }
     return this.#latest.matches;
   }

@@ -5,8 +5,8 @@ import { OpenFile } from './data-file.js';
 const readAt = promisify(read);
 
 /**
- * A model's own file, whose weights are all read when the session is made. Those that are packed later need not stay in
- * memory, because the file can give them again in the rare case that they have to be packed in a second way.
+ * The .onnx file itself. The weights in it are all read when the session is made, but it stays open: a weight's
+ * original can then be freed once it is packed, and read again in the rare case that it must be packed in a second way.
  */
 export class ModelFile {
   readonly file: OpenFile;
@@ -21,7 +21,7 @@ export class ModelFile {
     this.#ctime = this.#currentCtime();
   }
 
-  /** Whether nothing has happened to it since it was opened. */
+  /** Whether the file is still open, and its ctime is what it was then. */
   get isUntouched(): boolean {
     return this.file.descriptor !== undefined && this.#currentCtime() === this.#ctime;
   }

@@ -1,13 +1,17 @@
-// Reads a model's file without its large weights, so that each of those can be read straight into its place and the file
-// is never in memory whole. The result is as long as the file, with holes. Pages that are never touched cost nothing.
+// Reads a model's file without its large weights, so that each of those can be read straight into the tensor heap and
+// the file is never in memory whole. The result, the *skeleton*, is a buffer as long as the file, with an unread *hole*
+// where each such weight lies. The holes cost no memory, since their pages are never touched.
 import { readSync } from 'node:fs';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 
+/** A tensor with at least this many bytes is left as a hole. */
 const LARGE_BYTES = 32 * 1024;
-const PIECE_FIELDS = 64;
-/** What one read takes. It doubles for as long as no hole comes. */
-const [LEAST_READ, MOST_READ] = [1024, 2 ** 18];
-/** A tag and a varint. */
+const FIELDS_PER_YIELD = 64;
+/** The bytes of the first read after a hole. It is small, because the next hole usually follows soon. */
+const LEAST_READ = 1024;
+/** Each further read is twice as long, up to this. */
+const MOST_READ = 2 ** 18;
+/** The most bytes before a field's contents: a tag of 5 and a varint of 10. */
 const LONGEST_HEADER = 15;
 
 /** The numbers of the fields that lead from a message to a tensor's elements. */
@@ -25,18 +29,18 @@ export class Skeleton {
   readonly #reader: BinaryReader;
   /** Where each hole starts. */
   readonly #holes = new Set<number>();
-  /** All before this that is no hole has been read. */
+  /** Every byte before this offset has been read, except for the holes. */
   #filled = 0;
   #readBytes = LEAST_READ;
 
   constructor(descriptor: number, size: number) {
     this.#descriptor = descriptor;
-    // The collector does not count shared memory, so its size does not set off a collection.
+    // V8's garbage collector does not count a SharedArrayBuffer's size, so this large buffer triggers no collection.
     this.bytes = new Uint8Array(new SharedArrayBuffer(size));
     this.#reader = new BinaryReader(this.bytes);
   }
 
-  /** It yields now and then, and throws a plain error if the file is not well formed. */
+  /** Reads the file, and throws a plain error if it is malformed. It yields often, for time slicing. */
   *read(): Generator<void, this> {
     yield* this.#skim(inModel, this.bytes.length);
     this.#fill(this.bytes.length);
@@ -51,7 +55,7 @@ export class Skeleton {
   *#skim(paths: Paths, end: number): Generator<void, void> {
     const reader = this.#reader;
     for (let count = 1; reader.pos < end; count++) {
-      if (count % PIECE_FIELDS === 0) yield;
+      if (count % FIELDS_PER_YIELD === 0) yield;
       if (reader.pos + LONGEST_HEADER > this.#filled) this.#fill(reader.pos + LONGEST_HEADER);
       const tag = reader.uint32();
       const length = (tag & 7) === WireType.LengthDelimited ? reader.uint32() : (reader.skip(tag & 7, tag >>> 3), 0);

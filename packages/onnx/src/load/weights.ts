@@ -1,138 +1,22 @@
-import {
-  arrayOf,
-  byteLengthOf,
-  bytesOfArray,
-  type DataArray,
-  type DataType,
-  inTurns,
-  type Shape,
-  sizeOf,
-  type TensorType,
-} from '@heddle/types';
-import {
-  constant,
-  type Constant,
-  type FileRange,
-  type Lender,
-  loadConstant,
-  type Subgraph,
-  type Value,
-} from '@heddle/xnn-fusion';
-import { elementsFor, isFloat, STRING_CODE } from '../element-types.js';
+import { arrayOf, byteLengthOf, bytesOfArray, inTurns, sizeOf } from '@heddle/types';
+import { STRING_CODE } from '../element-types.js';
 import { quote, within } from '../errors.js';
-import { unpackValue } from '../four-bits.js';
-import { decodeElements, type TensorProto, typeOfTensor } from '../proto/tensor.js';
-import { Texts } from '../texts.js';
-import type { DataFile } from './data-file.js';
+import { decodeElements, type TensorProto } from '../proto/tensor.js';
+import { StringTable } from '../string-table.js';
 import type { ExternalData } from './external-data.js';
 import { inMemory } from './memory-file.js';
 import type { ModelFile } from './model-file.js';
 import type { Skeleton } from './skeleton.js';
+import { COPY_CHUNK_BYTES, type FileLocation, Weight } from './weight.js';
 
-/** Smaller tensors are mostly shapes and scalars, which fold away and need no place in the tensor heap. */
-const LARGE_BYTES = 1024;
+/** Tensors of up to this many bytes are deduplicated by their contents. */
 const TINY_BYTES = 64;
 /** External tensors of this size stay in their file until they are packed, so that they are never in memory twice. */
 const DEFERRED_BYTES = 32 * 1024;
-/** A larger tensor in memory is copied in pieces of this size, between which the event loop turns. */
-const PIECE_BYTES = 2 ** 20;
-
-interface Place {
-  readonly file: DataFile;
-  readonly offset: number;
-  /** Set if the elements may be mapped from the file. */
-  readonly range?: FileRange;
-}
-
-/** A stored tensor: an initializer or an attribute. It is usable once its `Weights` have loaded. */
-export class Weight implements TensorType {
-  readonly dtype: DataType;
-  readonly shape: Shape;
-  readonly hasFourBits: boolean;
-  readonly isText: boolean;
-  /** The same as its own type, unless it has 4-bit elements. */
-  readonly stored: TensorType;
-  #small: DataArray | undefined;
-  #large: Constant | undefined;
-  /** Its name in the cache on disk. */
-  key: string | undefined;
-  #place: Place | undefined;
-  /** Set if `#large` may be freed once it has been packed. */
-  #lender: Lender | undefined;
-  #value: Value | undefined;
-
-  constructor(proto: TensorProto) {
-    this.stored = typeOfTensor(proto);
-    const { dtype, hasFourBits = false, isText = false } = elementsFor(proto.dataType);
-    this.dtype = dtype;
-    this.shape = proto.dims;
-    this.hasFourBits = hasFourBits;
-    this.isText = isText;
-  }
-
-  /** Keeps a copy of `data`. */
-  fill(data: DataArray): void {
-    if (data.byteLength < LARGE_BYTES) this.#small = data.slice();
-    else this.#large = constant(data, this.stored.shape, this.stored.dtype);
-  }
-
-  /** Reads the elements from the model's own file. */
-  async loadFrom(model: ModelFile, offset: number): Promise<void> {
-    const large = (this.#large = await loadConstant(this.stored, (bytes) => model.load(bytes, offset)));
-    // Matrices and quantised weights are packed in one way for every size of input. A float filter is not, so it is kept.
-    if (this.shape.length < 2 || (this.shape.length > 2 && isFloat(this.dtype))) return;
-    this.#lender = {
-      onPacked: () => model.isUntouched && large.dispose(),
-      read: (bytes) => model.file.read(bytes, offset),
-      onChanged: () => model.file.refuseChanged(),
-    };
-  }
-
-  /** Copies the elements from memory. */
-  async copyFrom({ file, offset }: Place, staging: Uint8Array): Promise<void> {
-    function* pieces(bytes: Uint8Array): Generator<void, void> {
-      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-        // V8 copies into shared memory byte by byte, unless the source is aligned.
-        const piece = staging.subarray(0, bytes.length - at);
-        file.read(piece, offset + at);
-        yield bytes.set(piece, at);
-      }
-    }
-    this.#large = await loadConstant(this.stored, (bytes) => inTurns(pieces(bytes)));
-  }
-
-  /** Leaves the elements where they are until they are needed. */
-  defer(place: Place): void {
-    this.#place = place;
-  }
-
-  /** The same value serves every build, so a new input shape copies and hashes no weight. */
-  value(g: Subgraph): Value {
-    return (this.#value ??= this.hasFourBits ? unpackValue(g, this.#asStored(g), this) : this.#asStored(g));
-  }
-
-  #asStored(g: Subgraph): Value {
-    const [place, { dtype, shape }] = [this.#place, this.stored];
-    if (this.#small) return g.constant(this.#small, shape, dtype);
-    // Sessions with one key share what is made of it, and each guards only its own file. So such a weight is not mapped.
-    const range = this.key === undefined ? place?.range : undefined;
-    const value = place
-      ? g.deferred(this.stored, (bytes) => place.file.read(bytes, place.offset), range)
-      : this.#lender
-        ? g.lent(this.#large as Constant, this.#lender)
-        : g.constant(this.#large as Constant);
-    return this.key === undefined ? value : g.identify(value, this.key);
-  }
-
-  dispose(): void {
-    this.#large?.dispose();
-  }
-}
-
 /** A model's stored tensors. All are declared before any is loaded, so a model that cannot run fails at once. */
 export class Weights {
-  /** The strings among them, and in attributes. */
-  readonly texts = new Texts();
+  /** The model's string table, for tensors of strings and for attributes. */
+  readonly texts = new StringTable();
   readonly #all: Weight[] = [];
   readonly #tiny = new Map<string, Weight>();
   #pending: [Weight, TensorProto][] = [];
@@ -146,7 +30,10 @@ export class Weights {
     this.#model = model;
   }
 
-  /** Exporters repeat the same few integers thousands of times. Equal ones give one weight. */
+  /**
+   * Registers a tensor, which `load` fills later. Equal tiny tensors share one weight, since exporters repeat the same
+   * few integers thousands of times.
+   */
   declare(given: TensorProto): Weight {
     const isText = given.dataType === STRING_CODE;
     const proto = isText
@@ -182,7 +69,8 @@ export class Weights {
 
   /** Loads all that was declared, and lets go of the model file's bytes. */
   async load(skeleton: Skeleton | undefined): Promise<void> {
-    // Reads of the model's own file go on side by side. All must have ended before their memory can be freed.
+    // The reads run concurrently. Even after a failure, all must end before this throws, because the caller then frees
+    // the memory that they write to. So each failure is held as a value until then.
     const reads: Promise<Error | void>[] = [];
     const start = (read: Promise<void>, name: string): void =>
       void reads.push(read.catch((error: unknown) => within(`the tensor ${quote(name)}`, error)));
@@ -190,33 +78,38 @@ export class Weights {
     const placing = this.#place(
       skeleton,
       (weight, offset, name) => start(weight.loadFrom(this.#model as ModelFile, offset), name),
-      (weight, place, name) => start(weight.copyFrom(place, (staging ??= new Uint8Array(PIECE_BYTES))), name),
+      (weight, place, name) => start(weight.copyFrom(place, (staging ??= new Uint8Array(COPY_CHUNK_BYTES))), name),
     );
-    await inTurns(placing).finally(() => Promise.all(reads));
-    for (const failure of await Promise.all(reads)) if (failure) throw failure;
+    const placingFailure = await inTurns(placing).catch((error: Error) => error);
+    for (const failure of [placingFailure, ...(await Promise.all(reads))]) if (failure) throw failure;
     this.#files.forgetBuffers();
     if (this.#isDeferring) await this.#files.guard();
     else this.#files.close();
   }
 
-  /** Like `load`, where the cache probably has the large weights. They stay in their files, which must be guarded. */
+  /**
+   * Like `load`, for when the cache on disk probably has the packed weights. The large weights are left in their files,
+   * which the caller must have fingerprinted.
+   */
   defer(skeleton: Skeleton | undefined): Generator<void, void> {
     return this.#place(skeleton, (weight, offset) => weight.defer({ file: (this.#model as ModelFile).file, offset }));
   }
 
   /**
-   * @param onLarge Takes each weight that is a hole of the skeleton.
-   * @param onSlow Takes each weight in memory that would take long to copy.
+   * Fills each declared weight that is quick to fill, and hands the others on. It yields often, for time slicing.
+   * @param onLarge Takes each weight that the skeleton left unread, with its offset in the model's file.
+   * @param onSlow Takes each weight that is in memory, but too large to copy within one time slice.
    */
   *#place(
     skeleton: Skeleton | undefined,
     onLarge: (weight: Weight, offset: number, name: string) => void,
-    onSlow?: (weight: Weight, place: Place, name: string) => void,
+    onSlow?: (weight: Weight, place: FileLocation, name: string) => void,
   ): Generator<void, void> {
     const pending = this.#pending.sort(([a], [b]) => byteLengthOf(b.stored) - byteLengthOf(a.stored));
     this.#pending = [];
     this.#tiny.clear();
-    // Bytes in a file have no alignment, so each tensor passes through this buffer. The largest comes first.
+    // A typed array must be aligned and a file's bytes are not, so each tensor is copied through this buffer. The
+    // tensors are sorted by size, so the buffer that is made for the first fits all.
     let staging: ArrayBuffer | undefined;
     for (const [weight, proto] of pending) {
       yield;
@@ -234,7 +127,7 @@ export class Weights {
           this.#isDeferring = true;
           continue;
         }
-        if (onSlow && length > PIECE_BYTES && (place || proto.raw.length === 1)) {
+        if (onSlow && length > COPY_CHUNK_BYTES && (place || proto.raw.length === 1)) {
           onSlow(weight, place ?? { file: inMemory(proto.raw[0]), offset: 0 }, proto.name);
           continue;
         }

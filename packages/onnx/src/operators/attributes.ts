@@ -2,7 +2,8 @@
 import type { DataType } from '@heddle/types';
 import { dtypeOf, type Elements, elementsFor } from '../element-types.js';
 import { invalid, quote, unimplemented } from '../errors.js';
-import type { Weight, Weights } from '../load/weights.js';
+import type { Weight } from '../load/weight.js';
+import type { Weights } from '../load/weights.js';
 import type { AttributeProto, AttributeValues } from '../proto/model.js';
 
 /** Turns an attribute, or its absence, into the value that an operator uses. */
@@ -31,7 +32,7 @@ export const strings = ofKind('strings');
 export const typeProto = ofKind('type');
 export const exactInt = ofKind('int');
 export const exactInts = ofKind('ints');
-// Past 2^53 these two round, which leaves the "to the end" bounds of a slice far enough out.
+// `int` and `ints` round beyond 2^53. Only a slice's "to the end" bounds are so large, and they stay past the end.
 export const int = mapped(exactInt, (value) => Number(value));
 export const ints = mapped(exactInts, (values) => values.map(Number));
 /** Strings as the numbers that stand for them. */
@@ -41,7 +42,7 @@ export const tensor: Attribute<Weight> = mapped(ofKind('tensor'), (proto, weight
 export const elementType: Attribute<DataType> = mapped(int, dtypeOf);
 /** Takes int4, uint4 and strings too. */
 export const anyElements: Attribute<Elements> = mapped(int, elementsFor);
-/** Not one of the file's: under this name, the planner says of each input whether it is int4 or uint4. */
+/** An attribute that no file has: `graph/four-bit-values.ts` fills it with whether each input is int4 or uint4. */
 export const fourBitInputs: Attribute<readonly boolean[]> = { read: () => [] };
 
 /** Lets an attribute be left out. */

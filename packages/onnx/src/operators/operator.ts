@@ -1,11 +1,14 @@
+// How an operator is declared. An operator has one *form* for each range of opsets in which its definition stays the
+// same. Most forms have a `lower`, which writes the operator with xnn-fusion's graph builder `g`, to be compiled. A few
+// have a `compute`, which runs in JavaScript, or a `control`, which runs the graphs in their attributes. Those graphs
+// are called *bodies*. `table.ts` lists every operator.
 import { HeddleError, type TensorData } from '@heddle/types';
-import type { Dim, Subgraph, Value } from '@heddle/xnn-fusion';
-import type { Step } from '../plan/steps.js';
-import { Texts } from '../texts.js';
+import type { Subgraph, Value } from '@heddle/xnn-fusion';
+import { StringTable } from '../string-table.js';
 import type { Attribute } from './attributes.js';
-import { sizeIn } from './support/shape-inputs.js';
+import type { NodeSignature } from './signatures.js';
 
-type Attributes = Readonly<Record<string, Attribute<unknown>>>;
+export type Attributes = Readonly<Record<string, Attribute<unknown>>>;
 
 /** The values of declared attributes, under their ONNX names. */
 export type Parsed<Declared extends Attributes> = {
@@ -13,39 +16,52 @@ export type Parsed<Declared extends Attributes> = {
 };
 
 /**
- * Asks for a step's body, by its position, to be run on some inputs. A trial is run only to see the types of the
- * outputs, and gives none if it fails.
+ * A request to run one of a node's bodies, named by its position, on some inputs. A trial may fail without failing the
+ * run: its outputs are then undefined.
  */
-export type Call = readonly [body: number, inputs: readonly TensorData[], isTrial?: boolean];
+export type BodyCall = readonly [body: number, inputs: readonly TensorData[], isTrial?: boolean];
 
-/** Yields calls, is sent the outputs of each, and returns the step's results. One function so serves both kinds of run. */
-export type Drive = Generator<Call, TensorData[], TensorData[]>;
+/**
+ * Runs a control-flow node from JavaScript. It yields a request for each body to run, receives that body's outputs, and
+ * returns the node's results. Being a generator, it serves both `run()` and `runSync()`.
+ */
+export type Driver = Generator<BodyCall, TensorData[], TensorData[]>;
 
 /** How an operator runs the graphs in its attributes. */
 export interface Control {
-  /** The names of those attributes. */
+  /** The names of the attributes that hold its bodies. */
   readonly bodies: readonly string[];
-  /** Checks, when the model is loaded, that they fit the node. */
-  check?(step: Step): void;
-  /** Set if it runs one body once, which its first input picks. That body is then compiled in place where it can be. */
-  readonly choose?: (condition: TensorData) => number;
-  /** Set if it can run its one body inside a compiled loop. It then does, where the body compiles whole. */
-  readonly repeat?: Repeat;
-  /** Where the values that it carries from trip to trip start, among its own and its body's inputs and outputs. */
-  readonly carried?: (step: Step) => { count: number; input: number; bodyInput: number; bodyOutput: number };
+  /** Checks, when the model is loaded, that the bodies' inputs and outputs fit the node's. */
+  check?(node: NodeSignature): void;
   /**
-   * Set if some trips can be run at once, by a step of this form with the same body. `drive` gets that step as a second
-   * body, where it compiles whole. It takes what the first takes, and gives one output more.
+   * Set for a branch: gives the position of the one body to run, from the node's first input. That body is inlined into
+   * the segment if every body can be compiled.
+   */
+  readonly choose?: (condition: TensorData) => number;
+  /**
+   * Set for a loop that can be compiled. It is used if every node of the body can be compiled, and `drive` otherwise.
+   */
+  readonly repeat?: Repeat;
+  /**
+   * For a loop, how many values it carries between iterations, and the position of the first among the node's inputs,
+   * the body's inputs and the body's outputs.
+   */
+  readonly carried?: (node: NodeSignature) => { count: number; input: number; bodyInput: number; bodyOutput: number };
+  /**
+   * Set if many iterations can run in one compiled loop, as a node of this form with the same body. If that node
+   * compiles, `drive` gets it as a second body. It takes the first body's inputs, and gives the number of iterations
+   * after its outputs.
    */
   readonly batch?: Form;
-  drive(inputs: readonly (TensorData | undefined)[], step: Step, bodies: number): Drive;
+  /** Runs the node from JavaScript, where it cannot be compiled. `bodies` is how many bodies it may ask for. */
+  drive(inputs: readonly (TensorData | undefined)[], node: NodeSignature, bodies: number): Driver;
 }
 
 /** Writes an operator with the builder. `body` writes its body on some inputs, and gives the outputs. */
 export type Repeat = (
   g: Subgraph,
   inputs: readonly Value[],
-  step: Step,
+  node: NodeSignature,
   body: (inputs: readonly Value[]) => Value[],
 ) => Value[];
 
@@ -72,20 +88,20 @@ export interface Form<Declared extends Attributes = Attributes> {
   givesFourBits?(attributes: Parsed<Declared>): boolean;
   /**
    * Set if it takes or gives strings, sequences or optionals. From each input's `Kind` flags it gives each output's, or
-   * one for all. The operators that only move elements are listed in `plan/kinds.ts` instead.
+   * one for all. The operators that only move elements are listed in `graph/kinds.ts` instead.
    */
   kinds?(inputs: readonly number[], attributes: Parsed<Declared>): number | readonly number[];
-  /** Set if it runs in JavaScript even where its inputs are constants. */
+  /** Set if `compute` must run in every run, and may not be folded even where its inputs are constants. */
   readonly neverFolds?: boolean;
-  /** Declare a form that has this with `sizedForm`. */
+  /** The two nodes that it is split into. Declare a form that has this with `sizedForm`. */
   readonly parts?: { readonly search: Form; readonly collect: Form; readonly keepsInput: boolean };
-  /** Declare a form that has this with `controlForm`. */
+  /** How it runs its bodies. Declare a form that has this with `controlForm`. */
   readonly control?: Control;
   /** Set if it lowers to a loop, whose results are never known while the graph is built. */
   readonly repeats?: boolean;
   /**
-   * Writes it with the builder, once for each range of input shapes. Reading a size from a `shape`, and not from `dims`,
-   * narrows that range to one size.
+   * Writes the operator with the builder. It is called once for each range of input shapes. Read sizes from a value's
+   * `dims` where you can: those stay symbolic, while reading its `shape` makes the program serve that one size only.
    * @param inputs An optional one that the node leaves out is `undefined`.
    * @param outputs How many outputs the node asks for.
    */
@@ -98,7 +114,7 @@ export interface Form<Declared extends Attributes = Attributes> {
     inputs: readonly (TensorData | undefined)[],
     attributes: Parsed<Declared>,
     outputs: number,
-    texts: Texts,
+    texts: StringTable,
   ): TensorData | readonly TensorData[];
 }
 
@@ -116,34 +132,13 @@ export const hostForm = <Declared extends Attributes>(
     ...definition,
     lower(g, inputs, attributes, outputs) {
       const known = inputs.map((x) => x && g.evaluate(x));
-      const results = [definition.compute(known, attributes, outputs, new Texts())].flat();
+      const results = [definition.compute(known, attributes, outputs, new StringTable())].flat();
       return results.map(({ data, shape, dtype }) => g.constant(data, shape, dtype));
     },
   });
 
 /** Declares a form that runs in JavaScript in every run: one that draws random numbers, or works on strings or sequences. */
 export const runTimeForm: typeof hostForm = (definition) => ({ ...hostForm(definition), neverFolds: true });
-
-interface Sized<Declared extends Attributes> extends Omit<Form<Declared>, 'lower'> {
-  /** Gives an i32 count, and `finds` more values. */
-  search(g: Subgraph, inputs: readonly Value[], attributes: Parsed<Declared>): readonly Value[];
-  readonly finds: number;
-  /** Makes the result from those values, which the first input follows if the form `keepsInput`. */
-  collect(g: Subgraph, count: Dim, found: readonly Value[], attributes: Parsed<Declared>): Value;
-  readonly keepsInput?: boolean;
-}
-
-/** Declares a form whose result has a size that depends on the data. It becomes two compiled steps, in two segments. */
-export function sizedForm<Declared extends Attributes>(sized: Sized<Declared>): Form {
-  const { search, finds, collect, keepsInput = false, ...definition } = sized;
-  const first = form<Declared>({ ...definition, outputs: 1 + finds, lower: search });
-  const second = form<Declared>({
-    ...definition,
-    shapeInputs: [0],
-    lower: (g, [count, ...found], attributes) => collect(g, sizeIn(g, count, 'the count'), found, attributes),
-  });
-  return { ...first, outputs: 1, parts: { search: first, collect: second, keepsInput } };
-}
 
 /** Declares a form that runs graphs of its own. */
 export const controlForm = (definition: Omit<Form, 'lower'>, control: Control): Form => ({

@@ -36,6 +36,7 @@ import * as reductions from './standard/reductions.js';
 import * as regions from './standard/regions.js';
 import * as resize from './standard/resize.js';
 import * as sampling from './standard/sampling.js';
+import * as scanLoop from './standard/scan-loop.js';
 import * as scans from './standard/scans.js';
 import * as scatters from './standard/scatters.js';
 import * as selections from './standard/selections.js';
@@ -86,6 +87,7 @@ export const domains: ReadonlyMap<string, Domain> = new Map([
       regions,
       resize,
       sampling,
+      scanLoop,
       scans,
       scatters,
       selections,

@@ -26,7 +26,7 @@ export interface FunctionProto {
 export interface GraphProto {
   nodes: NodeProto[];
   initializers: TensorProto[];
-  /** Only their names. */
+  /** The names of the sparse initializers, which are read only to refuse them. */
   sparseInitializers: string[];
   inputs: ValueInfoProto[];
   outputs: ValueInfoProto[];
@@ -90,7 +90,10 @@ const valueKinds: Partial<Record<number, ValueInfoProto['kind']>> = {
   9: 'optional',
 };
 
-/** The work of decoding each graph that has been met. Graphs are long, so that is done in pieces, one graph after another. */
+/**
+ * A queue of graphs that are still to be decoded. A graph can be long, so each is a generator that yields often, for
+ * time slicing.
+ */
 type Unread = Generator<void, void>[];
 
 const domainOf = (name: string): string => (name === 'ai.onnx' ? '' : name);
@@ -148,7 +151,7 @@ function laterGraph(bytes: Uint8Array, depth: number, unread: Unread): GraphProt
     exhausted(`its graphs nest deeper than the limit of ${MAX_NESTING}.`);
   }
   const graph: GraphProto = { nodes: [], initializers: [], sparseInitializers: [], inputs: [], outputs: [] };
-  const pieces = Field.inPieces(bytes, (number, field) => {
+  const pieces = Field.eachYielding(bytes, (number, field) => {
     if (number === 1) graph.nodes.push(decodeNode(field, depth, unread));
     else if (number === 5) graph.initializers.push(decodeTensor(field));
     else if (number === 11) graph.inputs.push(decodeValueInfo(field));

@@ -50,7 +50,10 @@ function decodeEntry(message: Field): [string, string] {
   return entry;
 }
 
-/** The type of what is stored, which for 4-bit elements is their bytes. It is checked against the bytes at hand, so that a false size allocates nothing. */
+/**
+ * The type and shape of what is stored, which for 4-bit elements is their bytes. The shape is checked against the
+ * length of the data, so that a damaged file cannot cause a huge allocation.
+ */
 export function typeOfTensor({ dims, dataType, raw, varints, external }: TensorProto): TensorType {
   const { dtype, hasFourBits } = elementsFor(dataType);
   const bytes = checkedByteLength(dtype, dims);

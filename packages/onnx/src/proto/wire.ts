@@ -1,7 +1,7 @@
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { textOf } from './text.js';
 
-const PIECE_FIELDS = 32;
+const FIELDS_PER_YIELD = 32;
 
 type Visit = (number: number, field: Field) => unknown;
 
@@ -27,10 +27,10 @@ export class Field {
     while (field.#visitNext(visit, message.length));
   }
 
-  /** Like `each`, for a long message. It yields now and then. */
-  static *inPieces(message: Uint8Array, visit: Visit): Generator<void, void> {
+  /** Like `each`, for a long message. It yields often, for time slicing. */
+  static *eachYielding(message: Uint8Array, visit: Visit): Generator<void, void> {
     const field = new Field(message);
-    for (let count = 1; field.#visitNext(visit, message.length); count++) if (count % PIECE_FIELDS === 0) yield;
+    for (let count = 1; field.#visitNext(visit, message.length); count++) if (count % FIELDS_PER_YIELD === 0) yield;
   }
 
   /** Calls `visit` with each field of the message that this field holds. */
@@ -42,7 +42,7 @@ export class Field {
   int64(): bigint {
     const reader = this.#as(WireType.Varint);
     const [bytes, at] = [this.#bytes, reader.pos];
-    // A forest has millions of integers, and nearly all end within three bytes.
+    // A tree ensemble has millions of integers, nearly all of three bytes or fewer. Those take the faster 32-bit path.
     return BigInt((bytes[at] & bytes[at + 1] & bytes[at + 2]) < 0x80 ? reader.uint32() : reader.int64());
   }
 
@@ -85,7 +85,7 @@ export class Field {
     return this.#wireType === WireType.LengthDelimited ? this.bytes() : this.#as(element).skip(element);
   }
 
-  /** Returns whether there was another field before `end`. */
+  /** Visits the next field, and returns true. At `end` it returns false. */
   #visitNext(visit: Visit, end: number): boolean {
     const reader = this.#reader;
     if (reader.pos > end) throw new RangeError('a field is longer than its message');

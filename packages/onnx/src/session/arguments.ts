@@ -1,14 +1,13 @@
-// The overloads and options of `create()` and `run()`.
+// Reads the overloads and options of `InferenceSession.create()`.
 import { inspect } from 'node:util';
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import { HeddleError, optionChecker } from '@heddle/types';
 import type { FuseOptions } from '@heddle/xnn-fusion';
-import type { InferenceSession as Ort, Tensor } from 'onnxruntime-common';
+import type { InferenceSession as Ort } from 'onnxruntime-common';
 import { invalid, quote } from '../errors.js';
-import type { OutputPort } from '../plan/graph.js';
-import { refuseAdapters } from './lora-adapter.js';
+import type { OutputPort } from '../graph/graph.js';
 import { defaultThreads, PROVIDERS } from './platform.js';
-import { isRecord, isTensor, listNames } from './tensors.js';
+import { isRecord } from './tensors.js';
 
 /** onnxruntime's session options. Those that have no meaning here are accepted. */
 export interface ExtendedSessionOptions extends Ort.SessionOptions {
@@ -19,12 +18,6 @@ export interface ExtendedSessionOptions extends Ort.SessionOptions {
    * default is `HEDDLE_CACHE_DIR`. Without either, or with the empty string, nothing is kept.
    */
   cacheDirectory?: string;
-}
-
-/** onnxruntime's run options. Those that have no meaning here are accepted. */
-export interface ExtendedRunOptions extends Ort.RunOptions {
-  /** Stops the run, which then rejects with `ABORTED`. */
-  signal?: AbortSignal;
 }
 
 const checkSessionOptionNames = optionChecker<ExtendedSessionOptions>('InferenceSession', {
@@ -51,22 +44,12 @@ const checkSessionOptionNames = optionChecker<ExtendedSessionOptions>('Inference
   target: true,
 });
 
-const checkRunOptionNames = optionChecker<ExtendedRunOptions>('InferenceSession.run', {
-  activeLoraAdapters: true,
-  extra: true,
-  logSeverityLevel: true,
-  logVerbosityLevel: true,
-  signal: true,
-  tag: true,
-  terminate: true,
-});
-
 /** The execution providers that a session can be asked for. */
 export const listSupportedBackends = (): { name: string; bundled: boolean }[] =>
   PROVIDERS.map((name) => ({ name, bundled: true }));
 
-/** Null stands for no options. Any object will do, as in onnxruntime, even an array. */
-function optionsOf(options: unknown): object {
+/** Checks an options argument. As in onnxruntime, null means no options and any object is accepted, even an array. */
+export function optionsOf(options: unknown): object {
   if (options === undefined) return {};
   if (typeof options !== 'object') invalid(`The options must be an object, not ${inspect(options, { depth: 0 })}.`);
   return options ?? {};
@@ -93,7 +76,7 @@ export function readCreateArguments(
   return [new Uint8Array(model, offset, length), checkOptions(optionsOf(rest[optionsAt < 0 ? 2 : optionsAt]))];
 }
 
-/** Gives the options that have an effect here. One that is null takes its default. */
+/** Checks the options, and returns those that have an effect here. A null option takes its default. */
 function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
   checkSessionOptionNames(options);
   const executionProviders = options.executionProviders || [];
@@ -126,7 +109,7 @@ function checkOptions(options: ExtendedSessionOptions): ExtendedSessionOptions {
   };
 }
 
-/** @param name What a profile calls the model. */
+/** The compiler's options for a session. `name` is what a profile calls the model. */
 export const fuseOptionsOf = (
   name: string,
   { target, intraOpNumThreads, graphOptimizationLevel }: ExtendedSessionOptions,
@@ -146,38 +129,4 @@ export function overrideDimensions<P extends OutputPort>(
     typeof size === 'string' && Object.hasOwn(sizes, size) ? sizes[size] : size,
   );
   return { ...port, shape };
-}
-
-/** An output that a run is to return, and the caller's tensor for it, if there is one. */
-export type Fetch = readonly [OutputPort, Tensor | null];
-
-/** Reads `(options?)` and `(fetches, options?)`, where fetches are names, or an object keyed by them. */
-export function readRunArguments(
-  outputs: readonly OutputPort[],
-  first: unknown,
-  second: unknown,
-): [Fetch[], ExtendedRunOptions] {
-  const outputNamed = (name: string): OutputPort =>
-    outputs.find((output) => output.name === name) ??
-    invalid(`The model has no output ${quote(name)}. Its outputs are ${listNames(outputs)}.`);
-
-  let fetches: Fetch[] = [];
-  if (Array.isArray(first)) {
-    if (first.length === 0) invalid('The fetches are empty. Name an output, or leave them out to get all.');
-    // Results come in the model's order, whatever the order of the names, for callers that use `Object.values`.
-    const named = new Set(first.map(outputNamed));
-    fetches = outputs.filter((output) => named.has(output)).map((output) => [output, null]);
-  } else if (isRecord(first)) {
-    if (isTensor(first)) invalid('The fetches must be an array of names or an object, not a Tensor.');
-    for (const output of outputs) {
-      const holder = first[output.name];
-      if (holder === null || isTensor(holder)) fetches.push([output, holder]);
-    }
-  }
-  const options: ExtendedRunOptions = optionsOf(fetches.length > 0 ? second : (first ?? second));
-  checkRunOptionNames(options);
-  if (options.signal && typeof options.signal.aborted !== 'boolean') invalid('signal must be an AbortSignal.');
-  if (options.activeLoraAdapters?.length) refuseAdapters();
-  if (options.terminate) throw new HeddleError('ABORTED', 'The run was stopped by its terminate option.');
-  return [fetches.length > 0 ? fetches : outputs.map((output) => [output, null]), options];
 }

@@ -1,4 +1,7 @@
-import { Lru, sameList, type TensorData } from '@heddle/types';
+// Compiles and runs one segment. The segment is compiled once for each set of pinned values that cannot be passed as
+// sizes (see `pinned-values.ts`). Each such fused function is a *specialization*, which xnn-fusion in turn compiles for
+// the shapes that it is given.
+import { Lru, type TensorData } from '@heddle/types';
 import {
   type CacheFolder,
   type Explanation,
@@ -11,65 +14,62 @@ import {
   type Subgraph,
   type Value,
 } from '@heddle/xnn-fusion';
-import { wideName } from '../plan/half-floats.js';
-import { hasWideForm, lowerSegment } from '../plan/lower.js';
-import type { Flow } from '../plan/origins.js';
-import type { Segment } from '../plan/segments.js';
+import { wideName } from '../graph/half-floats.js';
+import { hasWideForm, lowerSegment } from '../graph/lower.js';
+import type { Dataflow } from '../graph/nodes.js';
+import type { Segment } from '../graph/partition.js';
+import { rewordRangeError } from '../graph/range-errors.js';
 import { copyOf } from '../tensor-data.js';
 import { HeapValue } from './heap-value.js';
 import { joinPinned, splitPinned } from './pinned-values.js';
-import { pick, type Runner, type Values } from './stage.js';
+import { pick, type Runner, type Values, valuesEqual } from './runner.js';
 
-/** How many sets of pinned values a segment stays compiled for. */
-const MAX_VARIANTS = 32;
-
-function holds(values: Values, names: readonly string[], expected: readonly TensorData[]): boolean {
-  for (let i = 0; i < names.length; i++) {
-    const { dtype, shape, data } = values.get(names[i]) as TensorData;
-    if (dtype !== expected[i].dtype || !sameList(shape, expected[i].shape) || !sameList(data, expected[i].data))
-      return false;
-  }
-  return true;
-}
+/** How many specializations a segment keeps. The least recently used one is evicted. */
+const MAX_SPECIALIZATIONS = 32;
 
 export interface SegmentOptions extends FuseOptions {
   /** Where programs are kept on disk. */
   readonly folder?: CacheFolder;
 }
 
-interface Variant {
+interface Specialization {
   readonly fused: ResidentFunction;
-  /** The names of what it takes. */
+  /** The names of the values that `fused` takes, before the inputs that carry pinned sizes. */
   readonly inputs: readonly string[];
-  /** The runs under way, which may still have to build it. It is disposed once it is evicted and they have finished. */
+  /** How many runs are using it. An evicted specialization is disposed only when they have all finished. */
   runs: number;
   isEvicted: boolean;
 }
 
-function disposeIfDone({ fused, runs, isEvicted }: Variant): void {
+function disposeIfDone({ fused, runs, isEvicted }: Specialization): void {
   if (isEvicted && runs === 0) fused.dispose();
 }
 
-/** Runs a segment. It takes its copies of what it reads before `run` returns. */
+/** Runs a segment. `run` copies its inputs before it returns, so the caller may change them at once. */
 export class CompiledSegment implements Runner {
   readonly #segment: Segment;
-  readonly #flow: Flow;
+  readonly #flow: Dataflow;
   readonly #options: SegmentOptions;
   readonly #staysInHeap: boolean;
-  /** The latest run's pinned values. They seldom change. */
+  /** The latest run's pinned values. They seldom change, so comparing with these saves making a key for each run. */
   #pinned: (ReturnType<typeof splitPinned> & { readonly values: readonly TensorData[] }) | undefined;
-  /** The variant for those. */
-  #latest: Variant | undefined;
-  /** What was compiled in of each pinned value last time, from which a profile learns why there is another variant. */
+  /** The specialization for `#pinned`. */
+  #latest: Specialization | undefined;
+  /**
+   * Each pinned value's key in the newest specialization, so that a profile can name the value that caused the next.
+   */
   #fusedFor: readonly string[] | undefined;
-  /** By what is compiled in of the pinned values. */
-  readonly #variants = new Lru<string, Variant>(MAX_VARIANTS, (variant) => {
-    variant.isEvicted = true;
-    disposeIfDone(variant);
+  /** The specializations, by the key that `splitPinned` gives. */
+  readonly #specializations = new Lru<string, Specialization>(MAX_SPECIALIZATIONS, (specialization) => {
+    specialization.isEvicted = true;
+    disposeIfDone(specialization);
   });
 
-  /** @param staysInHeap Whether its results are `HeapValue`s, which whoever owns the values must dispose of. */
-  constructor(segment: Segment, flow: Flow, options: SegmentOptions, staysInHeap: boolean) {
+  /**
+   * @param staysInHeap Whether results stay in the tensor heap as `HeapValue`s, which the run must free with
+   * `disposeAll`.
+   */
+  constructor(segment: Segment, flow: Dataflow, options: SegmentOptions, staysInHeap: boolean) {
     this.#segment = segment;
     this.#flow = flow;
     this.#options = options;
@@ -77,27 +77,39 @@ export class CompiledSegment implements Runner {
   }
 
   async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
-    const [variant, inputs] = this.#prepare(values);
-    variant.runs++;
+    const [specialization, inputs] = this.#prepare(values);
+    specialization.runs++;
     try {
-      this.#store(await variant.fused.run(inputs, { signal }), values);
+      this.#store(await specialization.fused.run(inputs, { signal }), values);
+    } catch (error) {
+      throw rewordRangeError(error, this.#segment.rangeChecks);
     } finally {
-      variant.runs--;
-      disposeIfDone(variant);
+      specialization.runs--;
+      disposeIfDone(specialization);
     }
   }
 
   runSync(values: Values): void {
-    const [variant, inputs] = this.#prepare(values);
-    this.#store(variant.fused.runSync(inputs), values);
+    const [specialization, inputs] = this.#prepare(values);
+    try {
+      this.#store(specialization.fused.runSync(inputs), values);
+    } catch (error) {
+      throw rewordRangeError(error, this.#segment.rangeChecks);
+    }
   }
 
   runIfShort(values: Values): boolean {
     const { pinned, outputs } = this.#segment;
-    const variant = this.#latest;
-    if (!variant || variant.isEvicted || !holds(values, pinned, this.#pinned?.values ?? [])) return false;
-    const given = pick(values, variant.inputs);
-    const results = variant.fused.runIfShort(pinned.length > 0 ? given.concat(this.#pinned?.carriers ?? []) : given);
+    const specialization = this.#latest;
+    if (!specialization || specialization.isEvicted || !valuesEqual(values, pinned, this.#pinned?.values ?? []))
+      return false;
+    const given = pick(values, specialization.inputs);
+    let results: ReturnType<ResidentFunction['runIfShort']>;
+    try {
+      results = specialization.fused.runIfShort(pinned.length > 0 ? given.concat(this.#pinned?.carriers ?? []) : given);
+    } catch (error) {
+      throw rewordRangeError(error, this.#segment.rangeChecks);
+    }
     for (let i = 0, next = 0; results && i < outputs.length; i++) {
       values.set(outputs[i], results[next++]);
       if (hasWideForm(this.#segment, outputs[i], results[next - 1].dtype))
@@ -113,9 +125,10 @@ export class CompiledSegment implements Runner {
   }
 
   dispose(): void {
-    this.#variants.clear();
+    this.#specializations.clear();
   }
 
+  /** Adds a run's results to `values`, under the names of the segment's outputs. */
   #store(results: readonly Resident[], values: Values): void {
     let next = 0;
     const take = (name: string): void => {
@@ -130,19 +143,23 @@ export class CompiledSegment implements Runner {
     }
   }
 
-  #prepare(values: Values): [Variant, ResidentInput[]] {
-    if (!this.#pinned || !holds(values, this.#segment.pinned, this.#pinned.values)) {
+  /** Finds or makes the specialization for this run's pinned values, and lists the inputs to call it with. */
+  #prepare(values: Values): [Specialization, ResidentInput[]] {
+    if (!this.#pinned || !valuesEqual(values, this.#segment.pinned, this.#pinned.values)) {
       const copies = pick(values, this.#segment.pinned).map(copyOf);
       this.#pinned = { values: copies, ...splitPinned(copies) };
     }
     const { values: pinned, key, carriers } = this.#pinned;
-    const variant = (this.#latest =
-      this.#variants.get(key) ?? this.#variants.add(key, this.#fuse(key, pinned, carriers.length, values)));
-    const inputs = pick(values, variant.inputs).map((value) => (value instanceof HeapValue ? value.resident : value));
-    return [variant, [...inputs, ...carriers]];
+    const specialization = (this.#latest =
+      this.#specializations.get(key) ??
+      this.#specializations.add(key, this.#fuse(key, pinned, carriers.length, values)));
+    const inputs = pick(values, specialization.inputs).map((value) =>
+      value instanceof HeapValue ? value.resident : value,
+    );
+    return [specialization, [...inputs, ...carriers]];
   }
 
-  #fuse(key: string, pinned: readonly TensorData[], carriers: number, values: Values): Variant {
+  #fuse(key: string, pinned: readonly TensorData[], carriers: number, values: Values): Specialization {
     const [segment, flow] = [this.#segment, this.#flow];
     const inputs = [...segment.inputs, ...segment.inputs.map(wideName).filter((name) => values.has(name))];
     function* build(g: Subgraph, ...parameters: Value[]): Generator<void, Value[]> {
@@ -155,13 +172,14 @@ export class CompiledSegment implements Runner {
     const varyingAxes = inputs.map((name) =>
       declared.get(name)?.flatMap((size, axis) => (typeof size === 'string' ? axis : [])),
     );
-    // Beside lengths that are declared to change, a size that comes from data is most likely one of them.
+    // If the model declares sizes that vary, a size that comes from data most likely varies too. Saying so at once
+    // saves compiling for its first value alone.
     if (varyingAxes.some((axes) => axes?.length)) varyingAxes.push(...new Array<number[]>(carriers).fill([1]));
     const appendAxes = segment.appendAxes.map((axis, i) =>
       axis !== undefined && axis < 0 ? axis + (values.get(inputs[i]) as TensorData).shape.length : axis,
     );
     const { folder, ...options } = this.#options;
-    // A name means one value in the whole model, so these say what the segment computes.
+    // Names are unique in the whole model, so the names of the inputs and outputs identify what the segment computes.
     const cache = folder && { folder, key: JSON.stringify([inputs, segment.pinned, key, segment.outputs]) };
     const fused = fuseResident(build, {
       ...options,
@@ -173,7 +191,7 @@ export class CompiledSegment implements Runner {
     return { fused, inputs, runs: 0, isEvicted: false };
   }
 
-  /** Names a new variant's inputs for profiles, and the pinned value whose change made it necessary. */
+  /** Names a new specialization's inputs for profiles, and the pinned value whose change made it necessary. */
   #describe(inputs: readonly string[], pinned: readonly TensorData[]): ResidentOptions {
     const names = this.#segment.pinned;
     const parts = pinned.map((value) => splitPinned([value]));
@@ -183,32 +201,5 @@ export class CompiledSegment implements Runner {
       inputNames: [...inputs, ...parts.flatMap(({ carriers }, i) => carriers.map(() => names[i]))],
       compileReason: changed && `the value of \`${changed}\` changes`,
     };
-  }
-}
-
-/** A segment on weights and settings, which runs again only when the settings change. Runs share its results. */
-export class Prelude {
-  readonly #segment: Segment;
-  readonly #runner: Runner;
-  #latest: { readonly inputs: readonly TensorData[]; readonly outputs: readonly TensorData[] } | undefined;
-
-  constructor(segment: Segment, runner: Runner) {
-    this.#segment = segment;
-    this.#runner = runner;
-  }
-
-  runSync(values: Values): void {
-    const { inputs, outputs } = this.#segment;
-    if (this.#latest && holds(values, inputs, this.#latest.inputs)) {
-      for (let i = 0; i < outputs.length; i++) values.set(outputs[i], this.#latest.outputs[i]);
-    } else {
-      this.#runner.runSync(values);
-      this.#latest = { inputs: pick(values, inputs).map(copyOf), outputs: pick(values, outputs) };
-    }
-  }
-
-  dispose(): void {
-    this.#runner.dispose();
-    this.#latest = undefined;
   }
 }

@@ -1,6 +1,6 @@
 import type { DataArray, DataType, Shape, TensorData } from '@heddle/types';
 import type { Resident } from '@heddle/xnn-fusion';
-import type { Values } from './stage.js';
+import type { Values } from './runner.js';
 
 /** A value of a run that lies in the tensor heap. It is copied out only if JavaScript reads its elements. */
 export class HeapValue implements TensorData {
@@ -9,7 +9,7 @@ export class HeapValue implements TensorData {
   readonly resident: Resident;
   #data: DataArray | undefined;
 
-  /** Takes the tensor over. */
+  /** Takes ownership of `resident`, which `disposeAll` frees. */
   constructor(resident: Resident) {
     this.dtype = resident.dtype;
     this.shape = resident.shape;

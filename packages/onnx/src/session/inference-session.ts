@@ -1,29 +1,26 @@
 import { HeddleError, type TensorData } from '@heddle/types';
 import { fuse, type Fused, type FuseOptions, trimHeap } from '@heddle/xnn-fusion';
 import type { InferenceSession as Ort } from 'onnxruntime-common';
+import type { OutputPort, Port } from '../graph/graph.js';
 import { basename } from '../load/files.js';
-import { openModel, withModel } from '../load/load.js';
 import type { Weights } from '../load/weights.js';
-import type { OutputPort, Port } from '../plan/graph.js';
-import {
-  type ExtendedRunOptions,
-  type ExtendedSessionOptions,
-  type Fetch,
-  fuseOptionsOf,
-  overrideDimensions,
-  readCreateArguments,
-  readRunArguments,
-} from './arguments.js';
+import { type ExtendedSessionOptions, fuseOptionsOf, overrideDimensions, readCreateArguments } from './arguments.js';
+import { readFeeds } from './feeds.js';
+import { GraphRunner } from './graph-runner.js';
 import { disposeAll } from './heap-value.js';
+import { openModel, withModel } from './open-model.js';
 import { prepareCached } from './prepare-cached.js';
 import { prepare, type Prepared } from './prepare.js';
-import { Program } from './program.js';
-import type { Values } from './stage.js';
+import { isSlowToRead, toMetadata, toResult } from './results.js';
+import { type ExtendedRunOptions, type Fetch, readRunArguments } from './run-arguments.js';
+import type { Values } from './runner.js';
 import { Tensor } from './tensor.js';
-import { isSlowToRead, readFeeds, toMetadata, toResult } from './tensors.js';
 import { domain } from './tracing.js';
 
-/** A smaller model may never need a worker. If it does, that shows when it is compiled. */
+/**
+ * From this size on, a model is sure to need the thread pool, so its workers start while the model loads. For a smaller
+ * one they start only if the compiled code asks for them.
+ */
 const THREADED_BYTES = 2 ** 27;
 
 /** The types that go with a session, under onnxruntime's names. */
@@ -69,7 +66,7 @@ export class InferenceSession implements Ort {
   readonly #inputs: readonly Port[];
   readonly #outputs: readonly OutputPort[];
   readonly #weights: Weights;
-  readonly #program: Program;
+  readonly #runner: GraphRunner;
   readonly #running = new Set<Promise<void>>();
   /** The label and the detail of its `run` events. */
   readonly #runInfo: { readonly label?: string; readonly detail: string };
@@ -78,7 +75,7 @@ export class InferenceSession implements Ort {
   #released: Promise<void> | undefined;
 
   private constructor(
-    { flow, plan, folder }: Prepared,
+    { flow, partition, folder }: Prepared,
     weights: Weights,
     probe: Pick<Fused, 'target' | 'threads'>,
     fuseOptions: FuseOptions,
@@ -90,7 +87,7 @@ export class InferenceSession implements Ort {
     Object.defineProperty(this, 'threads', { enumerable: true, get: () => probe.threads });
     this.#weights = weights;
     this.#inputs = flow.inputs;
-    this.#program = new Program(flow, plan, { ...fuseOptions, folder });
+    this.#runner = new GraphRunner(flow, partition, { ...fuseOptions, folder });
     this.#outputs = flow.outputs.map((port) => overrideDimensions(port, options));
     this.inputNames = this.#inputs.map((port) => port.name);
     this.outputNames = this.#outputs.map((port) => port.name);
@@ -114,7 +111,8 @@ export class InferenceSession implements Ort {
     const [source, options] = readCreateArguments(model, rest);
     const fuseOptions = fuseOptionsOf(typeof source === 'string' ? basename(source) : 'model', options);
     using _ = domain.scope('load', { label: fuseOptions.name, async: true });
-    // Never run: it checks the options now, and tells what every segment will make of them.
+    // This function is never run. Making it checks the compiler's options now, and tells the target and the thread
+    // count that every segment will get.
     using probe = fuse((_, x) => x, fuseOptions);
     const { externalData, cacheDirectory } = options;
     return await withModel(source, openModel(source, externalData, Boolean(cacheDirectory)), async (model) => {
@@ -141,7 +139,7 @@ export class InferenceSession implements Ort {
     let running: Promise<void> | undefined;
     try {
       const [fetches, { signal }] = readRunArguments(this.#outputs, first, second);
-      running = this.#program.start(values, signal);
+      running = this.#runner.start(values, signal);
       if (!running) return this.#collect(values, fetches);
       this.#running.add(running);
       await running;
@@ -165,7 +163,7 @@ export class InferenceSession implements Ort {
     const values = this.#begin(feeds);
     try {
       const [wanted] = readRunArguments(this.#outputs, fetches, undefined);
-      this.#program.runSync(values);
+      this.#runner.runSync(values);
       return this.#collect(values, wanted);
     } finally {
       disposeAll(values);
@@ -175,7 +173,7 @@ export class InferenceSession implements Ort {
   /** Waits for the runs in flight, then frees the weights and the compiled code. Calling it again is harmless. */
   release(): Promise<void> {
     return (this.#released ??= Promise.allSettled(this.#running).then(() => {
-      this.#program.dispose();
+      this.#runner.dispose();
       this.#weights.dispose();
       trimHeap();
     }));
@@ -202,7 +200,7 @@ export class InferenceSession implements Ort {
     const results: Record<string, Tensor> = {};
     for (const [port, holder] of fetches) {
       const value = toResult(values, port, holder, this.#inputs) as Tensor;
-      // Assigning to that one name would set the prototype.
+      // Assigning to `__proto__` would set the object's prototype, so an output of that name is defined instead.
       if (port.name !== '__proto__') results[port.name] = value;
       else Object.defineProperty(results, port.name, { value, enumerable: true, writable: true, configurable: true });
     }

@@ -8,11 +8,15 @@ interface Holder {
   data: unknown;
 }
 
-/** The holder lies behind a function, which the proxies of state libraries leave as it is. */
+/**
+ * The key of a function that returns a tensor's holder. State libraries wrap a tensor's objects in proxies, which would
+ * break the private fields of `Resident`, but they leave functions alone.
+ */
 const HOLDER = Symbol('holder');
 type Lazy = { readonly [HOLDER]: () => Holder };
 
-function settle(holder: Holder, data: unknown): void {
+/** Frees the tensor's copy in the heap, and makes `data` its elements. */
+function materialize(holder: Holder, data: unknown): void {
   holder.resident?.dispose();
   holder.resident = undefined;
   holder.data = data;
@@ -24,15 +28,15 @@ const cpuData: PropertyDescriptor = {
   configurable: true,
   get(this: Lazy) {
     const holder = this[HOLDER]();
-    if (holder.resident) settle(holder, holder.resident.read());
+    if (holder.resident) materialize(holder, holder.resident.read());
     return holder.data;
   },
   set(this: Lazy, data: unknown) {
-    settle(this[HOLDER](), data);
+    materialize(this[HOLDER](), data);
   },
 };
 
-/** Takes the resident tensor over. */
+/** Makes a `Tensor` whose elements are read from `resident` on first use. It takes ownership of `resident`. */
 export function lazyTensor(type: string, resident: Resident, size: number): Tensor {
   const holder: Holder = { resident, data: undefined };
   const tensor = Object.create(Tensor.prototype as object) as Record<string, unknown>;
@@ -45,5 +49,5 @@ export function lazyTensor(type: string, resident: Resident, size: number): Tens
   return Object.defineProperty(tensor, 'data', ownData) as unknown as Tensor;
 }
 
-/** What a tensor stands for, if it is lazy and has not been read. */
+/** The tensor in the heap behind a lazy tensor, or undefined if it is not lazy or has been read. */
 export const residentOf = (tensor: Tensor): Resident | undefined => (tensor as Partial<Lazy>)[HOLDER]?.().resident;

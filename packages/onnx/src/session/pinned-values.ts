@@ -1,18 +1,22 @@
-// How a segment is given the values that decide its shapes. A few integers, such as a length, travel as the shapes of
-// empty inputs. The compiler then treats them like any other size, so that one program serves all their values. Any
-// other value is compiled in.
+// How a segment is given its pinned values, which are those whose elements decide its shapes.
+//
+// An integer that could be a length is passed as the shape of an empty input, called a *carrier*: 17 becomes a tensor
+// of shape [0, 17]. The compiler then treats it like any other size, so one program serves all its values. Any other
+// element is compiled in as a constant, and so is part of the key of the compiled function. For example, the pinned
+// int64 [17, -1] gives the key ";i64 2 ? -1" and one carrier.
 import type { TensorData } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 
-/** A length for each sequence of a large batch. */
+/** The most elements of one value that are passed as sizes. It allows a length for each sequence of a large batch. */
 const MOST_SIZES = 64;
-/** Larger numbers are not lengths. They stand for "to the end". */
+/** A larger number is not a length: exporters write such numbers for "to the end" in a Slice. */
 const MOST_SIZE = 2 ** 30;
 const NOTHING = new Uint8Array();
 
 const isSize = ({ dtype, data }: TensorData, i: number): boolean =>
   (dtype === 'i64' || dtype === 'i32') && data.length <= MOST_SIZES && data[i] >= 0 && data[i] <= MOST_SIZE;
 
+/** Whether a value's other elements are exact as JavaScript numbers, so that `g.sizes` can hold them beside sizes. */
 const isMixable = (value: TensorData): boolean =>
   value.data.length <= MOST_SIZES && [...value.data].every((x) => Number.isSafeInteger(Number(x)));
 
@@ -22,7 +26,7 @@ function sizesAmong(value: TensorData): boolean[] {
   return flags.every(Boolean) || isMixable(value) ? flags : [];
 }
 
-/** The inputs that carry the sizes among these values, and a key for all else about them. */
+/** Splits pinned values into carriers for their sizes, and a key that holds everything else about them. */
 export function splitPinned(values: readonly TensorData[]): { key: string; carriers: TensorData[] } {
   const carriers: TensorData[] = [];
   let key = '';
@@ -37,7 +41,7 @@ export function splitPinned(values: readonly TensorData[]): { key: string; carri
   return { key, carriers };
 }
 
-/** Makes the values again inside a builder, from any with the same key and from the carriers. */
+/** Undoes `splitPinned` inside a builder. `examples` are any pinned values with the same key. */
 export function joinPinned(g: Subgraph, examples: readonly TensorData[], carriers: readonly Value[]): Value[] {
   let next = 0;
   return examples.map((example) => {

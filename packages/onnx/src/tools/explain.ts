@@ -1,14 +1,13 @@
-import { drain } from '@heddle/types';
 import type { KernelReport } from '@heddle/xnn-fusion';
-import { loadModel } from '../load/load.js';
-import { planSegments } from '../plan/segments.js';
-import { fuseOptionsOf, overrideDimensions, readCreateArguments } from '../session/arguments.js';
+import { fuseOptionsOf, readCreateArguments } from '../session/arguments.js';
+import { readFeeds } from '../session/feeds.js';
+import { GraphRunner, type Intercept } from '../session/graph-runner.js';
 import { disposeAll } from '../session/heap-value.js';
-import { HostRunner } from '../session/host-step.js';
+import { HostRunner } from '../session/host-runner.js';
 import type { InferenceSession } from '../session/inference-session.js';
-import { type Intercept, Program } from '../session/program.js';
-import type { Values } from '../session/stage.js';
-import { readFeeds } from '../session/tensors.js';
+import { openModel, withModel } from '../session/open-model.js';
+import { prepare } from '../session/prepare.js';
+import type { Values } from '../session/runner.js';
 
 /** A part of a run: a set of fused kernels that compile as one, or a node that runs in JavaScript between two. */
 export type Stage =
@@ -29,7 +28,7 @@ export type Stage =
       readonly node: string;
     };
 
-/** Adds each stage to `stages` when it is first reached, and runs it unless nothing depends on that. */
+/** Adds each stage to `stages` when it is first reached. Every stage is run, except a last one that is compiled. */
 const recordInto =
   (stages: Stage[]): Intercept =>
   (stage, isLast) => {
@@ -37,13 +36,13 @@ const recordInto =
     return {
       runSync(values) {
         if (!isRecorded && stage instanceof HostRunner) stages.push({ kind: 'interpreted', node: stage.label });
-        const plan = isRecorded || stage instanceof HostRunner ? undefined : stage.explain(values);
+        const explanation = isRecorded || stage instanceof HostRunner ? undefined : stage.explain(values);
         isRecorded = true;
-        if (plan) {
-          const { kernels, weightBytes, scratchBytes } = plan;
+        if (explanation) {
+          const { kernels, weightBytes, scratchBytes } = explanation;
           stages.push({ kind: 'compiled', kernels, weightBytes, scratchBytes });
         }
-        if (!(plan && isLast)) stage.runSync(values);
+        if (!(explanation && isLast)) stage.runSync(values);
       },
       run: (values, signal) => stage.run(values, signal),
       dispose: () => stage.dispose(),
@@ -60,19 +59,24 @@ export async function explainModel(
   options?: InferenceSession.SessionOptions,
 ): Promise<Stage[]> {
   const [source, checked] = readCreateArguments(model, [options]);
-  const { graph, weights } = await loadModel(source, checked.externalData);
+  const { flow, partition, weights } = await withModel(
+    source,
+    openModel(source, checked.externalData),
+    async (opened) => ({
+      ...(await prepare(opened, checked)),
+      weights: opened.weights,
+    }),
+  );
   const stages: Stage[] = [];
-  let program: Program | undefined;
+  let runner: GraphRunner | undefined;
   let values: Values | undefined;
   try {
-    const inputs = graph.inputs.map((port) => overrideDimensions(port, checked));
-    const flow = { ...graph, inputs };
-    program = new Program(flow, drain(planSegments(flow)), fuseOptionsOf('model', checked), recordInto(stages));
-    program.runSync((values = readFeeds(feeds, inputs, weights.texts)));
+    runner = new GraphRunner(flow, partition, fuseOptionsOf('model', checked), recordInto(stages));
+    runner.runSync((values = readFeeds(feeds, flow.inputs, weights.texts)));
     return stages;
   } finally {
     if (values) disposeAll(values);
-    program?.dispose();
+    runner?.dispose();
     weights.dispose();
   }
 }

@@ -31,7 +31,7 @@ function toTensor(proto: TensorProto): Tensor {
     decodeElements(proto, data);
     return new CopyableTensor(name as 'float32', data as Float32Array, proto.dims);
   } catch (error) {
-    // The decoder's advice is about a model.
+    // The decoder's message speaks of a damaged model, and this is a lone tensor.
     if (error instanceof HeddleError && error.code === 'INVALID_ARGUMENT')
       invalid(`its data does not fit its shape ${showList(proto.dims)}. Save it again.`);
     throw error;

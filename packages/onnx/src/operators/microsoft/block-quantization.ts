@@ -5,7 +5,7 @@ import { elementTypes } from '../../element-types.js';
 import { invalid, showList, unimplemented } from '../../errors.js';
 import { flag, fourBitInputs, int, optional, trainingFlag } from '../attributes.js';
 import { form } from '../operator.js';
-import { dequantizeAlong } from '../support/blocks.js';
+import { dequantizeAlong } from '../support/quantization-blocks.js';
 import { axisOf, sliceAxis } from '../support/shapes.js';
 
 function checkBlocks(bits: number, block: number): void {
@@ -26,7 +26,7 @@ function asRows(g: Subgraph, name: string, x: Value, rows: number, length: numbe
   return invalid(`${name} must have ${rows} rows of ${length}, and it is ${showList(x.shape)}.`);
 }
 
-/** The `accuracy_level` that lets the left side be rounded to 8 bits. The others allow less, and demand nothing. */
+/** The `accuracy_level` that allows the left operand to be rounded to 8 bits. Every other level is computed in f32. */
 const INT8_LEVEL = 4;
 
 export const MatMulNBits = form({
@@ -83,7 +83,8 @@ export const MatMulBnb4 = form({
   lower(g, [a, packed, largest], { K, N, block_size: block, quant_type, transB }) {
     const levels = bnbLevels[quant_type] ?? invalid(`quant_type must be 0 for FP4 or 1 for NF4, not ${quant_type}.`);
     checkBlocks(4, block);
-    // Blocks run on from row to row. Where they do not end with the rows, all weights are taken as one.
+    // A block may span two rows. If the row length is no multiple of the block size, the weights are dequantised as one
+    // row.
     const [rows, length] = K % block === 0 ? [N, K] : [1, N * K];
     const codes = unpack(g, asRows(g, 'B', packed, rows, Math.ceil(length / 2)), 4, length, true);
     const scales = asRows(g, 'absmax', largest, rows, Math.ceil(length / block));

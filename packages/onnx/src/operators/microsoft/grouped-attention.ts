@@ -5,7 +5,7 @@ import { choice, flag, float, int, optional } from '../attributes.js';
 import { form, type Parsed } from '../operator.js';
 import { attend, type Attending, attendInStages, type Heads } from '../support/attend.js';
 import { extend, joinHeads, queryPositions, rotate, splitHeads } from '../support/heads.js';
-import { writeRows } from '../support/rows.js';
+import { writeRows } from '../support/flat-indices.js';
 import { sizeIn, sizesOf } from '../support/shape-inputs.js';
 import { sliceAxis } from '../support/shapes.js';
 import { iota } from '../support/tables.js';

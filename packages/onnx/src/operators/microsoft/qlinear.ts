@@ -9,13 +9,13 @@ import * as standard from '../standard/quantization.js';
 import { centre, perTensor, quantize } from '../support/quantized.js';
 import { axisOf, range, spatialAxes } from '../support/shapes.js';
 
-/** The steps from the zero point, from a tensor, its scale and its zero point. */
+/** `value - zero point`, the number of quantisation steps, from the inputs (value, scale, zero point). */
 const stepsOf = (g: Subgraph, [value, , zero]: readonly Value[]): Value =>
   centre(g, { value, zero: zero && perTensor(g, zero) }, 'f32');
 
 const numbersOf = (g: Subgraph, x: readonly Value[]): Value => g.mul(stepsOf(g, x), perTensor(g, x[1]));
 
-/** Rounds the steps of a result, which has the type of the input `like`. */
+/** Quantises a result that is already divided by its scale. It gets the type of the input `like`. */
 const fromSteps = (g: Subgraph, steps: Value, zero: Value | undefined, like: Value): Value =>
   quantize(g, steps, zero && perTensor(g, zero), like.dtype);
 

@@ -3,7 +3,7 @@ import type { Elements, Subgraph, Value } from '@heddle/xnn-fusion';
 import { Kind } from '../../containers.js';
 import { isFloat } from '../../element-types.js';
 import { invalid } from '../../errors.js';
-import { Weight } from '../../load/weights.js';
+import { Weight } from '../../load/weight.js';
 import {
   encodedStringOr,
   encodedStrings,
@@ -103,12 +103,13 @@ export const OneHotEncoder = form({
   lower(g, [x], { cats_int64s, cats_strings, zeros }) {
     const keys = cats_strings ?? cats_int64s ?? invalid('it has no categories.');
     const found = positionsAmong(g, cats_strings ? x : g.convert(x, 'i64'), keys);
-    // Without `zeros`, an unknown category fails the run, as the position after the last does here.
+    // An unknown category gets the position after the last. If `zeros` is 0 that must fail the run, which this gather
+    // does. `graph/range-errors.ts` words the error.
     return g.oneHot(zeros ? found : g.gather(iota(g, keys.length), found), keys.length);
   },
 });
 
-/** It computes nothing: the session returns its rows as maps. */
+/** ZipMap passes its rows on unchanged. The session turns each into an object when it returns the output. */
 export const ZipMap = form({
   since: 1,
   inputs: 1,

@@ -29,7 +29,8 @@ function kernelOf(
   if (!dim.equal(x.dims[1], vectors.dims[1]))
     invalid(`the input must have ${vectors.shape[1]} features, not ${x.shape[1]}.`);
   if (kernel_type === 'RBF') {
-    // A product would be faster, but its squares cancel for features that have not been scaled.
+    // The distances are taken from differences. Expanding them into a matrix product would be faster, but would lose
+    // precision by cancellation for features that have not been scaled.
     const differences = g.sub(g.reshape(x, [...x.dims, 1]), g.transpose(vectors));
     return g.exp(g.mul(g.reduceSum(g.square(differences), 1), -gamma));
   }
@@ -77,7 +78,10 @@ function pairWeights(g: Subgraph, coefficients: readonly number[], counts: reado
   });
 }
 
-const [MOST_ROUNDS, TOLERANCE] = [100, 0.005];
+/** libsvm's limit on the rounds of `multiclass_probability`, for up to 100 classes. */
+const MOST_ROUNDS = 100;
+/** libsvm stops when the error is below this, divided by the number of classes. */
+const TOLERANCE = 0.005;
 
 /**
  * The probabilities of the classes, from those of the first class of each pair, by Wu, Lin and Weng's second method. A

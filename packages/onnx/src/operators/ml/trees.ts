@@ -1,7 +1,7 @@
 // The tree ensembles, in which scikit-learn's forests and all kinds of gradient boosting arrive.
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
 import { invalid, unimplemented } from '../../errors.js';
-import { Weight } from '../../load/weights.js';
+import { Weight } from '../../load/weight.js';
 import {
   type Attribute,
   choice,
@@ -79,7 +79,7 @@ function treesOf(
   const [whenTrue, whenFalse] = followers.map((ids) =>
     ids.map((id, i) => (modes[i] === 'LEAF' ? 0 : find(treeIds[i], id))),
   );
-  // A vote of a split gets a negative number here, and so is never counted.
+  // A vote that names a split, and not a leaf, gets a negative leaf number here, so it is never counted.
   const votes = { leaves: voteNodes.map((id, i) => ~find(voteTrees[i], id)), targets, weights };
   return {
     roots,
@@ -156,7 +156,7 @@ export const TreeEnsembleClassifier = form({
     const labels = labelsOf(g, attributes.classlabels_strings, attributes.classlabels_int64s);
     const weights = eitherForm(g, attributes.class_weights, attributes.class_weights_as_tensor);
     const base = Array.from(eitherForm(g, attributes.base_values, attributes.base_values_as_tensor));
-    // Of two classes, a model mostly scores only the second, under the number of either.
+    // A binary classifier usually has votes only for the second class, which exporters file under either class's id.
     const isBinary = labels.shape[0] === 2 && ids.every((id) => id === ids[0]);
     const trees = treesOf(g, attributes, [
       attributes.class_treeids,

@@ -119,7 +119,7 @@ export const Shrink = form({
   attributes: { bias: optional(float, 0), lambd: optional(float, 0.5) },
   lower(g, [x], { bias, lambd }) {
     const wide = g.convert(x, workingType(x.dtype));
-    // A whole bias moves integers without a float in between, which would round large ones.
+    // An integer input with a whole bias is computed in integers, since converting to a float would round large values.
     const moved = (by: number): Value =>
       isFloat(x.dtype) || !Number.isInteger(by)
         ? g.convert(g.add(wide, by), x.dtype)

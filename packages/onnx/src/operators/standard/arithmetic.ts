@@ -17,7 +17,8 @@ export const Pow = binary(7, (g, base, exponent) => {
   const [x, y] = [g.convert(base, working), g.convert(exponent, working)];
   const power = g.pow(x, y);
   if (!isFloat(working) || isFloat(exponent.dtype)) return g.convert(power, base.dtype);
-  // A large whole exponent is even once it is a float, so the sign is taken from the integer. That of -0 counts too.
+  // A large odd integer exponent would round to an even float, so the result's sign is taken from the integer itself. A
+  // base of -0 counts as negative.
   const isOdd = g.notEqual(g.convert(g.and(exponent, 1), 'i32'), 0);
   const isNegative = g.or(g.less(x, 0), g.less(g.div(1, x), 0));
   const isSmall = g.isConstant(y) && g.evaluate(y)?.data.every((n) => Math.abs(Number(n)) < 2 ** 24);

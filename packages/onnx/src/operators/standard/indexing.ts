@@ -2,7 +2,7 @@ import { type Dim, dim, type Dims, type Subgraph, type Value } from '@heddle/xnn
 import { invalid, showList } from '../../errors.js';
 import { flag, int, ints, optional } from '../attributes.js';
 import { form } from '../operator.js';
-import { asRows, rowsOf } from '../support/rows.js';
+import { asRows, rowsOf } from '../support/flat-indices.js';
 import { integersOf, numberOf, sizesOf } from '../support/shape-inputs.js';
 import { axesOf, axisOf, clampSize, padRank, range } from '../support/shapes.js';
 import { checkTableLength, iota } from '../support/tables.js';

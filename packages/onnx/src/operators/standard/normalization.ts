@@ -27,7 +27,7 @@ export const BatchNormalization = [
 ];
 
 const epsilon = optional(float, 1e-5);
-// It asks for at least some precision in between, and everything here is computed in f32 or better.
+// `stash_type` asks for a least precision of intermediate results. It is ignored, since all are f32 or better.
 const stash_type = optional(int, 1);
 const keepDims = { keepDims: true };
 

@@ -7,7 +7,9 @@ import { inWideFloats } from '../support/floats.js';
 import { clamp, padRank, range, spatialAxes } from '../support/shapes.js';
 import { channelsLast, resolveWindow, type Window, windowAttributes } from '../support/window.js';
 
-/** Finding where each maximum lies takes a few nodes for each tap of the window. */
+/**
+ * The largest window for which MaxPool gives indices. Finding them adds a few builder nodes for each tap of the window.
+ */
 const MAX_INDEXED_TAPS = 4096;
 
 // Later opsets only added attributes, whose defaults are what the earlier ones did.

@@ -4,7 +4,7 @@ import { dtypeOf, elementsFor, elementTypes, isFloat, nameOfElements, typeNameOf
 import { invalid, showList } from '../../errors.js';
 import { flag, fourBitInputs, int, optional } from '../attributes.js';
 import { form, type Parsed } from '../operator.js';
-import { dequantizeAlong } from '../support/blocks.js';
+import { dequantizeAlong } from '../support/quantization-blocks.js';
 import {
   byColumn,
   byRow,

@@ -4,15 +4,17 @@ import { dim, type Subgraph, type Value } from '@heddle/xnn-fusion';
 import { invalid, outOfRange, showList } from '../../errors.js';
 import { zeros } from '../../tensor-data.js';
 import { choice, flag, float, int, ints, optional } from '../attributes.js';
-import { form, hostForm, sizedForm } from '../operator.js';
+import { form, hostForm } from '../operator.js';
 import { floatsIn, given, narrow } from '../support/host-tensors.js';
 import { coordinatesOf, layoutOf } from '../support/positions.js';
 import { sizeIn } from '../support/shape-inputs.js';
 import { clamp, range, reverse, sliceAxis } from '../support/shapes.js';
+import { sizedForm } from '../support/sized-form.js';
 import { checkTableLength } from '../support/tables.js';
 import { channelsLast } from '../support/window.js';
 
-// Coordinates are worked out in f32, as other runtimes do: it decides the cases that lie on a threshold.
+// Coordinates are rounded to f32, as other runtimes do, because the rounding decides on which side of a bin's edge they
+// fall.
 const f32 = Math.fround;
 
 type Span = readonly [low: number, high: number];
@@ -37,7 +39,7 @@ export const NonMaxSuppression = sizedForm({
     const limit = most ? dim.max(sizeIn(g, most, 'max_output_boxes_per_class'), 0) : 0;
     const kept = g.suppress(centred ? cornersOf(g, boxes) : boxes, scores, { limit, overlap, leastScore });
     const { count, positions } = g.nonZero(g.greaterEqual(kept, 0));
-    // The threshold may be data, so a bad one is reported through the count.
+    // iou_threshold may be known only at run time. A bad one is passed to `collect` as a count of -1, which throws.
     const isSound = g.and(g.greaterEqual(overlap, 0), g.lessEqual(overlap, 1));
     return [g.select(isSound, count, -1), positions, layoutOf(g, kept.dims), g.reshape(kept, positions.dims)];
   },

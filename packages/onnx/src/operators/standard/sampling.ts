@@ -16,7 +16,7 @@ interface Sampling {
   readonly alignCorners: boolean;
 }
 
-/** Each combination of taps is a gather of its own. */
+/** Limits the taps of a sample over all axes together, since each combination of taps becomes a gather of its own. */
 const MAX_TAPS = 256;
 
 /** The whole coordinates that contribute to a sample at `at`, and their weights. */

@@ -5,7 +5,7 @@ import { invalid, showList } from '../../errors.js';
 import { choice, int, ints, optional } from '../attributes.js';
 import { form } from '../operator.js';
 import { coordinatesOf, layoutOf } from '../support/positions.js';
-import { asRows, checkedIndices, rowsOf, writeRows } from '../support/rows.js';
+import { asRows, checkedIndices, rowsOf, writeRows } from '../support/flat-indices.js';
 import { sizesOf } from '../support/shape-inputs.js';
 import { axisOf, haveOneShape, padRank, sliceAxis } from '../support/shapes.js';
 import { iota } from '../support/tables.js';
@@ -14,7 +14,7 @@ import { resolveWindow, type Window } from '../support/window.js';
 const reduction = choice('none', 'add', 'mul', 'max', 'min');
 type Reduction = ReturnType<typeof reduction.read>;
 
-/** Scatters into `x` with its first `axes` axes joined into rows. Flags are added as by or, and multiplied as by and. */
+/** Scatters into `x` with its first `axes` axes flattened into one. For booleans, add means or, and mul means and. */
 function scatterRows(g: Subgraph, x: Value, axes: number, rows: Value, updates: Value, how: Reduction): Value {
   if (updates.dtype !== x.dtype) invalid(`the data is ${x.dtype}, and the updates are ${updates.dtype}.`);
   const isLogic = x.dtype === 'bool' && how !== 'none';
@@ -175,7 +175,7 @@ export const ReverseSequence = form({
     if (!dim.equalLists(lengths.dims, [batch]))
       invalid(`sequence_lens must be ${showList([batch])}, not ${showList(lengths.dims)}.`);
     const along = (axis: number, list: Value): Value => padRank(g, list, 2 - axis);
-    // A negative length is made too long, so that it is refused too.
+    // The range check would wrap a negative length, so that is replaced by one that is too long, and is refused.
     const past = dim.add(steps, 1);
     const ends = checkedIndices(g, g.select(g.less(lengths, 0), g.sizes([past], [], lengths.dtype), lengths), past);
     const [end, time, item] = [

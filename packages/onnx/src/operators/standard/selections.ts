@@ -3,10 +3,11 @@ import { sizeOf, type TensorData } from '@heddle/types';
 import { dim } from '@heddle/xnn-fusion';
 import { invalid, showList } from '../../errors.js';
 import { flag, int, optional } from '../attributes.js';
-import { hostForm, sizedForm } from '../operator.js';
+import { hostForm } from '../operator.js';
 import { around, elementsIn, given, int64s, take, widen } from '../support/host-tensors.js';
 import { coordinatesOf, layoutOf } from '../support/positions.js';
 import { axisOf, range } from '../support/shapes.js';
+import { sizedForm } from '../support/sized-form.js';
 
 /** Without an axis, an operator works on the flattened tensor. */
 const alongAxis = (x: TensorData, axis: number | undefined): [TensorData, number] =>

@@ -2,10 +2,10 @@
 import { sameList, type TensorData } from '@heddle/types';
 import { ABSENT, isSequence, Kind, sequenceOf } from '../../containers.js';
 import { invalid, showList } from '../../errors.js';
-import { checkBody } from '../../plan/steps.js';
 import { copyOf, zeros } from '../../tensor-data.js';
 import { anyElements, optional, typeProto } from '../attributes.js';
 import { controlForm, runTimeForm } from '../operator.js';
+import { checkBody } from '../signatures.js';
 import { given, int64s, integersIn } from '../support/host-tensors.js';
 import { joinAttributes, placeIn, spansOf, splitAttributes } from '../support/sequence-parts.js';
 import { axisOf } from '../support/shapes.js';

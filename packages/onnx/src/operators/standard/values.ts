@@ -82,7 +82,7 @@ export const Range = form({
   since: 11,
   inputs: 3,
   shapeInputs: [0, 1, 2],
-  // It asks for at least some precision in between, and all floats get double precision.
+  // `stash_type` asks for a least precision of intermediate results. It is ignored, since all floats get f64.
   attributes: { stash_type: optional(int) },
   lower(g, inputs) {
     const counted = countedRange(g, inputs);
@@ -114,7 +114,7 @@ export const Size = form({
   lower: (g, [x]) => int64s(g, [dim.product(x.dims)], []),
 });
 
-// Both apply only to casts to 8-bit floats, which are refused by their type.
+// These two attributes apply only to casts to 8-bit floats, which are refused by their type.
 const float8Attributes = { saturate: flag(true), round_mode: choice('up', 'down', 'nearest') };
 
 const cast = (g: Subgraph, x: Value, { dtype, hasFourBits }: Elements): Value =>

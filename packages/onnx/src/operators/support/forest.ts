@@ -1,6 +1,7 @@
-// Turns ONNX's decision trees, with their seven kinds of test, into the builder's, which only ask `x <= threshold`.
-// Those tests fail for NaN. Where NaN is to go the other way, they are made on the negated feature, whose column follows
-// those of the features.
+// Turns ONNX's decision trees, with their seven kinds of test, into the builder's, whose only test is `x <= threshold`.
+// That test is false for NaN. Where the model sends NaN down the true branch, the test is made on `-x` with the
+// branches swapped. The input then gets a negated copy of every feature, so that column `columns + i` is feature `i`
+// negated.
 import type { Forest, Subgraph, Value } from '@heddle/xnn-fusion';
 import { invalid, quote } from '../../errors.js';
 import { range } from './shapes.js';
@@ -30,7 +31,7 @@ export interface Trees {
   /** The set of each split that tests for membership. */
   readonly members?: ReadonlyMap<number, readonly number[]>;
   readonly leaves: number;
-  /** Each adds a weight to one target of a leaf. */
+  /** The votes, as three parallel lists. Each vote adds a weight to one target (an output column) of one leaf. */
   readonly votes: {
     readonly leaves: ArrayLike<number>;
     readonly targets: ArrayLike<number>;
@@ -38,7 +39,10 @@ export interface Trees {
   };
 }
 
-const [NO_TARGET, MANY_TARGETS] = [-1, -2];
+/** In place of a target's number: the leaves under a node cast no vote. */
+const NO_TARGET = -1;
+/** In place of a target's number: the leaves under a node vote for more than one. */
+const MANY_TARGETS = -2;
 
 const joinTargets = (a: number, b: number): number =>
   a === NO_TARGET || a === b ? b : b === NO_TARGET ? a : MANY_TARGETS;
@@ -69,7 +73,7 @@ class Splits {
     this.#dtype = dtype;
   }
 
-  /** Adds what stands for one of the model's splits, and gives its number. */
+  /** Adds the `<=` tests that stand for one of the model's splits, and returns the number of the first to make. */
   add(split: number, yes: number, no: number): number {
     const { modes, features, thresholds, takesMissing, members } = this.#trees;
     const [feature, missing] = [features[split], takesMissing[split] ? yes : no];
@@ -112,7 +116,9 @@ class Splits {
     return threshold === -Infinity ? no : this.#push(feature, below(threshold, this.#dtype), yes, no);
   }
 
-  /** A binary search. NaN passes every test by, and ends at `missing`. */
+  /**
+   * Tests for membership of a sorted set by binary search. NaN fails every test on the way, and so ends at `missing`.
+   */
   #among(feature: number, sorted: readonly number[], yes: number, no: number, missing: number): number {
     if (sorted.length === 0) return missing === no ? no : this.#push(feature, Infinity, no, missing);
     const middle = sorted.length >> 1;
@@ -129,7 +135,8 @@ class Splits {
 
 /** Calls `visit` for each split that the roots lead to, after the splits that it leads to. */
 function fromLeavesUp({ roots, modes, whenTrue, whenFalse, leaves }: Trees, visit: (split: number) => void): void {
-  const [OPEN, DONE] = [1, 2];
+  const OPEN = 1;
+  const DONE = 2;
   const states = new Uint8Array(modes.length);
   // A split is pushed once to be opened, and is visited when it comes to the top again.
   const pending: number[] = [];
@@ -176,7 +183,8 @@ export function runTrees(g: Subgraph, x: Value, trees: Trees, targets: number, c
     splitTargets[split] = joinTargets(targetOf(yes), targetOf(no));
   });
 
-  // Boosting grows trees for each class apart. Each class is then a set of its own, and a leaf is one number.
+  // Gradient boosting grows separate trees for each class. If every tree votes for one target only, each target gets
+  // its own list of trees, and a leaf holds one number in place of one for each target.
   const isApart = trees.roots.every((root) => targetOf(root) !== MANY_TARGETS);
   const width = isApart ? 1 : checkCount(targets);
   const roots = range(checkTableLength(targets / width)).map((): number[] => []);

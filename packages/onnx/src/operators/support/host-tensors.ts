@@ -13,7 +13,7 @@ interface Elements extends Iterable<number | bigint> {
 
 export const elementsIn = (x: TensorData): Elements => x.data as Elements;
 
-/** The inputs of a node, of which the first few are required and so are there. */
+/** Drops `undefined` from the type of a node's inputs. The required ones were checked when the model was loaded. */
 export const given = (inputs: readonly (TensorData | undefined)[]): readonly TensorData[] =>
   inputs as readonly TensorData[];
 
@@ -29,7 +29,7 @@ export function integersIn(x: TensorData, name: string): Float64Array {
   return new Float64Array(elements.length).map((_, i) => Number(elements[i]));
 }
 
-/** The sizes of all before an axis, of the axis, and of all after it. */
+/** The number of elements before an axis, the axis's own size, and the number after it: [outer, length, inner]. */
 export const around = (shape: Shape, axis: number): [number, number, number] => [
   sizeOf(shape.slice(0, axis)),
   shape[axis],

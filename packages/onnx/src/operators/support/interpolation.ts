@@ -23,7 +23,10 @@ export const stretched = (filter: Filter, by: number): Filter => ({
   weight: (d) => filter.weight(d / by),
 });
 
-/** Up to this many taps are a gather each, added up. More are one gather and a reduction. */
+/**
+ * A filter with up to this many taps takes a gather for each tap, and adds them. A wider one takes one gather and a
+ * sum.
+ */
 const MAX_UNROLLED_TAPS = 4;
 
 /** Picks the elements at whole `positions` along an axis. Those outside it repeat the edge. */

@@ -6,10 +6,13 @@ import { haveOneShape, range } from './shapes.js';
 
 type Key = number | bigint;
 
-/** Up to this many keys are each compared with every value, in one kernel. More are searched by halves. */
+/** Up to this many keys are each compared with every value, in one kernel. More are found by binary search. */
 const FEW_KEYS = 256;
 
-/** Small 64-bit keys are compared in 32 bits, which vectors can do. A value that is too large becomes one that no key is. */
+/**
+ * Converts i64 values to i32 if all keys are small, since vector instructions compare those. A value that is too large
+ * for that becomes 2^30, which equals no key.
+ */
 function narrowed(g: Subgraph, x: Value, keys: readonly Key[]): Value {
   const most = 2 ** 30;
   if (x.dtype !== 'i64' || keys.some((key) => Math.abs(Number(key)) >= most / 2)) return x;

@@ -1,4 +1,5 @@
-// Lists of positions whose length is only known once they have been found.
+// Turns flat positions into coordinates, for the operators of `sized-form.ts`. Their second half lies in another
+// segment than their input, so the input's shape reaches it as a tensor.
 import { dim, type Dims, type Subgraph, type Value } from '@heddle/xnn-fusion';
 
 /** What `coordinatesOf` needs to know of a shape: its strides and its sizes, as [2, rank]. */

@@ -35,7 +35,7 @@ export function centre(g: Subgraph, { value, zero }: Quantized, dtype: DataType)
   return !zero || knownZeros(g, zero)?.every((point) => point === 0) ? wide : g.sub(wide, g.convert(zero, dtype));
 }
 
-/** Rounds a number of steps to the nearest, halves to even, then adds the zero point and saturates. */
+/** Quantises `steps`, which is `x / scale`: rounds it half to even, adds the zero point and saturates. */
 export function quantize(g: Subgraph, steps: Value, zero: Value | undefined, dtype: DataType): Value {
   if (!['u8', 'i8', 'u16', 'i16'].includes(dtype)) {
     invalid(`quantised elements must be integers of 4, 8 or 16 bits, not ${elementTypes[dtype].name}.`);
@@ -51,7 +51,7 @@ export function requantize(g: Subgraph, sums: Value, scales: readonly [Value, Va
 
 /** Quantises to u8 over the tensor's own range. The scale and the zero point are scalars. */
 export function quantizeByRange(g: Subgraph, x: Value): [Value, Value, Value] {
-  // With the axes kept, all this is one kernel with the reductions.
+  // `keepDims` lets the compiler fuse the arithmetic below into the kernel of the two reductions.
   const low = g.min(g.reduceMin(x, undefined, { keepDims: true }), 0);
   const span = g.sub(g.max(g.reduceMax(x, undefined, { keepDims: true }), 0), low);
   // Any scale describes a tensor of zeros. onnxruntime gives 1.
@@ -60,7 +60,7 @@ export function quantizeByRange(g: Subgraph, x: Value): [Value, Value, Value] {
   return [quantize(g, g.div(x, scale), zero, 'u8'), g.reshape(scale, []), g.reshape(zero, [])];
 }
 
-/** A vector of parameters for the left matrix has one for each row. Every other form broadcasts as it is. */
+/** Shapes a scale or zero point of the left matrix for broadcasting. A vector has one entry for each row. */
 export function byRow(g: Subgraph, parameter: Value): Value {
   return dim.product(parameter.dims) === 1
     ? g.reshape(parameter, [])

@@ -5,7 +5,7 @@ import { type Attribute, choice, flag, float, floats, int, optional } from '../a
 import { form, type Form, type Parsed } from '../operator.js';
 import { widen } from './floats.js';
 import { multiplyToFloat, quantizeByRange } from './quantized.js';
-import { checkedIndices } from './rows.js';
+import { checkedIndices } from './flat-indices.js';
 import { itemOf, range, reverse } from './shapes.js';
 
 /** Each has the defaults of the parameters that it takes: none, alpha, or alpha and beta. */
@@ -49,7 +49,7 @@ type Options = Parsed<typeof common> & Readonly<Record<string, unknown>>;
 interface Direction {
   /** [hidden, gates * hidden] */
   readonly recurrent: Value;
-  /** A state times those weights. */
+  /** Multiplies a hidden state by the recurrent weights, quantised or not. */
   readonly recur: (state: Value) => Value;
   /** The input's and the recurrent bias, each [gates * hidden]. */
   readonly biases: readonly [Value, Value];
@@ -67,7 +67,10 @@ export interface Cell {
   readonly activations: readonly string[];
   /** The name of an attribute that only it takes. */
   readonly flag?: string;
-  /** Gives the bias to add to the projected input, and what makes the next states from a step of that and the last. */
+  /**
+   * Returns the bias to add to `X * W`, and a function that takes one time step of that sum and the previous states,
+   * and returns the next states.
+   */
   prepare(g: Subgraph, direction: Direction): [Value, (input: Value, states: readonly Value[]) => Value[]];
 }
 
@@ -83,7 +86,7 @@ function activationsOf(g: Subgraph, cell: Cell, options: Options, d: number): Di
   const each = cell.activations.length;
   const names = options.activations?.length ? options.activations : [...cell.activations, ...cell.activations];
   if (names.length < each * directionsOf(options)) invalid(`it needs ${each} activation(s) for each direction.`);
-  // The lists have an entry only for each function that takes one.
+  // activation_alpha and activation_beta have entries only for the activations that take that parameter.
   const lists = [[...options.activation_alpha], [...options.activation_beta]];
   const all = names.map((name) => {
     const [defaults, apply] = functions[name];
@@ -163,6 +166,7 @@ function lower(g: Subgraph, cell: Cell, options: Options, inputs: readonly Value
     if (state && (state.dims.length !== 3 || state.shape[axis] !== directionsOf(options)))
       invalid(`an initial state of ${showList(state.dims)} does not have ${directionsOf(options)} direction(s).`);
   }
+  // The lengths are checked by a gather, which would wrap a negative one. So that is replaced by one that is too long.
   const tooLong = dim.add(x.dims[axis], 1);
   const lengths =
     given && checkedIndices(g, g.select(g.less(given, 0), g.sizes([tooLong], [], given.dtype), given), tooLong);

@@ -12,7 +12,7 @@ export function rowsIn(g: Subgraph, x: Value, dtype: DataType = 'f32'): Value {
   return g.convert(g.reshape(x, [1, ...x.dims].slice(-2)), dtype);
 }
 
-/** A list as the f32 matrix with so many rows. */
+/** An attribute's flat list as an f32 matrix with `rows` rows. */
 export function matrixOf(g: Subgraph, name: string, list: readonly number[], rows: number): Value {
   if (rows < 1 || list.length % rows !== 0)
     invalid(`${name} has ${list.length} entries, which do not fill ${rows} row(s).`);

@@ -1,5 +1,5 @@
-// Reads an operator's `shapeInputs`, which follow from constants and sizes by the time that it is written.
-// Reading them as numbers makes the program serve those numbers alone.
+// Reads an operator's `shapeInputs`, whose elements are known by the time that the operator is lowered. Reading them as
+// plain numbers makes the compiled program serve those numbers only. `sizesOf` and `sizeIn` keep them symbolic.
 import { HeddleError, sizeOf } from '@heddle/types';
 import type { Dim, Dims, Subgraph, Value } from '@heddle/xnn-fusion';
 import { invalid, showList } from '../../errors.js';
@@ -21,7 +21,7 @@ export function integersOf(g: Subgraph, x: Value): number[] {
   return elementsOf(g, x).map(Number);
 }
 
-/** Like `integersOf`, but sizes that change stay free to. */
+/** Like `integersOf`, but a size that varies between runs stays symbolic. */
 export function sizesOf(g: Subgraph, x: Value): Dims {
   return ((x.dtype === 'i64' || x.dtype === 'i32') && g.evaluateSizes(x)) || integersOf(g, x);
 }

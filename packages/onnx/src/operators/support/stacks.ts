@@ -9,11 +9,11 @@ import {
   type TensorType,
 } from '@heddle/types';
 import { exhausted, invalid, showList } from '../../errors.js';
-import type { Terminal } from '../../plan/steps.js';
 import { zeros } from '../../tensor-data.js';
+import type { ValueInfo } from '../signatures.js';
 import { axisOf } from './shapes.js';
 
-/** A loop may never end, so what it collects must. */
+/** The most that a loop may collect, so that an endless one fails before it fills memory. */
 const MAX_STACKED_BYTES = 2 ** 31;
 
 /** Copies `count` positions along an axis, between tensors that are alike on the other axes. */
@@ -47,12 +47,12 @@ export const itemAt = (x: TensorData, axis: number, index: number): TensorData =
 
 /** Collects one output of a body, from each iteration. */
 export class Stack {
-  readonly #declared: Terminal;
+  readonly #declared: ValueInfo;
   #first: TensorType | undefined;
   #bytes = new Uint8Array();
   #count = 0;
 
-  constructor(declared: Terminal) {
+  constructor(declared: ValueInfo) {
     this.#declared = declared;
   }
 

@@ -8,10 +8,10 @@ const atMost =
   (count: number): number =>
     count <= limit ? count : exhausted(`it needs ${count} elements, which is past the limit of ${limit}.`);
 
-/** For a typed array that is written out one by one, so that a wild size fails quickly. */
+/** Checks the length of a typed array that JavaScript is to fill, so that an absurd size fails at once. */
 export const checkCount = atMost(2 ** 26);
 
-/** For positions and weights in plain arrays, where more would exhaust JavaScript's heap. */
+/** Checks the length of a plain array. The limit is lower, since a longer one would exhaust JavaScript's heap. */
 export const checkTableLength = atMost(2 ** 24);
 
 /** The positions 0 to `length`, as i32. */

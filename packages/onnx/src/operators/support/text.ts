@@ -1,16 +1,18 @@
 // What the operators on strings share.
 import { bytesOf, type DataType, type Shape, type TensorData } from '@heddle/types';
 import { Kind } from '../../containers.js';
-import { isFloat } from '../../element-types.js';
+import { isFloat, isHalf } from '../../element-types.js';
 import { invalid, quote, unimplemented } from '../../errors.js';
-import { isHalf } from '../../plan/half-floats.js';
+import { StringTable } from '../../string-table.js';
 import { copyOf, zeros } from '../../tensor-data.js';
-import { Texts } from '../../texts.js';
 import { anyElements } from '../attributes.js';
 import { type Form, runTimeForm } from '../operator.js';
 import { elementsIn, given, narrow, widen } from './host-tensors.js';
 
-/** Checks that the inputs are tensors, of strings or of numbers, and gives the kinds of the outputs. */
+/**
+ * A `kinds` hook's usual body. It checks that every input is a tensor of strings if `isText`, and of numbers otherwise.
+ * `gives` says of each output whether it is strings.
+ */
 export function takesText(kinds: readonly number[], isText: boolean, ...gives: boolean[]): number[] {
   if (kinds.some((kind) => kind !== (isText ? Kind.text : 0)))
     invalid(`its input must be a tensor of ${isText ? 'strings' : 'numbers'}.`);
@@ -33,7 +35,7 @@ export function regExpOf(pattern: string, flags = '', wrap = (source: string) =>
 }
 
 /** Lists of strings, one for each element of a tensor, along a new last axis. The shorter ones are filled up. */
-export function padLists(lists: readonly string[][], shape: Shape, filler: string, texts: Texts): TensorData {
+export function padLists(lists: readonly string[][], shape: Shape, filler: string, texts: StringTable): TensorData {
   const width = lists.reduce((most, { length }) => Math.max(most, length), 0);
   const padded = zeros('i32', [...shape, width]);
   const numbers = (padded.data as Int32Array).fill(texts.numberOf(filler));

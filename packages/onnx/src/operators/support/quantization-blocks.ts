@@ -20,7 +20,8 @@ export function dequantizeAlong(
         .with(axis, last)
         .with(last, axis),
     );
-  // Codes have no sign. Flipping the highest bit adds half the range, and so that is added to the zeros too.
+  // `g.dequantize` takes unsigned codes. Flipping a signed code's highest bit adds half its range, so the same is added
+  // to the zero points.
   const shift = x.dtype === 'u8' ? 0 : 2 ** (options.bits - 1);
   const codes = shift === 0 ? x : g.xor(g.convert(x, 'u8'), shift);
   const points = zeros ? swap(g.add(g.convert(zeros, 'f32'), shift)) : (options.zeros ?? 0) + shift;

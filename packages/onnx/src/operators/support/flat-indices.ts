@@ -1,4 +1,5 @@
-// Indices into several axes at once, as GatherND and ScatterND take them, turned into numbers of rows.
+// Turns indices into several axes, as GatherND and ScatterND take them, into indices into one. Those axes are flattened
+// into the first axis of the tensor, and a *row* here is one position along that.
 import { type Dim, dim, type Subgraph, type Value } from '@heddle/xnn-fusion';
 import { padRank, sliceAxis } from './shapes.js';
 import { iota } from './tables.js';
@@ -7,10 +8,15 @@ import { iota } from './tables.js';
 export const asRows = (g: Subgraph, x: Value, count: number): Value =>
   g.reshape(x, [dim.product(x.dims.slice(0, count)), ...x.dims.slice(count)]);
 
-/** Indices into an axis as i32. Looking them up wraps negative ones, and refuses those that are out of range. */
+/**
+ * Checks indices into an axis, and returns them as i32. It gathers from 0, 1, 2 and so on, which wraps a negative index
+ * and fails the run for one that is out of range.
+ */
 export const checkedIndices = (g: Subgraph, indices: Value, length: Dim): Value => g.gather(iota(g, length), indices);
 
-/** The row that each list along the last axis of `indices` names. The first `batched` axes of both go together. */
+/**
+ * The row that each list along the last axis of `indices` names. `x` and `indices` share their first `batched` axes.
+ */
 export function rowsOf(g: Subgraph, x: Value, indices: Value, batched = 0): Value {
   const [outer, batch] = [indices.dims.slice(0, -1), x.dims.slice(0, batched)];
   const first = g.broadcast(padRank(g, g.reshape(iota(g, dim.product(batch)), batch), outer.length), outer);

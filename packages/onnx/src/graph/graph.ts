@@ -1,15 +1,18 @@
+// Turns a parsed model into a checked graph: resolves its nodes, declares its weights, and works out which values are
+// 4-bit, strings or containers. `partition.ts` then cuts that graph into stages.
 import type { DataType } from '@heddle/types';
 import { Kind } from '../containers.js';
 import { type Elements, elementsFor } from '../element-types.js';
 import { invalid, quote, unimplemented, within } from '../errors.js';
 import type { Model } from '../load/parse.js';
-import type { Weight, Weights } from '../load/weights.js';
+import type { Weight } from '../load/weight.js';
+import type { Weights } from '../load/weights.js';
 import type { ValueInfoProto } from '../proto/model.js';
 import { markFourBits } from './four-bit-values.js';
 import { Kinds } from './kinds.js';
+import type { ResolvedNode } from './nodes.js';
 import { resolveModel } from './resolve.js';
 import { shortenSequences } from './sequence-shortcuts.js';
-import type { Step } from './steps.js';
 
 /** An input or output of a model, as the file declares it. */
 export interface Port extends Elements {
@@ -18,26 +21,26 @@ export interface Port extends Elements {
   readonly shape: readonly (number | string)[] | undefined;
   /** The `Kind` flags of a sequence or an optional. The type and the shape are then those of its tensors. */
   readonly container?: number;
-  /** Set for rows that are returned as maps with these keys. */
+  /** Set for the output of a ZipMap. Each of its rows is returned as an object with these keys. */
   readonly keys?: readonly string[];
 }
 
 /** An output need not declare its type. It then has the one that is computed. */
 export type OutputPort = Omit<Port, 'dtype'> & { readonly dtype: DataType | undefined };
 
-/** A graph in which every name is defined once, and every step follows those that it reads from. */
+/** A graph in which every name is defined once, and every node follows those that it reads from. */
 export interface Graph {
   readonly inputs: readonly Port[];
   readonly outputs: readonly OutputPort[];
   readonly initializers: ReadonlyMap<string, Weight>;
-  readonly steps: readonly Step[];
+  readonly nodes: readonly ResolvedNode[];
 }
 
 /** Checks a model's graph, and declares its stored tensors in `weights`. */
 export function* resolveGraph(model: Model, weights: Weights): Generator<void, Graph> {
   const { body, stored, unsupported } = yield* resolveModel(model, weights);
   if (unsupported.length > 0) unimplemented(`it uses unsupported operators: ${unsupported.join(', ')}.`);
-  const { steps, captures } = body;
+  const { nodes, captures } = body;
   const { graph } = model;
   if (graph.outputs.length === 0) invalid('it has no outputs.');
 
@@ -56,12 +59,12 @@ export function* resolveGraph(model: Model, weights: Weights): Generator<void, G
   const kinds = new Kinds();
   for (const { name, container = 0 } of inputs) kinds.set(name, container);
   for (const [name, { isText }] of typed) kinds.set(name, kinds.of(name) | (isText ? Kind.text : 0));
-  const marked = kinds.mark(markFourBits(steps, fourBits));
+  const marked = kinds.mark(markFourBits(nodes, fourBits));
   const outputs = graph.outputs.map(toOutputPort).map((port) => withKind(port, kinds));
-  return { inputs, outputs, initializers, steps: kinds.hasSequences ? shortenSequences(marked) : marked };
+  return { inputs, outputs, initializers, nodes: kinds.hasSequences ? shortenSequences(marked) : marked };
 }
 
-/** What is computed decides how an output is returned. */
+/** Makes an output a sequence, an optional, maps or strings if the graph computes one, whatever the file declares. */
 function withKind(port: OutputPort, kinds: Kinds): OutputPort {
   const [kind, keys] = [kinds.of(port.name), kinds.keys.get(port.name)];
   const isText = (kind & Kind.text) !== 0;

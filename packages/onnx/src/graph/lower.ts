@@ -1,16 +1,19 @@
+// Lowers a segment: calls each node's operator, which writes it with xnn-fusion's graph builder `g`.
 import { type DataType, drain, type TensorData } from '@heddle/types';
 import type { Subgraph, Value } from '@heddle/xnn-fusion';
-import { isFloat } from '../element-types.js';
+import { isFloat, isHalf } from '../element-types.js';
 import { within } from '../errors.js';
-import { isHalf, wideName, WideValues } from './half-floats.js';
-import type { Flow } from './origins.js';
-import type { Segment } from './segments.js';
+import { wideName, WideValues } from './half-floats.js';
+import { type Body, type Dataflow, describeNode, type ResolvedNode } from './nodes.js';
+import type { Segment } from './partition.js';
 import { ShapeMemo } from './shape-memo.js';
-import { type Body, describeStep, type Step } from './steps.js';
 
-const PIECE_STEPS = 8;
+const NODES_PER_YIELD = 8;
 
-/** Arithmetic on sizes becomes its result, so that a long chain of it is not worked through again by each reader. */
+/**
+ * If `x` is arithmetic on tensors' sizes, returns its result as symbolic sizes, and otherwise `x`. Without this, each
+ * reader of a long chain of shape operators would evaluate the whole chain again.
+ */
 function folded(g: Subgraph, x: Value): Value {
   const sizes = g.isConstant(x) ? undefined : g.evaluateSizes(x);
   return sizes?.every((size) => typeof size !== 'number' || Number.isSafeInteger(size))
@@ -18,18 +21,18 @@ function folded(g: Subgraph, x: Value): Value {
     : x;
 }
 
-/** Whether a segment's output is followed by its wide form. */
+/** Whether a segment's results have an extra entry after this output: its float32 form, for a later segment. */
 export const hasWideForm = ({ carried }: Segment, name: string, dtype: DataType): boolean =>
   isHalf(dtype) && carried.has(name);
 
 /**
- * Writes a segment with the builder, and gives its outputs. It yields now and then.
- * @param values Its inputs and its pinned values. What it computes is added.
+ * Writes a segment with the builder, and returns its outputs. It yields often, for time slicing.
+ * @param values The segment's inputs and pinned values, by name. The values that it computes are added.
  */
 export function* lowerSegment(
   g: Subgraph,
   segment: Segment,
-  { initializers, outputs: declared }: Flow,
+  { initializers, outputs: declared }: Dataflow,
   values: Map<string, Value>,
 ): Generator<void, Value[]> {
   const wide = new WideValues(g);
@@ -43,55 +46,56 @@ export function* lowerSegment(
     return (weight ? memo.know(weight.value(g)) : value) as Value;
   }
 
-  function* lowerBody({ inputs, outputs, steps }: Body, given: readonly Value[] = []): Generator<void, Value[]> {
+  function* lowerBody({ inputs, outputs, nodes }: Body, given: readonly Value[] = []): Generator<void, Value[]> {
     inputs.forEach(({ name }, i) => values.set(name, given[i]));
-    yield* lowerSteps(steps);
+    yield* lowerNodes(nodes);
     return outputs.map(({ name }) => valueOf(name));
   }
 
-  function* lowerControl(step: Step, inputs: readonly Value[]): Generator<void, readonly Value[]> {
-    const { form, bodies } = step;
+  function* lowerControl(node: ResolvedNode, inputs: readonly Value[]): Generator<void, readonly Value[]> {
+    const { form, bodies } = node;
     if (form.control?.choose) return yield* lowerBody(bodies[form.control.choose(g.evaluate(inputs[0]) as TensorData)]);
-    return form.control?.repeat?.(g, inputs, step, (given) => drain(lowerBody(bodies[0], given))) as Value[];
+    return form.control?.repeat?.(g, inputs, node, (given) => drain(lowerBody(bodies[0], given))) as Value[];
   }
 
-  const lowerPlain = ({ form, attributes, outputs }: Step, inputs: readonly Value[]): readonly Value[] =>
+  const lowerPlain = ({ form, attributes, outputs }: ResolvedNode, inputs: readonly Value[]): readonly Value[] =>
     wide.lower(form, inputs, (given) => {
       const lowered = form.lower(g, given, attributes, outputs.length);
       return Array.isArray(lowered) ? lowered : [lowered as Value];
     });
 
-  const finish = ({ name, outputs }: Step, lowered: readonly Value[]): Value[] =>
+  /** Folds the arithmetic on sizes among a node's results, and names them after the node for profiles. */
+  const finish = ({ name, outputs }: ResolvedNode, lowered: readonly Value[]): Value[] =>
     lowered.map((x, i) => {
       if (!outputs[i]) return x;
       if (isHalf(x.dtype)) g.name(wide.of(x), name);
       return g.name(folded(g, x), name);
     });
 
-  function* lowerSteps(steps: readonly Step[]): Generator<void, void> {
-    for (let at = 0; at < steps.length; at++) {
-      const step = steps[at];
-      const { form, outputs } = step;
+  function* lowerNodes(nodes: readonly ResolvedNode[]): Generator<void, void> {
+    for (let at = 0; at < nodes.length; at++) {
+      const node = nodes[at];
+      const { form, outputs } = node;
       try {
-        const inputs = step.inputs.map(valueOf);
-        const key = memo.keyOf(step, inputs);
+        const inputs = node.inputs.map(valueOf);
+        const key = memo.keyOf(node, inputs);
         let results = key === undefined ? undefined : memo.get(key);
         if (!results) {
           const isControl = form.control?.choose || form.control?.repeat;
-          results = finish(step, isControl ? yield* lowerControl(step, inputs) : lowerPlain(step, inputs));
+          results = finish(node, isControl ? yield* lowerControl(node, inputs) : lowerPlain(node, inputs));
           if (key !== undefined) memo.set(key, results);
         }
-        // A value that is pinned stays what it was given as.
+        // A pinned value is in `values` already. It is kept, even if this node computes it again beside another output.
         for (let i = 0; i < outputs.length; i++)
           if (outputs[i] && !values.has(outputs[i])) values.set(outputs[i], results[i]);
       } catch (error) {
-        throw within(describeStep(step), error);
+        throw within(describeNode(node), error);
       }
-      if (at % PIECE_STEPS === 0) yield;
+      if (at % NODES_PER_YIELD === 0) yield;
     }
   }
 
-  yield* lowerSteps(segment.steps);
+  yield* lowerNodes(segment.nodes);
   const types = new Map(declared.map(({ name, dtype }) => [name, dtype]));
   return segment.outputs.flatMap((name) => {
     const [value, dtype] = [valueOf(name), types.get(name)];

@@ -1,38 +1,38 @@
 import { defineDomain } from '@heddle/hip-callbacks';
 import { HeddleError, takeTurn, type TensorData } from '@heddle/types';
 import { within } from '../errors.js';
-import type { Call, Drive } from '../operators/operator.js';
-import type { Flow } from '../plan/origins.js';
-import type { HostStep } from '../plan/segments.js';
-import { describeStep } from '../plan/steps.js';
+import { type Dataflow, describeNode } from '../graph/nodes.js';
+import type { HostStage } from '../graph/partition.js';
+import type { BodyCall, Driver } from '../operators/operator.js';
 import { copyOf } from '../tensor-data.js';
 import { HeapValue } from './heap-value.js';
-import { type Runner, Values } from './stage.js';
+import { type Runner, Values } from './runner.js';
 
 const domain = defineDomain('onnx-operators', ['interpreted']);
 
+/** Wraps a body for a trial run, whose failure must not fail the model's run. */
 const ignoringErrors = (body: Runner): Runner => ({
   run: (values, signal) => body.run(values, signal).catch(() => {}),
   runSync(values) {
     try {
       body.runSync(values);
     } catch {
-      // The outputs stay missing, which is how the operator learns of it.
+      // The body's outputs stay undefined, which tells the operator that the trial failed.
     }
   },
   dispose() {},
 });
 
-/** Runs a step in JavaScript: one that computes its results there, or one that runs graphs of its own. */
+/** Runs a node in JavaScript: one that computes its results there, or one that runs graphs of its own. */
 export class HostRunner implements Runner {
   readonly label: string;
-  readonly #plan: HostStep;
+  readonly #stage: HostStage;
   readonly #bodies: readonly Runner[];
 
-  constructor(plan: HostStep, compile: (flow: Flow) => Runner) {
-    this.#plan = plan;
-    this.label = describeStep(plan.step);
-    this.#bodies = plan.bodies.map(compile);
+  constructor(stage: HostStage, compile: (flow: Dataflow) => Runner) {
+    this.#stage = stage;
+    this.label = describeNode(stage.node);
+    this.#bodies = stage.bodies.map(compile);
   }
 
   async run(values: Values, signal: AbortSignal | undefined): Promise<void> {
@@ -62,7 +62,7 @@ export class HostRunner implements Runner {
     }
   }
 
-  /** A step without bodies runs on this thread either way. */
+  /** A node without bodies runs on the calling thread in `run` too, so it can always run at once. */
   runIfShort(values: Values): boolean {
     if (this.#bodies.length === 0) this.runSync(values);
     return this.#bodies.length === 0;
@@ -72,36 +72,37 @@ export class HostRunner implements Runner {
     for (const body of this.#bodies) body.dispose();
   }
 
-  /** Does the step's own work, and yields each body that must run, with the values to run it on. */
+  /** Does the node's own work, and yields each body that must run, with the values to run it on. */
   *#calls(values: Values): Generator<[Runner, Values], void> {
-    const { step } = this.#plan;
-    const inputs = step.inputs.map((name) => values.get(name));
-    const { control } = step.form;
+    const { node } = this.#stage;
+    const inputs = node.inputs.map((name) => values.get(name));
+    const { control } = node.form;
     const results = control
-      ? yield* this.#follow(control.drive(inputs, step, this.#bodies.length), values)
+      ? yield* this.#follow(control.drive(inputs, node, this.#bodies.length), values)
       : this.#compute(inputs, values);
-    step.outputs.forEach((name, i) => name && values.set(name, results[i]));
+    node.outputs.forEach((name, i) => name && values.set(name, results[i]));
   }
 
   #compute(inputs: readonly (TensorData | undefined)[], { texts }: Values): TensorData[] {
-    const { form, attributes, outputs } = this.#plan.step;
+    const { form, attributes, outputs } = this.#stage.node;
     using _ = domain.scope('interpreted', { label: this.label });
-    // A value in the heap has its elements behind a getter, which a copy of its fields would lose.
+    // A `HeapValue`'s `data` is a getter on its prototype, which an operator would lose by spreading the object.
     const plain = inputs.map((x) => (x instanceof HeapValue ? { dtype: x.dtype, shape: x.shape, data: x.data } : x));
     return [form.compute?.(plain, attributes, outputs.length, texts) ?? []].flat();
   }
 
-  *#follow(drive: Drive, values: Values): Generator<[Runner, Values], TensorData[]> {
+  /** Steps through a control-flow operator's driver: yields each body that it asks for, and sends it the outputs. */
+  *#follow(drive: Driver, values: Values): Generator<[Runner, Values], TensorData[]> {
     let next = drive.next();
     while (!next.done) {
-      const [index, given, isTrial]: Call = next.value;
-      const { inputs, outputs } = this.#plan.bodies[index];
+      const [index, given, isTrial]: BodyCall = next.value;
+      const { inputs, outputs } = this.#stage.bodies[index];
       const scope = new Values(values);
       inputs.forEach(({ name }, i) => scope.set(name, given[i] ?? values.get(name)));
       yield [isTrial ? ignoringErrors(this.#bodies[index]) : this.#bodies[index], scope];
       next = drive.next(outputs.map(({ name }) => scope.get(name) as TensorData));
     }
-    // A graph may hand back one of its inputs, or one value twice.
+    // Results are copied, since a body may return one of its inputs, or one value twice, and each must own its array.
     return next.value.map(copyOf);
   }
 }

@@ -1,16 +1,17 @@
-// Inside a run a string is an i32, its number in a table. Equal strings have one number, so kernels move and compare
-// them like any integers. A model has a table of its own strings, and a run adds to that in a table that ends with it.
+// String interning. Inside a run a string is an i32: its number in a table. Equal strings have one number, so kernels
+// move and compare them like any integers. A model has a table of its own strings, and each run adds its strings to a
+// child table that is dropped with the run.
 import type { Shape, TensorData } from '@heddle/types';
 import { invalid } from './errors.js';
 
-export class Texts {
+export class StringTable {
   readonly #numbers = new Map<string, number>();
   readonly #strings: string[] = [];
-  readonly #base: Texts | undefined;
+  readonly #base: StringTable | undefined;
   readonly #first: number;
 
   /** @param base A table that no longer grows. Its strings keep their numbers. */
-  constructor(base?: Texts) {
+  constructor(base?: StringTable) {
     this.#base = base;
     this.#first = base?.size ?? 0;
   }

@@ -1,5 +1,6 @@
-// Works out which of a model's values are strings, sequences, optionals or maps, since their stand-ins do not show it.
-// A step that cannot take such a value is refused, and one that can only do so in JavaScript is made to run there.
+// Works out which of a model's values are strings, sequences, optionals or maps. Their types do not show it, since a
+// string is held as an int32 and maps as a matrix. A node that cannot take such a value is refused, and one that can
+// take it only in JavaScript is given a form that runs there.
 import { Kind } from '../containers.js';
 import type { Elements } from '../element-types.js';
 import { unimplemented, within } from '../errors.js';
@@ -7,8 +8,8 @@ import { type Control, runTimeForm } from '../operators/operator.js';
 import { given } from '../operators/support/host-tensors.js';
 import { keysOfMaps } from '../operators/support/scores.js';
 import { textCast } from '../operators/support/text.js';
-import { aliasForm } from './invariants.js';
-import { describeStep, makeStep, type Step } from './steps.js';
+import { aliasForm } from './loop-invariants.js';
+import { describeNode, makeNode, type ResolvedNode } from './nodes.js';
 
 /** The standard operators that only move elements, and so work on the numbers that stand for strings. */
 const MOVERS = new Set(
@@ -16,16 +17,18 @@ const MOVERS = new Set(
    Tile Transpose Unsqueeze Where`.split(/\s+/),
 );
 
-/** Those that take strings and give numbers. */
+/** The standard operators that take strings and give numbers. */
 const READERS = new Set(['Equal', 'Shape', 'Size']);
 
 const CONTAINER = Kind.sequence | Kind.optional;
 
-const handOn = runTimeForm({ since: 1, inputs: 1, compute: (inputs) => given(inputs)[0] });
+/** Identity on a sequence or an optional, which only JavaScript can hold. */
+const passThrough = runTimeForm({ since: 1, inputs: 1, compute: (inputs) => given(inputs)[0] });
 
 const nameOfKind = (kind: number): string =>
   kind & Kind.maps ? 'maps' : kind & Kind.optional ? 'an optional' : kind & Kind.sequence ? 'a sequence' : 'strings';
 
+/** The `Kind` flags of a model's values, by name. */
 export class Kinds {
   readonly #kinds = new Map<string, number>();
   /** The keys of the maps that each ZipMap's result stands for. */
@@ -43,61 +46,65 @@ export class Kinds {
     if (kind && name) this.#kinds.set(name, kind);
   }
 
-  /** Notes the kinds of what the steps compute, and gives the steps that are to run. */
-  mark(steps: readonly Step[]): Step[] {
-    return steps.map((step) => {
+  /** Records the kinds of the nodes' outputs. Returns the nodes, with another form for those that need one. */
+  mark(nodes: readonly ResolvedNode[]): ResolvedNode[] {
+    return nodes.map((node) => {
       try {
-        return step.bodies.length > 0 ? this.#markControl(step) : this.#markPlain(step);
+        return node.bodies.length > 0 ? this.#markControl(node) : this.#markPlain(node);
       } catch (error) {
-        throw within(describeStep(step), error);
+        throw within(describeNode(node), error);
       }
     });
   }
 
-  #markPlain(step: Step): Step {
-    const { opType, form, attributes, outputs } = step;
-    if (this.#kinds.size === 0 && !form.kinds && opType !== 'Cast') return step;
-    const inputs = step.inputs.map((name) => this.of(name));
+  #markPlain(node: ResolvedNode): ResolvedNode {
+    const { opType, form, attributes, outputs } = node;
+    if (this.#kinds.size === 0 && !form.kinds && opType !== 'Cast') return node;
+    const inputs = node.inputs.map((name) => this.of(name));
     const all = inputs.reduce((a, b) => a | b, 0);
     const give = (kinds: number | readonly number[]): void =>
       outputs.forEach((name, i) => this.set(name, typeof kinds === 'number' ? kinds : kinds[i]));
 
     if (opType === 'Identity' || form === aliasForm) {
       give(all);
-      if (all & Kind.maps) this.keys.set(outputs[0], this.keys.get(step.inputs[0]) ?? []);
-      return all & CONTAINER ? { ...step, form: handOn } : step;
+      if (all & Kind.maps) this.keys.set(outputs[0], this.keys.get(node.inputs[0]) ?? []);
+      return all & CONTAINER ? { ...node, form: passThrough } : node;
     }
     if (form.kinds && !(all & Kind.maps)) {
       give(form.kinds(inputs, attributes));
       if (this.of(outputs[0]) & Kind.maps) this.keys.set(outputs[0], keysOfMaps(attributes));
-      return step;
+      return node;
     }
     if (opType === 'Cast' && (all | Kind.text) === Kind.text && (all || (attributes.to as Elements).isText)) {
       give((attributes.to as Elements).isText ? Kind.text : 0);
-      return { ...step, form: textCast(all === Kind.text) };
+      return { ...node, form: textCast(all === Kind.text) };
     }
     if (all === Kind.text && MOVERS.has(opType)) give(all);
     else if (all && !(all === Kind.text && READERS.has(opType))) unimplemented(`it cannot take ${nameOfKind(all)}.`);
-    return step;
+    return node;
   }
 
-  /** A body's inputs are the last of its step's. Its outputs are the first, but for a loop's condition. */
-  #markControl(step: Step): Step {
-    const { form, inputs, outputs } = step;
-    const itemwise = step.opType === 'SequenceMap' ? Kind.sequence : 0;
-    const bodies = step.bodies.map((body) => {
+  /**
+   * Passes kinds into a control-flow node's bodies, and out again. A body's inputs match the node's last inputs. Its
+   * outputs match the node's, except that a Loop's body gives its condition first.
+   */
+  #markControl(node: ResolvedNode): ResolvedNode {
+    const { form, inputs, outputs } = node;
+    const itemwise = node.opType === 'SequenceMap' ? Kind.sequence : 0;
+    const bodies = node.bodies.map((body) => {
       body.inputs.forEach(({ name }, i) =>
         this.set(name, this.of(inputs[inputs.length - body.inputs.length + i]) & ~itemwise),
       );
-      const steps = this.mark(body.steps);
-      const results = body.outputs.slice(step.opType === 'Loop' ? 1 : 0);
+      const nodes = this.mark(body.nodes);
+      const results = body.outputs.slice(node.opType === 'Loop' ? 1 : 0);
       outputs.forEach((name, i) => this.set(name, this.of(name) | this.of(results[i].name) | itemwise));
-      return { ...body, steps };
+      return { ...body, nodes };
     });
-    if (this.#kinds.size === 0) return step;
-    const all = [...step.reads, ...outputs].reduce((kinds, name) => kinds | this.of(name), 0);
+    if (this.#kinds.size === 0) return node;
+    const all = [...node.reads, ...outputs].reduce((kinds, name) => kinds | this.of(name), 0);
     if (all & Kind.maps) unimplemented('it cannot take or give maps.');
+    // Compiled branches and loops cannot hold containers. Without these three hooks, the node runs in JavaScript.
     const control = { ...(form.control as Control), choose: undefined, repeat: undefined, batch: undefined };
-    return makeStep({ ...step, bodies, form: all & CONTAINER ? { ...form, control } : form });
+    return makeNode({ ...node, bodies, form: all & CONTAINER ? { ...form, control } : form });
   }
 }

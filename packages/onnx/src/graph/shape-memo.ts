@@ -1,12 +1,13 @@
-// Most nodes of an exported transformer compute shapes, and every layer computes the same ones. This remembers what a
-// step gave for small known inputs, so that only the first layer has to work them out.
+// Most nodes of an exported transformer compute shapes, and every layer computes the same ones. This memoises the
+// results of nodes whose inputs are all known while the graph is built, so that only the first layer works them out.
 import type { Value } from '@heddle/xnn-fusion';
-import { Weight } from '../load/weights.js';
-import type { Step } from './steps.js';
+import { Weight } from '../load/weight.js';
+import type { ResolvedNode } from './nodes.js';
 
 const numbers = new WeakMap<object, number>();
 let lastNumber = 0;
 
+/** A number that is unique to an object, for use in a key. */
 function numberOf(thing: object): number {
   if (!numbers.has(thing)) numbers.set(thing, ++lastNumber);
   return numbers.get(thing) as number;
@@ -19,14 +20,14 @@ function showAttribute(value: unknown): string {
   return Object.is(value, -0) ? '-0' : String(value);
 }
 
-const operations = new WeakMap<Step, string>();
+const operations = new WeakMap<ResolvedNode, string>();
 
-/** Equal for steps that compute the same function. */
-function operationOf(step: Step): string {
-  let key = operations.get(step);
+/** A key that is equal for nodes with the same form, attributes and number of outputs. */
+function operationOf(node: ResolvedNode): string {
+  let key = operations.get(node);
   if (key === undefined) {
-    key = `${numberOf(step.form)} ${step.outputs.length} ${Object.values(step.attributes).map(showAttribute).join()}`;
-    operations.set(step, key);
+    key = `${numberOf(node.form)} ${node.outputs.length} ${Object.values(node.attributes).map(showAttribute).join()}`;
+    operations.set(node, key);
   }
   return key;
 }
@@ -36,9 +37,9 @@ export class ShapeMemo {
   readonly #known = new Map<Value, number>();
   readonly #results = new Map<string, readonly Value[]>();
 
-  /** The key of what a step gives for these inputs, if they are all known or it reads only their shapes. */
-  keyOf(step: Step, inputs: readonly (Value | undefined)[]): string | undefined {
-    const { form } = step;
+  /** The key of what a node gives for these inputs, if they are all known or it reads only their shapes. */
+  keyOf(node: ResolvedNode, inputs: readonly (Value | undefined)[]): string | undefined {
+    const { form } = node;
     if (form.control || form.compute) return undefined;
     let key = '';
     for (const x of inputs) {
@@ -46,7 +47,7 @@ export class ShapeMemo {
       if (part === undefined) return undefined;
       key += `;${part}`;
     }
-    return operationOf(step) + key;
+    return operationOf(node) + key;
   }
 
   get(key: string): readonly Value[] | undefined {
@@ -58,6 +59,7 @@ export class ShapeMemo {
     for (const result of results) this.know(result);
   }
 
+  /** Marks a value as known while the graph is built, and returns it. */
   know(value: Value): Value {
     if (!this.#known.has(value)) this.#known.set(value, this.#known.size);
     return value;

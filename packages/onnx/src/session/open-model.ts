@@ -1,13 +1,14 @@
+// Opens a model's files, and reads its graph and its weights from them.
 import { inTurns } from '@heddle/types';
 import type { ExternalDataFileType } from 'onnxruntime-common';
 import { within } from '../errors.js';
-import { type Graph, resolveGraph } from '../plan/graph.js';
-import { ExternalData } from './external-data.js';
-import { folderOf, openModelFile, readWhole } from './files.js';
-import type { ModelFile } from './model-file.js';
-import { parseModel } from './parse.js';
-import { Skeleton } from './skeleton.js';
-import { Weights } from './weights.js';
+import { type Graph, resolveGraph } from '../graph/graph.js';
+import { ExternalData } from '../load/external-data.js';
+import { folderOf, openModelFile, readWhole } from '../load/files.js';
+import type { ModelFile } from '../load/model-file.js';
+import { parseModel } from '../load/parse.js';
+import { Skeleton } from '../load/skeleton.js';
+import { Weights } from '../load/weights.js';
 
 /** A model whose bytes can be read, and of which nothing has been parsed. Disposing of `weights` closes its files. */
 export interface OpenModel {
@@ -17,19 +18,17 @@ export interface OpenModel {
   readonly weights: Weights;
 }
 
-/** A checked graph and its weights, which the receiver must dispose. It holds nothing of the file's bytes. */
-export interface LoadedModel {
-  readonly graph: Graph;
-  readonly weights: Weights;
-}
-
 export const readModel = async (source: string | Uint8Array): Promise<Uint8Array> =>
   typeof source === 'string' ? readWhole(source) : source;
 
 export const loadError = (source: string | Uint8Array, cause: unknown): Error =>
   within(typeof source === 'string' ? `Cannot load the model ${source}` : 'Cannot load the model', cause);
 
-/** @param keepsOpen Whether a small file, too, is left open and unread. */
+/**
+ * Opens a model without parsing it.
+ * @param keepsOpen Whether even a small file is left open and unread, since the cache on disk may make reading it
+ * needless.
+ */
 export async function openModel(
   source: string | Uint8Array,
   externalData: readonly ExternalDataFileType[] | undefined,
@@ -43,7 +42,10 @@ export async function openModel(
     : { size: contents.file.size, contents, files, weights: new Weights(files, contents) };
 }
 
-/** A file that is not well formed has no skeleton. It is then read whole, so that the parser can tell what it is. */
+/**
+ * Reads a file without its large weights. A malformed file is read whole instead, so that the parser can say what it
+ * is.
+ */
 function* skim({ file }: ModelFile): Generator<void, Skeleton | Uint8Array> {
   try {
     return yield* new Skeleton(file.descriptor as number, file.size).read();
@@ -54,7 +56,7 @@ function* skim({ file }: ModelFile): Generator<void, Skeleton | Uint8Array> {
   }
 }
 
-/** Parses and checks a model, and declares its weights. The skeleton is what they are loaded from. */
+/** Parses and checks a model, and declares its weights. Pass the returned skeleton to `Weights.load`. */
 export function* readGraph({ contents, weights }: OpenModel): Generator<void, { graph: Graph; skeleton?: Skeleton }> {
   const read = ArrayBuffer.isView(contents) ? contents : yield* skim(contents);
   const skeleton = read instanceof Skeleton ? read : undefined;
@@ -83,13 +85,3 @@ export async function withModel<T>(
     throw loadError(source, error);
   }
 }
-
-/** Reads a model from a path or from bytes. Every error names the model. */
-export const loadModel = (
-  source: string | Uint8Array,
-  externalData: readonly ExternalDataFileType[] | undefined,
-): Promise<LoadedModel> =>
-  withModel(source, openModel(source, externalData), async (model) => ({
-    graph: await loadGraph(model),
-    weights: model.weights,
-  }));

@@ -1,69 +1,68 @@
-import type { DataType } from '@heddle/types';
+// The nodes of a checked graph, and the checks that apply to every operator.
 import { invalid, quote, unimplemented, within } from '../errors.js';
+import type { Weight } from '../load/weight.js';
 import type { Weights } from '../load/weights.js';
 import type { Form } from '../operators/operator.js';
+import type { BodySignature, NodeSignature, ValueInfo } from '../operators/signatures.js';
 import type { AttributeProto } from '../proto/model.js';
 
 /** A node with its operator found and its attributes read. The names of values are unique in the whole model. */
-export interface Step {
+export interface ResolvedNode extends NodeSignature {
   /** The node's name, or failing that its first output's. */
   readonly name: string;
   readonly opType: string;
   readonly form: Form;
-  readonly attributes: Readonly<Record<string, unknown>>;
-  /** The empty string stands for one that is left out. */
-  readonly inputs: readonly string[];
-  readonly outputs: readonly string[];
-  /** Its nested graphs, in the order of its form's `bodies`. */
   readonly bodies: readonly Body[];
-  /** Its inputs, then what its bodies capture. */
+  /** The names of all that it reads: its inputs, then the outer values that its bodies capture. */
   readonly reads: readonly string[];
 }
 
-/** An input or output of a graph, with as much of its type as is declared. */
-export interface Terminal {
-  readonly name: string;
-  readonly dtype?: DataType;
-  readonly hasFourBits?: boolean;
-  readonly shape?: readonly (number | string)[] | undefined;
-}
-
-/** A graph inside a step. */
-export interface Body {
-  readonly inputs: readonly Terminal[];
-  readonly outputs: readonly Terminal[];
-  readonly steps: readonly Step[];
+/** A graph in an attribute of a control-flow node, such as a branch of an If. */
+export interface Body extends BodySignature {
+  readonly nodes: readonly ResolvedNode[];
   /** The values that it reads and does not compute: those of the graphs around it, and initializers. */
   readonly captures: readonly string[];
 }
 
+/**
+ * Nodes in an order in which they can run, with everything that they read. It is a whole model, or one body of a
+ * control-flow node that is run from JavaScript.
+ */
+export interface Dataflow {
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  readonly initializers: ReadonlyMap<string, Weight>;
+  readonly nodes: readonly ResolvedNode[];
+}
+
 export const showOperator = (name: string): string => quote(name).slice(1, -1);
 
-export const describeStep = ({ opType, name }: Pick<Step, 'opType' | 'name'>): string =>
+export const describeNode = ({ opType, name }: Pick<ResolvedNode, 'opType' | 'name'>): string =>
   `${showOperator(opType)} node ${quote(name)}`;
 
-export function makeStep(parts: Omit<Step, 'reads'>): Step {
+export function makeNode(parts: Omit<ResolvedNode, 'reads'>): ResolvedNode {
   const { name, opType, form, attributes, inputs, outputs, bodies } = parts;
   const reads = bodies.length === 0 ? inputs : [...inputs, ...new Set(bodies.flatMap(({ captures }) => captures))];
   return { name, opType, form, attributes, inputs, outputs, bodies, reads };
 }
 
-/** The two steps that stand for one of a `sizedForm`, or else the step itself. */
-export function partsOf(step: Step): Step[] {
-  const { parts } = step.form;
-  if (!parts) return [step];
-  const found = Array.from({ length: parts.search.outputs ?? 1 }, (_, i) => `\0found ${i} for ${step.outputs[0]}`);
+/** Splits a node of a `sizedForm` into its search and its collect node. Any other node is returned as it is. */
+export function partsOf(node: ResolvedNode): ResolvedNode[] {
+  const { parts } = node.form;
+  if (!parts) return [node];
+  const found = Array.from({ length: parts.search.outputs ?? 1 }, (_, i) => `\0found ${i} for ${node.outputs[0]}`);
   return [
-    makeStep({ ...step, form: parts.search, outputs: found }),
-    makeStep({ ...step, form: parts.collect, inputs: parts.keepsInput ? [...found, step.inputs[0]] : found }),
+    makeNode({ ...node, form: parts.search, outputs: found }),
+    makeNode({ ...node, form: parts.collect, inputs: parts.keepsInput ? [...found, node.inputs[0]] : found }),
   ];
 }
 
+/** Reads every attribute that a form declares, and refuses one that it does not. */
 export function readAttributes(
   form: Form,
   given: ReadonlyMap<string, AttributeProto>,
   weights: Weights,
-): Step['attributes'] {
+): ResolvedNode['attributes'] {
   const declared = form.attributes ?? {};
   for (const key of given.keys()) {
     // ONNX leaves names that start with two underscores to tools, for notes of their own.
@@ -81,15 +80,9 @@ export function readAttributes(
   return attributes;
 }
 
-export function checkBody({ inputs, outputs }: Body, takes: number, gives: number): void {
-  if (inputs.length === takes && outputs.length >= gives) return;
-  invalid(
-    `its graph must take ${takes} input(s) and give ${gives} output(s), and has ${inputs.length} and ${outputs.length}.`,
-  );
-}
-
-export function checkStep(step: Step): Step {
-  const { form, inputs, outputs } = step;
+/** Checks the numbers of a node's inputs and outputs against its form, and returns the node. */
+export function checkNode(node: ResolvedNode): ResolvedNode {
+  const { form, inputs, outputs } = node;
   const [least, most] = typeof form.inputs === 'number' ? [form.inputs, form.inputs] : form.inputs;
   const required = most === Infinity && !form.control ? inputs : inputs.slice(0, least);
   if (inputs.length < least || inputs.length > most || required.includes('')) {
@@ -97,21 +90,21 @@ export function checkStep(step: Step): Step {
     invalid(`it takes ${expected} input(s), and has [${inputs.map(quote).join(', ')}].`);
   }
   if (outputs.length > (form.outputs ?? 1)) unimplemented(`${outputs.length} outputs are not supported.`);
-  form.control?.check?.(step);
-  return step;
+  form.control?.check?.(node);
+  return node;
 }
 
 /**
- * Puts steps in an order in which they can run, which is the file's own if that is one.
- * @returns Them, and the names that they read and do not define.
+ * Sorts nodes topologically. The file's own order is kept if it is valid.
+ * @returns The sorted nodes, and the names that they read and do not define.
  */
-export function sortSteps(steps: readonly Step[]): [Step[], Set<string>] {
-  const producers = new Map<string, Step>();
-  for (const step of steps) for (const name of step.outputs) if (name) producers.set(name, step);
+export function sortNodes(nodes: readonly ResolvedNode[]): [ResolvedNode[], Set<string>] {
+  const producers = new Map<string, ResolvedNode>();
+  for (const node of nodes) for (const name of node.outputs) if (name) producers.set(name, node);
 
   const free = new Set<string>();
   const defined = new Set<string>();
-  const isInOrder = steps.every(({ reads, outputs }) => {
+  const isInOrder = nodes.every(({ reads, outputs }) => {
     for (let i = 0; i < reads.length; i++) {
       if (!reads[i] || defined.has(reads[i])) continue;
       if (producers.has(reads[i])) return false;
@@ -120,22 +113,22 @@ export function sortSteps(steps: readonly Step[]): [Step[], Set<string>] {
     for (let i = 0; i < outputs.length; i++) defined.add(outputs[i]);
     return true;
   });
-  if (isInOrder) return [[...steps], free];
+  if (isInOrder) return [[...nodes], free];
 
-  const sorted = new Set<Step>();
-  const open = new Set<Step>();
+  const sorted = new Set<ResolvedNode>();
+  const open = new Set<ResolvedNode>();
   // An explicit stack, because a chain of nodes can be deeper than the call stack.
-  const stack = steps.toReversed();
-  for (let step = stack.at(-1); step; step = stack.at(-1)) {
-    if (sorted.has(step) || open.delete(step)) {
-      sorted.add(step);
+  const stack = nodes.toReversed();
+  for (let node = stack.at(-1); node; node = stack.at(-1)) {
+    if (sorted.has(node) || open.delete(node)) {
+      sorted.add(node);
       stack.pop();
       continue;
     }
-    open.add(step);
-    for (const name of step.reads) {
+    open.add(node);
+    for (const name of node.reads) {
       const producer = producers.get(name);
-      if (producer && open.has(producer)) invalid(`its graph has a cycle through ${describeStep(producer)}.`);
+      if (producer && open.has(producer)) invalid(`its graph has a cycle through ${describeNode(producer)}.`);
       if (producer && !sorted.has(producer)) stack.push(producer);
       if (!producer && name) free.add(name);
     }

@@ -1,10 +1,12 @@
-// Turns nodes into steps: finds their operators, writes out the model's functions where they are called, and renames
-// the values of nested scopes so that a name means one value in the whole model.
+// Turns the nodes of a model file (`NodeProto`) into resolved nodes: finds their operators, inlines the model's
+// functions where they are called, and renames the values of nested scopes so that a name means one value in the whole
+// model.
 import { HeddleError } from '@heddle/types';
 import { elementsFor } from '../element-types.js';
 import { exhausted, invalid, quote, unimplemented, within } from '../errors.js';
 import type { Model } from '../load/parse.js';
 import type { Weights } from '../load/weights.js';
+import type { ValueInfo } from '../operators/signatures.js';
 import { domains, findForm } from '../operators/table.js';
 import {
   type AttributeProto,
@@ -15,58 +17,62 @@ import {
   type ValueInfoProto,
 } from '../proto/model.js';
 import type { TensorProto } from '../proto/tensor.js';
-import { aliasStep, hoistInvariants } from './invariants.js';
+import { aliasNode, hoistInvariants } from './loop-invariants.js';
 import {
   type Body,
-  checkStep,
-  describeStep,
-  makeStep,
+  checkNode,
+  describeNode,
+  makeNode,
   partsOf,
   readAttributes,
+  type ResolvedNode,
   showOperator,
-  sortSteps,
-  type Step,
-  type Terminal,
-} from './steps.js';
+  sortNodes,
+} from './nodes.js';
 
-/** Functions that call functions multiply, so a small file could stand for any number of nodes. */
+/** Inlining functions that call functions multiplies their nodes, so without a limit a small file could fill memory. */
 const MAX_EXPANDED_NODES = 2 ** 17;
 
-const PIECE_NODES = 32;
+const NODES_PER_YIELD = 32;
 
 export const NO_SPARSE = 'sparse initializers are not supported. Save them as dense ones.';
 
 interface Scope {
   /** The unique name of each value that it defines. */
   readonly names: Map<string, string>;
-  /** The graph around it. A function sees none. */
+  /** The scope of the enclosing graph. A function's body has none, since it sees only its own inputs. */
   readonly outer?: Scope;
   readonly opsets: ReadonlyMap<string, number>;
-  /** The attributes of the call that it is in, each with the scope where it was written. */
+  /** Inside a function, the attributes of the call, each with the scope in which it was written. */
   readonly passed: ReadonlyMap<string, readonly [AttributeProto, Scope]>;
+  /** The functions that are being inlined, outermost first, to detect recursion. */
   readonly calls: readonly FunctionProto[];
 }
 
-const nameOf = (node: NodeProto): string => node.name || node.outputs.find(Boolean) || node.opType;
+const nameOf = (proto: NodeProto): string => proto.name || proto.outputs.find(Boolean) || proto.opType;
 const keyOf = (domain: string, name: string, overload: string): string => JSON.stringify([domain, name, overload]);
 const withoutTrailingGaps = (names: string[]): string[] =>
   names.at(-1) === '' ? names.slice(0, names.findLastIndex(Boolean) + 1) : names;
 
-/** A node, with the unique names of its values. */
-type Call = Pick<Step, 'name' | 'opType' | 'inputs' | 'outputs'>;
+/** A node's name and operator, and the unique names of its inputs and outputs. */
+type NodeNames = Pick<ResolvedNode, 'name' | 'opType' | 'inputs' | 'outputs'>;
 
 /** A domain that the model forgot to import has its newest version, as in onnxruntime. */
 const opsetOf = ({ domain }: NodeProto, scope: Scope): number =>
   scope.opsets.get(domain) ?? domains.get(domain)?.newest ?? 1;
 
-/** Whether no attribute is a graph, or stands for one of a function's call. */
+/**
+ * Whether a node's attributes can be read as they are: none is a graph or refers to an attribute of a function call.
+ */
 function isPlain({ attributes }: NodeProto): boolean {
   if (attributes.size === 0) return true;
   for (const { reference, values } of attributes.values()) if (reference || values.graph) return false;
   return true;
 }
 
-/** A node's attributes, each with the scope where it was written. */
+/**
+ * A node's attributes with references to the enclosing call's resolved, each with the scope in which it was written.
+ */
 function boundIn({ attributes }: NodeProto, scope: Scope): Scope['passed'] {
   const passed = new Map<string, readonly [AttributeProto, Scope]>();
   for (const [key, attribute] of attributes) {
@@ -106,25 +112,25 @@ class Resolver {
     for (const proto of graph.initializers)
       this.stored.set(scope.names.get(proto.name) ?? this.#define(proto.name, scope), proto);
     for (const { name } of fed) this.#define(name, scope);
-    const unsorted: Step[] = [];
-    yield* this.#nodes(graph.nodes, scope, depth, unsorted);
+    const unsorted: ResolvedNode[] = [];
+    yield* this.#addAll(graph.nodes, scope, depth, unsorted);
 
-    const terminal = ({ name, kind, elementType, shape }: ValueInfoProto): Terminal => ({
+    const valueInfo = ({ name, kind, elementType, shape }: ValueInfoProto): ValueInfo => ({
       name: lookUp(name, scope) || invalid(`nothing defines the output ${quote(name)}.`),
       ...(depth > 0 && kind === 'tensor' && elementType !== 0 ? elementsFor(elementType) : undefined),
       shape,
     });
-    const [inputs, outputs] = [fed.map(terminal), graph.outputs.map(terminal)];
+    const [inputs, outputs] = [fed.map(valueInfo), graph.outputs.map(valueInfo)];
     yield;
-    const [steps, captures] = sortSteps(unsorted);
+    const [nodes, captures] = sortNodes(unsorted);
     yield;
-    const computed = new Set(steps.flatMap((step) => step.outputs));
+    const computed = new Set(nodes.flatMap((node) => node.outputs));
     for (const { name } of outputs) if (!computed.has(name)) captures.add(name);
     for (const { name } of inputs) captures.delete(name);
-    return { inputs, outputs, steps, captures: [...captures] };
+    return { inputs, outputs, nodes, captures: [...captures] };
   }
 
-  /** The outermost graph defines its names first, and so keeps them. */
+  /** Defines a value, and returns its unique name. The outermost graph goes first, so its values keep their names. */
   #define(name: string, scope: Scope): string {
     if (scope.names.has(name)) invalid(`the value ${quote(name)} is defined twice.`);
     let unique = name;
@@ -134,89 +140,104 @@ class Resolver {
     return unique;
   }
 
-  *#nodes(nodes: readonly NodeProto[], scope: Scope, depth: number, steps: Step[]): Generator<void, void> {
+  *#addAll(protos: readonly NodeProto[], scope: Scope, depth: number, nodes: ResolvedNode[]): Generator<void, void> {
     if (depth > MAX_NESTING) exhausted(`its graphs and functions nest deeper than the limit of ${MAX_NESTING}.`);
-    if (depth > 0 && this.#functions.size > 0 && (this.#expanded += nodes.length + 1) > MAX_EXPANDED_NODES)
+    if (depth > 0 && this.#functions.size > 0 && (this.#expanded += protos.length + 1) > MAX_EXPANDED_NODES)
       exhausted(`its functions expand past the limit of ${MAX_EXPANDED_NODES} nodes.`);
-    for (const node of nodes) for (const name of node.outputs) if (name) this.#define(name, scope);
-    for (let at = 0; at < nodes.length; at++) {
-      if (at % PIECE_NODES === 0) yield;
-      const node = nodes[at];
-      const call = this.#callOf(node, scope);
-      const callee = this.#functions.size > 0 && this.#functions.get(keyOf(node.domain, node.opType, node.overload));
-      if (callee) yield* this.#call(callee, call, { ...scope, passed: boundIn(node, scope) }, depth, steps);
-      else if (isPlain(node)) this.#addStep(node, call, scope, node.attributes, undefined, steps);
-      else yield* this.#addNested(node, call, scope, depth, steps);
+    for (const proto of protos) for (const name of proto.outputs) if (name) this.#define(name, scope);
+    for (let at = 0; at < protos.length; at++) {
+      if (at % NODES_PER_YIELD === 0) yield;
+      const proto = protos[at];
+      const call = this.#callOf(proto, scope);
+      const callee = this.#functions.size > 0 && this.#functions.get(keyOf(proto.domain, proto.opType, proto.overload));
+      if (callee) yield* this.#call(callee, call, { ...scope, passed: boundIn(proto, scope) }, depth, nodes);
+      else if (isPlain(proto)) this.#addNode(proto, call, scope, proto.attributes, undefined, nodes);
+      else yield* this.#addNested(proto, call, scope, depth, nodes);
     }
   }
 
-  #callOf(node: NodeProto, scope: Scope): Call {
-    const { opType } = node;
-    const name = nameOf(node);
+  #callOf(proto: NodeProto, scope: Scope): NodeNames {
+    const { opType } = proto;
+    const name = nameOf(proto);
     const rename = (value: string): string =>
       value &&
       (lookUp(value, scope) ??
-        invalid(`${describeStep({ opType, name })} reads ${quote(value)}, which nothing defines.`));
-    const inputs = withoutTrailingGaps(node.inputs.map(rename));
-    return { name, opType, inputs, outputs: withoutTrailingGaps(node.outputs.map(rename)) };
+        invalid(`${describeNode({ opType, name })} reads ${quote(value)}, which nothing defines.`));
+    const inputs = withoutTrailingGaps(proto.inputs.map(rename));
+    return { name, opType, inputs, outputs: withoutTrailingGaps(proto.outputs.map(rename)) };
   }
 
-  /** The graphs of an unsupported operator are resolved too, for what is unsupported in them. */
-  *#addNested(node: NodeProto, call: Call, scope: Scope, depth: number, steps: Step[]): Generator<void, void> {
+  /**
+   * Adds a node that has graphs or references among its attributes. The graphs are resolved even if the operator is
+   * unsupported, so that one error can list every unsupported operator.
+   */
+  *#addNested(
+    proto: NodeProto,
+    call: NodeNames,
+    scope: Scope,
+    depth: number,
+    nodes: ResolvedNode[],
+  ): Generator<void, void> {
     const given = new Map<string, AttributeProto>();
     const graphs = new Map<string, Body>();
     try {
-      for (const [key, [attribute, outer]] of boundIn(node, scope)) {
+      for (const [key, [attribute, outer]] of boundIn(proto, scope)) {
         given.set(key, attribute);
         const { graph } = attribute.values;
         if (graph) graphs.set(key, yield* this.graph(graph, { ...outer, outer, names: new Map() }, depth + 1));
       }
     } catch (error) {
-      return this.#fail(node, scope, error);
+      return this.#fail(proto, scope, error);
     }
-    this.#addStep(node, call, scope, given, graphs, steps);
+    this.#addNode(proto, call, scope, given, graphs, nodes);
   }
 
-  #addStep(
-    node: NodeProto,
-    { name, opType, inputs, outputs }: Call,
+  #addNode(
+    proto: NodeProto,
+    { name, opType, inputs, outputs }: NodeNames,
     scope: Scope,
     given: ReadonlyMap<string, AttributeProto>,
     graphs: ReadonlyMap<string, Body> | undefined,
-    steps: Step[],
+    nodes: ResolvedNode[],
   ): void {
-    const form = findForm(node.domain, opType, opsetOf(node, scope));
-    if (!form) return this.#refuse(node, scope);
+    const form = findForm(proto.domain, opType, opsetOf(proto, scope));
+    if (!form) return this.#refuse(proto, scope);
     try {
       const attributes = readAttributes(form, given, this.#weights);
       const bodies = (form.control?.bodies ?? []).map(
         (key) => graphs?.get(key) ?? invalid(`it needs a graph as its attribute ${quote(key)}.`),
       );
-      const step = checkStep(makeStep({ name, opType, form, attributes, inputs, outputs, bodies }));
-      if (form.control) steps.push(...hoistInvariants(step));
-      else steps.push(...partsOf(step));
+      const node = checkNode(makeNode({ name, opType, form, attributes, inputs, outputs, bodies }));
+      if (form.control) nodes.push(...hoistInvariants(node));
+      else nodes.push(...partsOf(node));
     } catch (error) {
-      this.#fail(node, scope, error);
+      this.#fail(proto, scope, error);
     }
   }
 
-  /** What is unimplemented joins the list, and any other error ends the load. */
-  #fail(node: NodeProto, scope: Scope, error: unknown): void {
+  /** Records an `UNIMPLEMENTED` error in `unsupported`, so that resolving goes on. Any other error is thrown. */
+  #fail(proto: NodeProto, scope: Scope, error: unknown): void {
     if (!(error instanceof HeddleError) || error.code !== 'UNIMPLEMENTED')
-      throw within(describeStep({ opType: node.opType, name: nameOf(node) }), error);
-    this.#refuse(node, scope, `: ${error.message.slice(0, -1)}`);
+      throw within(describeNode({ opType: proto.opType, name: nameOf(proto) }), error);
+    this.#refuse(proto, scope, `: ${error.message.slice(0, -1)}`);
   }
 
-  #refuse(node: NodeProto, scope: Scope, reason = ''): void {
-    const operator = showOperator(node.domain ? `${node.domain}.${node.opType}` : node.opType);
-    const where = `opset ${opsetOf(node, scope)}, node ${quote(nameOf(node))}`;
+  #refuse(proto: NodeProto, scope: Scope, reason = ''): void {
+    const operator = showOperator(proto.domain ? `${proto.domain}.${proto.opType}` : proto.opType);
+    const where = `opset ${opsetOf(proto, scope)}, node ${quote(nameOf(proto))}`;
     if (!this.unsupported.has(operator + reason))
       this.unsupported.set(operator + reason, `${operator} (${where}${reason})`);
   }
 
-  /** @param caller Its `passed` are the attributes of this call. */
-  *#call(callee: FunctionProto, call: Call, caller: Scope, depth: number, steps: Step[]): Generator<void, void> {
-    const fail = (message: string): never => invalid(`${describeStep(call)}: ${message}`);
+  /** Inlines a call of one of the model's functions. `caller.passed` holds the attributes of this call. */
+  *#call(
+    callee: FunctionProto,
+    call: NodeNames,
+    caller: Scope,
+    depth: number,
+    nodes: ResolvedNode[],
+  ): Generator<void, void> {
+    const fail = (message: string): never => invalid(`${describeNode(call)}: ${message}`);
     if (caller.calls.includes(callee)) fail('the function calls itself.');
     if (call.inputs.length > callee.inputs.length || call.outputs.length > callee.outputs.length)
       fail(`the function has only ${callee.inputs.length} input(s) and ${callee.outputs.length} output(s).`);
@@ -232,22 +253,22 @@ class Resolver {
     };
     for (const [key, fallback] of callee.attributes)
       if (fallback && !passed.has(key)) passed.set(key, [fallback, scope]);
-    yield* this.#nodes(callee.nodes, scope, depth + 1, steps);
+    yield* this.#addAll(callee.nodes, scope, depth + 1, nodes);
     call.outputs.forEach((output, i) => {
       if (!output) return;
       const result =
         scope.names.get(callee.outputs[i]) || fail(`nothing defines the output ${quote(callee.outputs[i])}.`);
-      steps.push(aliasStep(call, result, output));
+      nodes.push(aliasNode(call, result, output));
     });
   }
 }
 
 interface Resolved {
-  /** It lacks the steps of what is unsupported. */
+  /** The model's graph, without the nodes whose operators are unsupported. */
   readonly body: Body;
   /** The initializers of all the model's graphs, by their unique names. */
   readonly stored: ReadonlyMap<string, TensorProto>;
-  /** Each unsupported operator, in nested graphs and functions too, with its opset and a node. */
+  /** Each unsupported operator, in nested graphs and functions too, with its opset and one of its nodes. */
   readonly unsupported: readonly string[];
 }
 
