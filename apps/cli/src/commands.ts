@@ -49,6 +49,7 @@ export function addCommands(program: Command): void {
     .option('--time <seconds>', 'how long to measure for', positiveNumber, 3)
     .addOption(new Option('--runs <n>', 'measure this many runs instead').argParser(wholeNumber(1)).conflicts('time'))
     .option('--warmup <n>', 'untimed runs after the first (default: a quarter of a second of them)', wholeNumber(0))
+    .option('--starts <n>', 'also time this many new processes, from import to first result', wholeNumber(1))
     .option('--sync', 'time runSync() in place of run()')
     .option('--compare', "also time this project's onnxruntime-node")
     .option(

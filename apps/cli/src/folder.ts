@@ -62,8 +62,8 @@ function checkReplaceable(file: string, sources: readonly string[]): void {
 }
 
 /**
- * The folders that must be made for this one to exist, outermost first. Node's own recursive `mkdir` never returns
- * where a folder exists and yet says that it does not, as one that was deleted while it is open does.
+ * The folders that must be made for this one to exist, outermost first. They are made one by one, because Node's
+ * recursive `mkdir` loops for ever inside a folder that has been deleted while it is still open.
  */
 const missingFolders = (folder: string): string[] =>
   existsSync(folder) || path.dirname(folder) === folder ? [] : [...missingFolders(path.dirname(folder)), folder];

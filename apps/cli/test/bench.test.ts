@@ -86,9 +86,28 @@ describe.concurrent('--compare', () => {
     expect(compare.speedup).toBe(compare.latencyMs.p50 / latencyMs.p50);
   });
 
+  test('--starts times both engines from a new process', async () => {
+    const { starts, compare } = await heddleJson(
+      'bench m.onnx --compare --starts 2 --runs 1 --warmup 0',
+      projectWith(layers),
+    );
+    expect([starts.count, compare.starts.count]).toEqual([2, 2]);
+    expect(Math.min(starts.ms.min, compare.starts.ms.min)).toBeGreaterThan(0);
+    expect(compare.startSpeedup).toBe(compare.starts.ms.p50 / starts.ms.p50);
+  });
+
+  test('--starts says which engine failed in a new process', async () => {
+    const real = JSON.stringify(require.resolve('onnxruntime-node'));
+    const standIn = `if (process.send) throw new Error('No binary.'); module.exports = require(${real});`;
+    const folder = folderWith({ 'm.onnx': layers, 'node_modules/onnxruntime-node/index.js': standIn });
+    const run = await heddle('bench m.onnx --compare --starts 1 --runs 1 --warmup 0', folder);
+    expectMistake(run, /onnxruntime-node failed in a new process: No binary/);
+  });
+
   test('feeds it float16 and int64 too', async () => {
     const folder = projectWith(echo({ a: port([4], 'float16'), b: port([4], 'int64') }));
-    const { stdout } = await heddle('bench m.onnx --compare --runs 1 --warmup 0', folder);
+    const { stdout } = await heddle('bench m.onnx --compare --starts 1 --runs 1 --warmup 0', folder);
+    expect(stdout.match(/^New process +[\d.]+ ms from import to first result/gm)).toHaveLength(2);
     expect(stdout).toMatch(/^Results +are identical$/m);
     expect(stdout).toMatch(/^Ratio +Heddle is [\d.]+ times as fast/m);
   });

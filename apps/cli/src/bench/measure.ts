@@ -1,4 +1,4 @@
-// Times engines in turns, so that a change in the machine's load falls on all of them alike.
+// Times warm runs. Two engines alternate, so that a change in the machine's load falls on both alike.
 import { setTimeout } from 'node:timers/promises';
 import { Progress } from '../print/progress.js';
 
@@ -33,7 +33,7 @@ export async function measure(engines: readonly RunOnce[], { runs, time }: Budge
       const { run, times } = record;
       if (turns > 1 && record.done < turn / turns) {
         await setTimeout(REST_MS);
-        // The other engine has had the caches.
+        // An untimed run refills the CPU's caches, which hold the other engine's data.
         await run();
       }
       while (record.done < turn / turns) {

@@ -16,6 +16,7 @@ export async function compile(model: string, flags: ModelFlags): Promise<Result>
     if (warning.code === 'HEDDLE_CACHE') trouble ??= warning;
   });
   await using started = await startModel(model, { ...flags, cache }, flags.seed ?? 0);
+  // Node.js emits a warning on a later tick, so any from the run arrives during this wait.
   await new Promise(setImmediate);
   if (trouble) throw reworded(trouble, trouble.message);
   return {

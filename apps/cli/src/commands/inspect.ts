@@ -47,7 +47,9 @@ function showDescription(
   ];
 }
 
-/** Stages run one after another, so they hold their weights together and their scratch in turn. */
+/**
+ * A model's totals. Every stage's weights are held at once, so they add up. Scratch is reused, so the largest counts.
+ */
 function addUp(stages: readonly Stage[]) {
   const compiled = stages.filter((stage) => stage.kind === 'compiled');
   const kernels = compiled.flatMap((stage) => stage.kernels);
@@ -112,7 +114,8 @@ export async function inspect(model: string, flags: ModelFlags): Promise<Result>
     return { json: { ...json, plan }, lines: [...lines, ...showPlan(target.name, feeds, stages)] };
   } catch (error) {
     const failure = reworded(error, `No plan was made: ${messageOf(error)}`);
-    // A size of 1 was only a guess, so its failure says nothing against the model or the command.
+    // Free sizes were guessed to be 1. A model that refuses that guess is not at fault, so this is a note and not a
+    // failure.
     if (feeds.assumption && failure.code === 'INVALID_ARGUMENT')
       return { json: { ...json, note: failure.message }, lines: [...lines, '', failure.message] };
     return { json, lines, failure };

@@ -17,7 +17,8 @@ export interface ProfileFlags extends ModelFlags {
   warm?: boolean;
 }
 
-const [TRACE, REPORT] = ['trace.json', 'report.html'];
+const TRACE = 'trace.json';
+const REPORT = 'report.html';
 
 async function timeRuns({ session, feeds }: StartedModel, runs: number): Promise<number> {
   using progress = new Progress('Profiling');

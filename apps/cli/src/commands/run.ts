@@ -44,7 +44,7 @@ function checkRanking(outputs: readonly NamedTensor[], labels: readonly string[]
   if (flags.top && counts.length === 0) invalid(`--top needs an output with a row of scores, and ${shapes}.`);
 }
 
-/** Unless classes are asked for, only a single row that is too long to print whole is ranked. */
+/** The highest classes of an output. Without --top or --labels, only maps and one long row of scores are ranked. */
 function rank(
   { tensor, keys }: NamedTensor,
   labels: readonly string[] | undefined,

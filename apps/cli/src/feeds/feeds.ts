@@ -18,7 +18,10 @@ export interface Feeds {
   readonly assumption: string | undefined;
 }
 
-/** A session's metadata lacks integers' ranges, and shows an unknown rank as a scalar. Only those need a second parse. */
+/**
+ * Describes a model's inputs. A session's metadata serves for float tensors with a declared rank. It lacks the valid
+ * range of an integer input, and shows an unknown rank as a scalar, so for any other input the file is parsed again.
+ */
 export async function inputsOf(session: InferenceSession, model: string): Promise<readonly PortDescription[]> {
   const inputs = session.inputMetadata as readonly InferenceSession.TensorValueMetadata[];
   if (inputs.every(({ isTensor, type, shape }) => isTensor && isFloat(type) && shape.length > 0)) return inputs;
@@ -88,7 +91,9 @@ export async function makeFeeds(
   };
 }
 
-/** Does the first work on some feeds. If it fails, the sizes that were assumed are the likely cause. */
+/**
+ * Runs `work`, the first use of some feeds. If it fails and free sizes were taken as 1, the error says how to set them.
+ */
 export async function tryFeeds<T>({ assumption }: Feeds, work: () => Promise<T>): Promise<T> {
   try {
     return await work();

@@ -28,7 +28,10 @@ const LITERAL = /^(\[.*]|\{.*}|-?\d+(\.\d+)?(e[+-]?\d+)?|true|false)$/s;
 /** The start of a JSON text, once byte-order marks and the zeros of UTF-16 are dropped. */
 const JSON_START = /^\s*([[{]|(-?[\d.e+-]+|true|false)\s*$)/;
 
-/** Names and paths may both hold an equals sign. */
+/**
+ * Splits `name=file` into the input and the rest. Both may hold an equals sign, so the longest input name that fits
+ * wins.
+ */
 function splitFlag(text: string, ports: readonly Port[]): [Port | undefined, string] {
   const port = ports.filter(({ name }) => text.startsWith(`${name}=`)).sort((a, b) => b.name.length - a.name.length)[0];
   if (port) return [port, text.slice(port.name.length + 1)];

@@ -12,7 +12,10 @@ function randomWords(count: number, seed: number, name: string): Uint32Array {
   return words;
 }
 
-/** 1 is a mask that hides nothing, and a valid index, length and count. Bytes are usually pixels or samples. */
+/**
+ * The range to draw an integer input from, if the model shows none: any value for bytes, which are usually pixels or
+ * samples, and otherwise 1, which is a valid mask, index, length and count.
+ */
 function integerRange({ type, range }: NumberPort): [number, number] {
   const [least, most] = limitsOf(type).map(Number);
   if (range) return [Math.max(range[0], least), Math.min(range[1], most)];

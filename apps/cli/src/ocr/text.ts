@@ -6,7 +6,7 @@ import { showShape } from '../print/figures.js';
 /** What each of the recogniser's classes stands for: the blank, a character for each line of the file, and a space. */
 export async function readAlphabet(file: string): Promise<string[]> {
   const lines = (await readText(file, 'alphabet')).split('\n');
-  // A line of one space is that character. Any other spaces are slips.
+  // A line that is one space stands for the space character. Spaces around any other character are trimmed.
   const characters = lines.map((line) => (line === ' ' ? line : line.replace(/^[ \t]+|[ \t]+$/g, '')));
   return ['', ...characters.filter(Boolean), ' '];
 }

@@ -18,8 +18,8 @@ function shorten(text: string, width: number): string {
 export function table(rows: readonly (readonly string[])[], numeric = 0): string[] {
   if (rows.length === 0) return [`${INDENT}none`];
   const widths = rows[0].map((_, i) => rows.reduce((most, row) => Math.max(most, row[i].length), 0));
-  const room = screenWidth() - INDENT.length - GAP.length * (widths.length - 1);
-  for (let excess = widths.reduce((sum, width) => sum + width) - room; excess > 0; excess--) {
+  const available = screenWidth() - INDENT.length - GAP.length * (widths.length - 1);
+  for (let excess = widths.reduce((sum, width) => sum + width) - available; excess > 0; excess--) {
     const widest = Math.max(...widths.slice(numeric));
     if (widest <= LEAST_COLUMN) break;
     widths[widths.lastIndexOf(widest)]--;

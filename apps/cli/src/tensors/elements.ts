@@ -35,7 +35,7 @@ export interface Numbers {
   readonly dims: readonly number[];
 }
 
-/** What one tensor can hold. */
+/** The most bytes that one tensor can hold. */
 const MOST_BYTES = 2 ** 31 - 1;
 
 export const isFloat = (type: string): boolean => type.startsWith('float');

@@ -13,7 +13,10 @@ interface Elements<T> {
   readonly dims: readonly number[];
 }
 
-/** A quote that opens or closes a string is found by passing over the escapes. */
+/**
+ * Matches what JSON.parse would get wrong (NaN, Infinity, long integers), and the quotes and escapes that tell whether
+ * a match lies inside a string.
+ */
 const TOKENS = /\\.|"|-?Infinity|NaN|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
 const DECIMAL = /^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|Infinity)$|^NaN$/;
 

@@ -8,7 +8,9 @@ import { bytesOf, elementTypes, makeTensor, type TypeName } from './elements.js'
 
 const MAGIC = '\x93NUMPY';
 const ALIGNMENT = 64;
-const [NATIVE_ORDER, OTHER_ORDER] = endianness() === 'LE' ? '<>' : '><';
+/** NumPy's marks for byte order: `<` is little-endian, and `>` big-endian. */
+const NATIVE_ORDER = endianness() === 'LE' ? '<' : '>';
+const OTHER_ORDER = NATIVE_ORDER === '<' ? '>' : '<';
 
 const otherKinds: Partial<Record<string, string>> = {
   O: 'pickled Python objects',
