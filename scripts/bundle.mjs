@@ -31,7 +31,9 @@ export const keepLicences = {
     })),
 };
 
-/** Importing a built-in module runs all its lazy getters, and so loads much that nobody asked for. */
+/**
+ * Avoids `import` of Node's built-in modules, which runs all their lazy getters and so loads much that is never used.
+ */
 const builtinsOnDemand = {
   name: 'built-ins on demand',
   setup: (bundler) =>

@@ -9,7 +9,7 @@ const RELATIVE = /((?:from |import ?\(?)['"])(\.[^'"]*)\.js(?=['"])/g;
 export function declarationFiles(exports) {
   const entries = Object.values(exports).flatMap(({ types }) => (types ? resolve(types.default) : []));
   const files = [];
-  // A set is iterated through what is added meanwhile.
+  // Iterating a Set also visits what is added during the loop, so this follows imports transitively.
   const reached = new Set(entries);
   for (const file of reached) {
     const text = readFileSync(file, 'utf8');

@@ -43,10 +43,16 @@ function bytecodeOf(text, filename) {
   return script.createCachedData();
 }
 
-/** V8 checks only its version, and crashes on bytecode that the same version made on another CPU. */
+/**
+ * Identifies the build of Node.js that bytecode is for. V8 itself checks only its version, and crashes on bytecode that
+ * the same version made on another CPU.
+ */
 const buildOfNode = () => JSON.stringify([process.platform, process.arch, process.versions]);
 
-/** It runs where the package is installed, so it uses nothing of this file but `toScript` and `buildOfNode`. */
+/**
+ * The loader that ships with the package. Its source text is copied there, so of this file it may use only `toScript`
+ * and `buildOfNode`, which are copied too.
+ */
 function loadScript(files, { head, tail, start, end, checksum, inflatedSize }) {
   const [fs, vm, zlib] = ['fs', 'vm', 'zlib'].map((name) => process.getBuiltinModule(name));
   const [module, bytecode] = files.map((file) => fs.readFileSync(file));

@@ -1,7 +1,7 @@
 // Tools such as @vercel/nft and Next.js choose a deployment's files by reading its code. They cannot follow how koffi
 // is loaded, nor how it picks its binary, so the build names those files in code that never runs.
 
-/** Statements that a tracer cannot tell from live ones. */
+/** Wraps statements so that they never run, in a way that a file tracer cannot detect. */
 export const neverRun = (...statements) =>
   `// For tracers. It is never run.\nif (globalThis.HEDDLE_NEVER_SET) {\n${statements.join('\n')}\n}`;
 

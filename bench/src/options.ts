@@ -1,5 +1,4 @@
 import { parseArgs } from 'node:util';
-import type { Suite } from './harness/suite.js';
 
 /** What the command line asks for. An empty list leaves the choice to each suite. */
 export interface Options {
@@ -21,7 +20,9 @@ export interface Options {
 
 const PEERS = ['onnxruntime-node', 'onnxruntime-web', 'openvino', 'xnnpack', 'piscina', 'tinypool'];
 
-export const usage = (suites: readonly Suite[]): string => `Usage: npm run bench -- [suite...] [options]
+export const usage = (
+  suites: readonly { name: string; description: string }[],
+): string => `Usage: npm run bench -- [suite...] [options]
 
 Suites (default: all)
 ${suites.map(({ name, description }) => `  ${name.padEnd(16)}${description}`).join('\n')}

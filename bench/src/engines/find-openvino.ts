@@ -8,7 +8,7 @@ export const NO_OPENVINO =
 export function findOpenVino(): { library: string; env: Record<string, string> } | undefined {
   const folder = process.env.OPENVINO_PREFIX && path.join(process.env.OPENVINO_PREFIX, 'lib');
   const name = folder && existsSync(folder) && readdirSync(folder).find((file) => file.startsWith('libopenvino_c.so'));
-  // It was built against a newer C++ library than the one that Node.js would load.
+  // OpenVINO was built against a newer C++ library than the one that Node.js would load, so its own is loaded first.
   return name
     ? { library: path.join(folder, name), env: { LD_PRELOAD: path.join(folder, 'libstdc++.so.6') } }
     : undefined;

@@ -9,7 +9,7 @@ export async function prepare(setup: Setup): Promise<Prepared<Facts>> {
     logSeverityLevel: 3,
     extra: EXACT_8_BIT_PRODUCTS,
   } as const;
-  // It has an overload for each kind of model, and none for either.
+  // `create` has one overload for a path and one for bytes, and none for their union, so the model needs a cast.
   const session = await ort.InferenceSession.create(setup.model as string, options);
   const prepared = await prepareSession(session, ort.Tensor, setup);
   proveNativeLibrary('onnxruntime-node');

@@ -1,4 +1,4 @@
-// The other end of `isolate()`.
+// The process that `isolate()` starts. It prepares one contender, and times it for a turn whenever its parent asks.
 import type { Prepared, Reply, Request } from './isolated.js';
 import { becomeIdle, type Contender, repeating } from './timing.js';
 

@@ -26,7 +26,8 @@ export async function becomeIdle(): Promise<void> {
 /** A contender that repeats `work` in this process. */
 export const repeating = (work: () => unknown): Contender => ({
   async turn(ms) {
-    // The other side has had the caches, and this side's threads are asleep.
+    // An untimed run first refills the CPU's caches, which hold the other contender's data, and wakes this one's
+    // threads.
     await work();
     const samples: number[] = [];
     const end = performance.now() + ms;

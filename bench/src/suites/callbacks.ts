@@ -7,7 +7,7 @@ const BATCH = 10_000;
 const add = (a: number, b: number): number => (a + b) | 0;
 const SUM = (BATCH * (BATCH - 1)) / 2;
 
-// The cases spell their loops out, so that none runs on what the optimiser learned from another.
+// Each case has its own copy of the loop. V8 would optimise a shared one for whichever case ran first.
 export const callbacks = comparisonSuite('hip-callbacks', "a wrapped call, beside Node's tracingChannel.traceSync", [
   {
     name: 'a wrapped call, tracing off',

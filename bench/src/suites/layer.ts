@@ -40,7 +40,8 @@ async function measure(name: string, target: string, threads: number, options: O
   using y = layer.runSync([x, w, b]);
   checkResult('The layer', { dtype: y.dtype, shape: y.shape, data: y.read() }, expectedLayer(xs, ws, bs, [m, n, k]));
 
-  // The peak takes turns with the layer, as the time that the same work would need at that rate.
+  // The CPU's peak is measured alternately with the layer, and is given as the time that the layer would need at that
+  // rate.
   const megaflops = (2 * m * n * k) / 1e6;
   const atPeak: Contender = { turn: async () => megaflops / (measureFmaPeak(target) * threads) };
   const [ms, peakMs] = await alternate([repeating(() => layer.runSync([x, w, b]).dispose()), atPeak], options);

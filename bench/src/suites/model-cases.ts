@@ -49,6 +49,6 @@ export const modelCases: readonly ModelCase[] = [
   { name: 'resnet-50', seededInputs: picture },
   { name: 'mobilenet-v2', seededInputs: picture },
   { name: 'minilm-l6-32x128', folder: 'minilm-l6', seededInputs: tokens(128, 32), isExtra: true },
-  // About two of its 8-bit steps.
+  // The tolerance is about two quantisation steps of the model's output.
   { name: 'shufflenet-v2-12-int8', isExtra: true, tolerance: 2 / 127 },
 ];

@@ -46,7 +46,7 @@ async function measure(
   using second = peers.length > 1 && !entry.isExtra ? await start(peers[1]).catch(() => undefined) : undefined;
   const sides = [ours, first, second].filter((side) => side !== undefined);
 
-  // Leaving a peer out saves its turns, never the check.
+  // A peer that `--without` names is not timed, but the results are still checked.
   let expected = first?.facts.outputs ?? (entry.isExtra ? [] : readSamples(folder, 'output'));
   if (expected.length === 0) {
     using oracle = await start('onnxruntime-node');

@@ -27,7 +27,9 @@ function measures(count: number, end?: string): void {
   performance.clearMeasures();
 }
 
-/** Takes each turn inside a profile, which must hear all of `expected()` new events of the op. */
+/**
+ * A contender that is timed while a profile is open. It checks that the profile recorded all `expected()` new events.
+ */
 function profiled(contender: Contender, op: string, expected: () => number): Contender {
   return {
     async turn(ms) {

@@ -1,7 +1,7 @@
 import { generateForced, seededTokens } from './forced-tokens.js';
 import type { Workload } from './job.js';
 
-/** Their lengths differ, so the second prompt meets some new shapes and some that the first has met. */
+/** The prompts differ in length, so the second runs on some new shapes and on some that the first has compiled for. */
 const PROMPTS = ['Once upon a time', 'One day, a little dog named Max found a big red ball in the park and'];
 
 /** Continues each prompt by `count` tokens with a causal language model. */

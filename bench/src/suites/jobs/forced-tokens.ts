@@ -1,5 +1,5 @@
-// One rounding tie sends a quantised model's text another way, after which two engines have nothing in common. So the
-// tokens are dictated, and the engines are compared by the logits that they gave on the way.
+// Teacher forcing. One rounding tie makes a quantised model choose another token, after which two engines' texts have
+// nothing in common. So both are made to generate the same tokens, and are compared by their logits.
 import type { PreTrainedModel, Tensor } from '@huggingface/transformers';
 import { seeded } from '../../harness/random.js';
 import type { Transformers } from './job.js';

@@ -1,4 +1,5 @@
-// The other end of `runTrial()`. Nothing that this file imports may load an engine, or that time would go uncounted.
+// The process that `runTrial()` starts. Nothing that this file imports may load an engine, or that time would go
+// uncounted.
 import { EXACT_8_BIT_PRODUCTS } from '../../engines/engine.js';
 import { peakResidentMiB, watchTimer } from '../../harness/process-meters.js';
 import { jobCases } from './cases.js';

@@ -6,7 +6,7 @@ import type * as operators from '../../xnnpack/operators.js';
 import type { OnnxNode } from './onnx-model.js';
 
 /** An input, in Heddle's layout. */
-export interface Operand {
+export interface CaseInput {
   readonly shape: Shape;
   /** Whether engines may pack it before the timing. */
   readonly constant?: boolean;
@@ -14,8 +14,8 @@ export interface Operand {
   readonly onnxOrder?: readonly number[];
 }
 
-/** What Heddle compiled a case to. */
-export type Plan = Pick<Explanation, 'weightBytes' | 'scratchBytes'> & { readonly kernels: number };
+/** How many kernels Heddle compiled a case to, and the memory that they need. */
+export type Footprint = Pick<Explanation, 'weightBytes' | 'scratchBytes'> & { readonly kernels: number };
 
 /** Something to time beside a case that is not a peer: a pass over that many bytes, or Heddle without `useSlinky`. */
 type Baseline = { readonly kind: 'copy' | 'read'; readonly bytes: number } | { readonly kind: 'unfused' };
@@ -26,10 +26,10 @@ export interface Figures {
   readonly onnxMs?: number;
   readonly xnnpackMs?: number;
   readonly baselineMs?: number;
-  /** Of the FMA peak. */
+  /** The rate reached, as a share of the CPU's peak rate of fused multiply-adds. */
   readonly share?: number;
-  readonly plan: Plan;
-  readonly baselinePlan?: Plan;
+  readonly footprint: Footprint;
+  readonly baselineFootprint?: Footprint;
 }
 
 /** A goal's wording, and whether the figures meet it. It gives nothing if a figure that it needs is missing. */
@@ -38,10 +38,10 @@ export type Goal = (figures: Figures) => { readonly text: string; readonly met: 
 /** One piece of work, as each engine is given it. */
 export interface KernelCase {
   readonly name: string;
-  readonly operands: readonly Operand[];
+  readonly operands: readonly CaseInput[];
   readonly flops?: number;
   build(g: Subgraph, ...operands: Value[]): Built;
-  /** Operand `i` is named `x<i>`, and result `i` is named `y<i>`. */
+  /** Input `i` is named `x<i>`, and result `i` is named `y<i>`. */
   readonly onnx: readonly OnnxNode[];
   xnnpack?(xnn: typeof operators, ...operands: Floats[]): operators.Operator;
   readonly baseline?: Baseline;

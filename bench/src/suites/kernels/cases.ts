@@ -1,5 +1,5 @@
 import type { Value } from '@heddle/xnn-fusion';
-import type { KernelCase, Operand } from './case.js';
+import type { KernelCase, CaseInput } from './case.js';
 import {
   beatsOnnxruntime,
   matchesXnnpack,
@@ -18,12 +18,12 @@ const node = (op: string, inputs: string, outputs = 'y0', attributes: OnnxNode['
   attributes,
 });
 
-const weights = (...shape: number[]): Operand => ({ shape, constant: true });
-const image = (size: number, channels: number): Operand => ({
+const weights = (...shape: number[]): CaseInput => ({ shape, constant: true });
+const image = (size: number, channels: number): CaseInput => ({
   shape: [1, size, size, channels],
   onnxOrder: [0, 3, 1, 2],
 });
-const filter = (size: number, depth: number, outputs: number): Operand => ({
+const filter = (size: number, depth: number, outputs: number): CaseInput => ({
   ...weights(size, size, depth, outputs),
   onnxOrder: [3, 2, 0, 1],
 });

@@ -3,7 +3,7 @@ import type { TensorData } from '@heddle/types';
 import { engineModule, type Facts, type Setup } from '../../engines/engine.js';
 import type { Prepared } from '../../harness/isolated.js';
 import { type Floats, transposed } from '../../harness/layout.js';
-import { type KernelCase, operandsOf, type Plan } from './case.js';
+import { type KernelCase, operandsOf, type Footprint } from './case.js';
 import { caseNamed } from './cases.js';
 
 export interface KernelSetup {
@@ -17,7 +17,7 @@ export interface KernelSetup {
 export interface KernelFacts {
   /** In Heddle's layout. A pass over memory has none. */
   readonly outputs?: readonly TensorData[];
-  readonly plan?: Plan;
+  readonly footprint?: Footprint;
 }
 
 type Ready = Prepared<KernelFacts>;
@@ -38,7 +38,7 @@ async function heddle(entry: KernelCase, { target, threads }: KernelSetup, useSl
   });
   const { kernels, weightBytes, scratchBytes } = fused.explain(inputs);
   return {
-    facts: { outputs, plan: { kernels: kernels.length, weightBytes, scratchBytes } },
+    facts: { outputs, footprint: { kernels: kernels.length, weightBytes, scratchBytes } },
     work() {
       const results = fused.runSync(inputs);
       if ('dispose' in results) results.dispose();
@@ -81,9 +81,10 @@ async function xnnpack(entry: KernelCase, { threads }: KernelSetup): Promise<Rea
 function baseline(entry: KernelCase, setup: KernelSetup): Ready | Promise<Ready> {
   if (!entry.baseline) throw new Error(`${entry.name} has no baseline.`);
   if (entry.baseline.kind === 'unfused') return heddle(entry, setup, false);
-  // Filled, because untouched pages are all one page of zeros.
+  // The buffers are filled, because the system maps all untouched pages to one page of zeros, which would stay in the
+  // cache.
   const source = Buffer.alloc(entry.baseline.bytes, 1);
-  // A search for a byte that is not there is memchr over all of it.
+  // Searching for a byte that is absent makes libc's memchr read the whole buffer.
   if (entry.baseline.kind === 'read') return { facts: {}, work: () => source.indexOf(0) };
   const copy = Buffer.alloc(source.length);
   return { facts: {}, work: () => copy.set(source) };

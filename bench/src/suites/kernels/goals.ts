@@ -22,18 +22,23 @@ export const withinBaseline =
     met: ms <= most * baselineMs,
   });
 
-export const oneKernel: Goal = ({ plan }) => ({ text: `one kernel (${plan.kernels})`, met: plan.kernels === 1 });
+export const oneKernel: Goal = ({ footprint }) => ({
+  text: `one kernel (${footprint.kernels})`,
+  met: footprint.kernels === 1,
+});
 
-/** A repacked operand would take about its own size, in packed weights or in scratch. */
+/**
+ * The goal that no operand is repacked. A repacked one would show as about its own size in packed weights or scratch.
+ */
 export const noRepacking =
   (operandBytes: number): Goal =>
-  ({ plan }) => {
-    const bytes = plan.weightBytes + plan.scratchBytes;
+  ({ footprint }) => {
+    const bytes = footprint.weightBytes + footprint.scratchBytes;
     return { text: `no repacking (${showBytes(bytes)} held)`, met: bytes < operandBytes / 100 };
   };
 
-export const tenthOfScratch: Goal = ({ plan, baselinePlan }) =>
-  baselinePlan && {
-    text: `a tenth of the scratch (${showBytes(plan.scratchBytes)} of ${showBytes(baselinePlan.scratchBytes)})`,
-    met: plan.scratchBytes <= baselinePlan.scratchBytes / 10,
+export const tenthOfScratch: Goal = ({ footprint, baselineFootprint }) =>
+  baselineFootprint && {
+    text: `a tenth of the scratch (${showBytes(footprint.scratchBytes)} of ${showBytes(baselineFootprint.scratchBytes)})`,
+    met: footprint.scratchBytes <= baselineFootprint.scratchBytes / 10,
   };

@@ -22,7 +22,9 @@ type Field = readonly [number: number, value: number | string | Uint8Array];
 const IR_VERSION = 9;
 const OPSET = 20;
 const FLOAT = 1;
-const [INT, INTS] = [2, 7];
+// onnx.proto's AttributeType.
+const INT = 2;
+const INTS = 7;
 
 function message(...fields: Field[]): Uint8Array {
   const writer = new BinaryWriter();

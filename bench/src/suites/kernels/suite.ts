@@ -5,7 +5,7 @@ import type { Suite } from '../../harness/suite.js';
 import { showDuration, showRatio, showShare, showThreads, startTable } from '../../harness/table.js';
 import { alternate } from '../../harness/timing.js';
 import type { Options } from '../../options.js';
-import type { Figures, KernelCase, Plan } from './case.js';
+import type { Figures, KernelCase, Footprint } from './case.js';
 import { kernelCases } from './cases.js';
 import type { KernelFacts, KernelSetup } from './contenders.js';
 
@@ -29,7 +29,7 @@ async function measure(entry: KernelCase, { target, threads, peers }: Column, op
   const timed: Engine[] = ['heddle', ...peers.filter((peer) => peer !== 'xnnpack' || entry.xnnpack)];
   if (entry.baseline) timed.push('baseline');
 
-  // Leaving a peer out saves its turns, never the check.
+  // A peer that `--without` names is not timed, but the results are still checked.
   const started = new Map<Engine, Isolated<KernelFacts>>();
   const starts = [...new Set([...timed, oracle])].map(async (engine) => {
     const setup: KernelSetup = { name: entry.name, engine, target, threads };
@@ -46,8 +46,15 @@ async function measure(entry: KernelCase, { target, threads, peers }: Column, op
     const [ms, onnxMs, xnnpackMs, baselineMs] = (['heddle', oracle, 'xnnpack', 'baseline'] as const).map(
       (engine) => times[timed.indexOf(engine)],
     );
-    const baselinePlan = started.get('baseline')?.facts.plan;
-    return { ms, onnxMs, xnnpackMs, baselineMs, plan: side('heddle').facts.plan as Plan, baselinePlan };
+    const baselineFootprint = started.get('baseline')?.facts.footprint;
+    return {
+      ms,
+      onnxMs,
+      xnnpackMs,
+      baselineMs,
+      footprint: side('heddle').facts.footprint as Footprint,
+      baselineFootprint,
+    };
   } finally {
     await Promise.allSettled(starts);
     for (const contender of started.values()) contender[Symbol.dispose]();

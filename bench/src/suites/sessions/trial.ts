@@ -1,14 +1,9 @@
-// One life of a session in a new process: node trial.js ENGINE MODEL THREADS KIND. It prints a `Trial` as JSON.
+// Feeds a BERT-like model ever new shapes, in a new process: node trial.js ENGINE MODEL THREADS KIND. KIND is `lengths`
+// or `shapes`. It prints a `Trial` as JSON.
 import { createRequire } from 'node:module';
 import type * as Onnx from '@heddle/onnx';
-import { peakResidentMiB, watchTimer } from '../../harness/process-meters.js';
 
 export interface Trial {
-  /** From before the import to the first result. */
-  readonly startMs: number;
-  readonly peakMiB: number;
-  /** How late a 5 ms timer was, at worst, from `create()` on. */
-  readonly lateMs: number;
   /** The start of the first output of each run, to compare the engines by. */
   readonly samples: number[];
   /** For `lengths`: one pass over the lengths 1 to 128. */
@@ -19,24 +14,12 @@ export interface Trial {
 
 const [engine, model, threads, kind] = process.argv.slice(2);
 
-const begin = performance.now();
 const { InferenceSession, Tensor } = createRequire(import.meta.url)(engine) as typeof Onnx;
-const stopTimer = watchTimer();
 const session = await InferenceSession.create(model, { intraOpNumThreads: Number(threads) });
 
 const samples: number[] = [];
 async function run(batch: number, length: number): Promise<void> {
   const feeds = session.inputNames.map((name, input) => {
-    if (session.inputNames.length === 1) {
-      return [
-        name,
-        new Tensor(
-          'float32',
-          new Float32Array(3 * 224 * 224).map((_, i) => (i % 17) / 17),
-          [1, 3, 224, 224],
-        ),
-      ];
-    }
     const element = (i: number): bigint => BigInt([1000 + ((i * 7919) % 29000), 1, 0][input]);
     return [
       name,
@@ -53,8 +36,7 @@ async function run(batch: number, length: number): Promise<void> {
 
 // The pass starts from a length that it does not include, so that every shape in it is new.
 await run(1, kind === 'lengths' ? 129 : 128);
-const startMs = performance.now() - begin;
-let trial: Trial = { startMs, lateMs: stopTimer(), peakMiB: peakResidentMiB(), samples };
+let trial: Trial = { samples };
 
 if (kind === 'lengths') {
   const start = performance.now();

@@ -1,11 +1,13 @@
-// How near a token comes to the speed of memory, which is all that bounds it.
+// Measures memory bandwidth. A decoder reads all its weights for each token, so that bandwidth is the limit of its
+// speed.
 import { Tensor } from '@heddle/onnx';
 import { describeModel, explainModel } from '@heddle/onnx/tools';
 import { fuse, tensor } from '@heddle/xnn-fusion';
 import { median } from '../../harness/statistics.js';
 
-/** Far more than any cache holds. */
-const [ROWS, COLUMNS] = [2 ** 14, 2 ** 13];
+// The matrix that is read has 2^27 elements, which is far more than a CPU's caches hold.
+const ROWS = 2 ** 14;
+const COLUMNS = 2 ** 13;
 const PASSES = 9;
 
 /** The bytes that some threads read from memory in a millisecond, in a kernel that does nothing else. */

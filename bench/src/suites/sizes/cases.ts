@@ -60,7 +60,8 @@ async function loop({ Tensor, create }: Context): Promise<Measured> {
   return { ms: median(times), samples };
 }
 
-const [SMOLLM, STORIES] = ['smollm-135m', 'stories-260k'].map((model) => `${model}/onnx/model.onnx`);
+const SMOLLM = 'smollm-135m/onnx/model.onnx';
+const STORIES = 'stories-260k/onnx/model.onnx';
 
 export const sizeCases: Record<string, Case> = {
   'ppocr-v4-rec: 40 widths, from create()': { measure: lines },
@@ -88,7 +89,10 @@ const decoder = (name: string, file: string, tolerance?: number): Record<string,
   [`${name}: a prompt of 200`]: { measure: prompts(file, 200), tolerance },
 });
 
-/** One range serves all of a prompt's activations. After 200 tokens, onnxruntime differs from itself by 0.17 with its optimisations off. */
+/**
+ * The tolerance for 8-bit decoders. It is wide because one quantisation range serves all of a prompt's activations:
+ * after 200 tokens, onnxruntime differs by 0.17 from itself with its optimisations off.
+ */
 const Q8_PROMPT = 0.35;
 
 export const narrowCases: Record<string, Case> = {

@@ -23,7 +23,10 @@ export interface Case {
   readonly measure: (context: Context) => Promise<Measured>;
   /** The share of the largest value by which the engines may differ, if not the usual one. */
   readonly tolerance?: number;
-  /** A model whose products' weights are all read in the time measured. */
+  /**
+   * A model whose matrix weights are each read once in the time measured, from which the share of bandwidth is worked
+   * out.
+   */
   readonly streams?: string;
 }
 
@@ -40,7 +43,10 @@ export async function timed<T>(times: number[], work: () => Promise<T>): Promise
   return result;
 }
 
-/** A decoder with its cache, which is fed back as transformers.js feeds it. The result takes some more tokens. */
+/**
+ * Drives a decoder, and feeds its key-value cache back as transformers.js does. The returned function runs it on more
+ * tokens.
+ */
 function startDecoding(session: Onnx.InferenceSession, { Tensor }: Context): (count: number) => Promise<number[]> {
   const next = seeded(1);
   const integers = (length: number, at: (i: number) => number) =>

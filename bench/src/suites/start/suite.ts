@@ -18,6 +18,9 @@ const DEFAULT_ROUNDS = 5;
 const TRIAL = fileURLToPath(new URL('./trial.js', import.meta.url));
 const COLUMNS = ['Model', 'No cache, ms', 'Cache, ms', 'onnxruntime-node, ms', 'No cache, share', 'Cache, share'];
 const MEMORY_COLUMNS = ['No cache, peak', 'Cache, peak'];
+const TIMER_COLUMNS = ['Timer late, ms', 'Its timer'];
+
+const showWhole = (ms: number): string => ms.toFixed(0);
 
 const ofHub = (form: string, file: string, tolerance?: number): ModelCase => ({
   name: `hub minilm-l6 ${form}`,
@@ -34,7 +37,7 @@ const cases = [
   ofHub('q4', '_q4'),
 ];
 
-/** The medians of each side's time and peak memory: no cache, a filled cache, and the peer. */
+/** The medians of time, peak memory and a timer's lateness, each for no cache, a filled cache, and the peer. */
 function measure(entry: ModelCase, data: string, folder: string, threads: number, rounds: number): number[][] {
   const samples = path.join(data, 'models', entry.folder ?? entry.name);
   const inputs = entry.seededInputs?.() ?? readSamples(samples, 'input');
@@ -59,7 +62,9 @@ function measure(entry: ModelCase, data: string, folder: string, threads: number
       for (const side of [0, 1]) checkResult(entry.name, trials[side][round].outputs[i], expected, entry.tolerance);
     });
   }
-  return (['ms', 'peakMiB'] as const).map((key) => trials.map((side) => median(side.map((trial) => trial[key]))));
+  return (['ms', 'peakMiB', 'lateMs'] as const).map((key) =>
+    trials.map((side) => median(side.map((trial) => trial[key]))),
+  );
 }
 
 export const start: Suite = {
@@ -70,20 +75,27 @@ export const start: Suite = {
     const data = testData();
     if (!data) return true;
     console.log();
-    const print = startTable([...COLUMNS, ...MEMORY_COLUMNS], 20);
+    const print = startTable([...COLUMNS, ...MEMORY_COLUMNS, ...TIMER_COLUMNS], 20);
     const shares: number[][] = [];
     const folder = mkdtempSync(path.join(tmpdir(), 'heddle-start-'));
     try {
       for (const entry of cases.filter(({ name }) => names.includes(name))) {
-        const figures = measure(entry, data, folder, options.threads[0] ?? 0, options.chosenRounds ?? DEFAULT_ROUNDS);
-        shares.push(figures.flatMap(([plain, cached, peer]) => [plain / peer, cached / peer]));
-        print(entry.name, ...figures[0].map((ms) => ms.toFixed(0)), ...shares[shares.length - 1].map(showRatio));
+        const [times, peaks, lateness] = measure(
+          entry,
+          data,
+          folder,
+          options.threads[0] ?? 0,
+          options.chosenRounds ?? DEFAULT_ROUNDS,
+        );
+        shares.push([times, peaks].flatMap(([plain, cached, peer]) => [plain / peer, cached / peer]));
+        const timers = [lateness[0], lateness[2]].map(showWhole);
+        print(entry.name, ...times.map(showWhole), ...shares[shares.length - 1].map(showRatio), ...timers);
       }
     } finally {
       rmSync(folder, { recursive: true });
     }
     const means = shares[0].map((_, column) => geometricMean(shares.map((row) => row[column])));
-    print('Geometric mean', '', '', '', ...means.map(showRatio));
+    print('Geometric mean', '', '', '', ...means.map(showRatio), '', '');
     return true;
   },
 };

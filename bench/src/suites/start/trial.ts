@@ -5,12 +5,14 @@ import { deserialize, serialize } from 'node:v8';
 import type * as Onnx from '@heddle/onnx';
 import type { TensorData } from '@heddle/types';
 import { EXACT_8_BIT_PRODUCTS, prepareSession, proveNativeLibrary, type Setup } from '../../engines/engine.js';
-import { peakResidentMiB } from '../../harness/process-meters.js';
+import { peakResidentMiB, watchTimer } from '../../harness/process-meters.js';
 
 export interface Trial {
   /** From before the import to the first result. */
   readonly ms: number;
   readonly peakMiB: number;
+  /** How late a 5 ms timer was, at worst, from `create()` on. */
+  readonly lateMs: number;
   readonly outputs: readonly TensorData[];
 }
 
@@ -19,13 +21,19 @@ const setup = deserialize(readFileSync(setupFile)) as Setup;
 
 const begin = performance.now();
 const { InferenceSession, Tensor } = createRequire(import.meta.url)(engine) as typeof Onnx;
+const stopTimer = watchTimer();
 const session = await InferenceSession.create(setup.model, {
   intraOpNumThreads: setup.threads,
   extra: EXACT_8_BIT_PRODUCTS,
   logSeverityLevel: 3,
 });
 const { facts } = await prepareSession(session, Tensor, setup);
-const trial: Trial = { ms: performance.now() - begin, peakMiB: peakResidentMiB(), outputs: facts.outputs };
+const trial: Trial = {
+  ms: performance.now() - begin,
+  lateMs: stopTimer(),
+  peakMiB: peakResidentMiB(),
+  outputs: facts.outputs,
+};
 
 proveNativeLibrary(engine === 'onnxruntime-node' ? engine : 'heddle');
 writeFileSync(outFile, serialize(trial));
