@@ -131,7 +131,8 @@ test('of two replicas on one cache behind nginx, one stops and no request is los
 
   // nginx would hide a dropped request by sending it again, so its log must show none.
   const errors = readFileSync(log, 'utf8');
-  expect(errors).toMatch(/Connection refused/);
+  // The kernel resets a connection that is made in the instant in which the replica stops listening.
+  expect(errors).toMatch(/Connection refused|Connection reset/);
   expect(errors).not.toMatch(/prematurely closed/);
   expect(readdirSync(path.join(folder, 'cache'), { recursive: true }).length).toBeGreaterThan(2);
 });

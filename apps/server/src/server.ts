@@ -112,6 +112,7 @@ export async function serve(options: ServerOptions): Promise<Server> {
   async function drain(): Promise<void> {
     service.phase = 'draining';
     await sleep(settings.drainDelayMs);
+    await connections.acceptWaiting();
     await stop(settings.drainTimeoutMs);
   }
   let closing: Promise<void> | undefined;

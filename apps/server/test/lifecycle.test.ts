@@ -130,6 +130,13 @@ test('closing answers a client that is between two requests on one connection', 
   await closed;
 });
 
+test('closing answers the connections that wait to be accepted', async () => {
+  const { url, close } = await start(models, { drainTimeoutMs: 60_000 });
+  const answers = Array.from({ length: 40 }, () => once(request(`${url}/v2`, { agent: false }).end(), 'response'));
+  const [responses] = await Promise.all([Promise.all(answers), close()]);
+  expect(responses.map(([response]) => response.resume().statusCode)).toEqual(Array(40).fill(200));
+});
+
 test('closing runs a batch that waits for more requests', async () => {
   const batching = { maxBatchSize: 2, maxDelayMs: 3_600_000 };
   const { post, close, openRequests } = await start(models, { batching, drainTimeoutMs: 60_000 });

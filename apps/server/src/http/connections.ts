@@ -1,11 +1,14 @@
 // Closes a draining server's connections: idle ones soon, and the rest at a deadline.
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { onEnd } from './admission.js';
 
 const SWEEP_MS = 50;
 /** A client that used its connection more recently than this may have its next request on the way. */
 const QUIET_MS = 500;
+/** The most connections that wait to be accepted, by Node.js's default. */
+const BACKLOG = 511;
 
 interface Activity {
   /** The responses whose last byte has not been sent. */
@@ -17,6 +20,7 @@ interface Activity {
 export class Connections {
   readonly #server: Server;
   readonly #open = new Map<Socket, Activity>();
+  #accepted = 0;
 
   constructor(server: Server) {
     this.#server = server;
@@ -24,6 +28,7 @@ export class Connections {
     // that is between two requests.
     server.closeIdleConnections = () => this.#closeIdle();
     server.on('connection', (socket) => {
+      this.#accepted++;
       this.#open.set(socket, { responses: 0, bytesRead: 0, lastAt: performance.now() });
       socket.once('close', () => this.#open.delete(socket));
     });
@@ -37,6 +42,15 @@ export class Connections {
         activity.lastAt = performance.now();
       });
     });
+  }
+
+  /** Node.js accepts one connection in each turn of its loop, and those that still wait when it stops listening are reset. */
+  async acceptWaiting(): Promise<void> {
+    for (let turn = 0; turn <= BACKLOG; turn++) {
+      const before = this.#accepted;
+      await nextTurn();
+      if (this.#accepted === before) return;
+    }
   }
 
   /** Keeps closing connections until `closed` resolves, which it does once the server has none. */
