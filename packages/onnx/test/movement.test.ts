@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { narrow, widen } from '../dist/operators/support/host-tensors.js';
 import { movementCases } from './support/movement-cases.js';
 import { compare, oneNode, run } from './support/one-node.js';
-import { bool, expectClose, f32, i64, random } from './support/tensors.js';
+import { expectClose, f32, i64, random } from './support/tensors.js';
 
 describe('agrees with onnxruntime-node on every target, whether inputs are fed or stored', () => {
   const named = movementCases.map((entry) => [entry[0], entry[1], JSON.stringify(entry[3] ?? {}), entry]);

@@ -11,7 +11,7 @@ import { HeapValue } from './heap-value.js';
 import { lazyTensor } from './lazy-tensor.js';
 import type { Values } from './runner.js';
 import { Tensor } from './tensor.js';
-import { elementsOf, fits, isTensor, showPort, showValue } from './tensors.js';
+import { elementsOf, fits, showPort, showValue } from './tensors.js';
 
 /** The smallest output that is left in the heap in case it is fed back. One that a run has appended to always is. */
 const LEAST_LAZY_BYTES = 64 * 1024;
