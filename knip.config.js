@@ -54,7 +54,11 @@ export default {
       // It is imported by a name in a variable, as piscina is.
       ignoreDependencies: ['@heddle/piscina'],
     },
-    'apps/server': { entry: ['src/index.ts', 'src/protocol/codec.ts', ...tests] },
+    'apps/server': {
+      entry: ['src/index.ts', 'src/protocol/codec.ts', ...tests],
+      // Fastify depends on it. It is named to hold it back: later versions bring a `cookie` that refuses Node.js 20.
+      ignoreDependencies: ['light-my-request'],
+    },
     examples: { entry: ['*/*.js', 'test/*.test.ts'] },
     // Tests pack the siblings instead of importing them. Depending on them has them built first.
     e2e: {
