@@ -72,7 +72,7 @@ const findPinned = (form: Form, reads: Reads): readonly number[] =>
 function roundInSegment(reads: Reads, pinned: readonly number[]): number {
   let round = 0;
   for (let i = 0; i < reads.length; i++) {
-    const waits = reads[i].runsIn === 'javascript' || (pinned.includes(i) && !isEarly(reads[i]));
+    const waits = reads[i].runsIn === 'javascript' || (!reads[i].known && pinned.includes(i) && !isEarly(reads[i]));
     round = Math.max(round, reads[i].round + (waits ? 1 : 0));
   }
   return round;
@@ -94,7 +94,7 @@ function readsOnlyConstants(reads: Reads): boolean {
 
 function distanceFromSettings(reads: Reads, pinned: readonly number[]): number {
   let distance = 0;
-  for (let i = 0; i < reads.length; i++)
+  for (let i = 0; i < reads.length && distance < Infinity; i++)
     if (!reads[i].constant) distance = Math.max(distance, pinned.includes(i) ? Infinity : reads[i].distance + 1);
   return distance;
 }

@@ -68,14 +68,16 @@ function nodesLeadingTo(
   outputs: Iterable<string>,
   isGiven: (node: ResolvedNode, read: number) => boolean,
 ): ResolvedNode[] {
-  const computed = new Set(outputs);
+  const missing = new Set(outputs);
   const found: ResolvedNode[] = [];
-  for (let at = nodes.length - 1; at >= 0 && computed.size > 0; at--) {
+  for (let at = nodes.length - 1; at >= 0 && missing.size > 0; at--) {
     const node = nodes[at];
-    if (!node.outputs.some((name) => computed.has(name))) continue;
+    // Plain loops, since this runs once for each node before V8 has optimised anything.
+    let isNeeded = false;
+    for (let i = 0; i < node.outputs.length; i++) if (missing.delete(node.outputs[i])) isNeeded = true;
+    if (!isNeeded) continue;
     found.push(node);
-    for (const name of node.outputs) computed.delete(name);
-    node.reads.forEach((name, i) => name && !isGiven(node, i) && computed.add(name));
+    for (let i = 0; i < node.reads.length; i++) if (node.reads[i] && !isGiven(node, i)) missing.add(node.reads[i]);
   }
   return found.reverse();
 }
