@@ -5,7 +5,7 @@ import * as primitive from '../graph/primitives.js';
 import { isAtLeast } from '../graph/scope.js';
 import { invalid, showType } from '../graph/shape.js';
 import { TREES_AT_ONCE } from '../graph/trees.js';
-import { identityOf } from '../interpreter/ops.js';
+import { identityOf } from '../interpreter/reductions.js';
 import { checkFloat, checkValue, sameType } from './operands.js';
 
 /**

@@ -12,6 +12,7 @@ import { rollLayers } from '../rewrite/roll-layers.js';
 import { type Storage, StoredConstant } from '../runtime/storage.js';
 import { domain } from '../runtime/tracing.js';
 import { type Arena, planArena } from '../schedule/arena.js';
+import { forMemory, forSpeed } from '../schedule/chain-policies.js';
 import { formChains } from '../schedule/chains.js';
 import { addMemoryTime } from '../schedule/memory-time.js';
 import { schedule } from '../schedule/schedule.js';
@@ -98,7 +99,8 @@ function* scheduleGraph(graph: readonly Node[], options: CompileOptions, scope: 
   yield;
   const isFixed = !sortGraph(graph).some(hasSymbols) && areNumbers(appends.map(({ capacity }) => capacity));
   const chains = isFixed && useSlinky !== false;
-  const planned = chains ? formChains(kernels, { machine, threads, always: useSlinky === true }) : kernels;
+  const policy = useSlinky ? forMemory : forSpeed;
+  const planned = chains ? formChains(kernels, { machine, threads, policy }) : kernels;
   const arena = yield* planArena(planned);
   const steps = layers ? yield* unrollLayers(planned, layers) : planned;
 

@@ -1,17 +1,9 @@
 // The reference meaning of each op that computes. It is written to be plainly right, and sums in double precision.
-import {
-  arrayOf,
-  type DataArray,
-  type DataType,
-  HeddleError,
-  sizeOf,
-  type TensorData,
-  type TensorType,
-} from '@heddle/types';
-import { familyOf, isBig, rangeOf } from '../graph/dtype.js';
+import { arrayOf, type DataArray, HeddleError, sizeOf, type TensorData, type TensorType } from '@heddle/types';
 import { broadcastStrides, denseStrides, type Layout } from '../graph/layout.js';
 import type { Op, OpOf, ReduceFn, Window } from '../graph/ops.js';
 import { attend } from './attention.js';
+import { identityOf, reducers } from './reductions.js';
 import { type Scalar, scalarFn } from './scalar-fns.js';
 import { alignRegions, findNonZero, suppress, walkTrees } from './searches.js';
 import { asStrided, copyStrided, densify, forEachRun, type Strided } from './strided.js';
@@ -22,16 +14,6 @@ export type ComputeOp = Exclude<
   Op,
   ViewOp | OpOf<'parameter' | 'constant' | 'trip' | 'state' | 'loop' | 'outcome' | 'pack'>
 >;
-
-export const reducers = { sum: 'add', product: 'mul', max: 'max', min: 'min' } as const;
-
-/** The result of reducing no elements. */
-export function identityOf(fn: ReduceFn, dtype: DataType): Scalar {
-  const wrap = isBig(dtype) ? BigInt : Number;
-  if (fn === 'sum' || fn === 'product') return wrap(fn === 'sum' ? 0 : 1);
-  if (familyOf(dtype) === 'float') return fn === 'max' ? -Infinity : Infinity;
-  return wrap(rangeOf(dtype)[fn === 'max' ? 0 : 1]);
-}
 
 export function indexOutOfRange(what: string, index: Scalar, size: number, origins = ''): HeddleError {
   const place = origins && `, in ${origins}`;

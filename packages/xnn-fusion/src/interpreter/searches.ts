@@ -1,27 +1,30 @@
 // The reference meaning of the ops that branch on their data.
 import type { TensorData } from '@heddle/types';
-import type { OpOf } from '../graph/ops.js';
+import type { OpOf, ReduceFn } from '../graph/ops.js';
 import { range } from '../graph/shape.js';
+import { identityOf, reducers } from './reductions.js';
+import { type ScalarFn, scalarFn } from './scalar-fns.js';
 import { densify, type Strided } from './strided.js';
 
 const f32 = Math.fround;
 
 const numbersIn = (inputs: readonly Strided[]): Float64Array[] => inputs.map(densify) as Float64Array[];
 
-const combiners = { sum: (a: number, b: number) => a + b, min: Math.min, max: Math.max };
-const identities = { sum: 0, min: Infinity, max: -Infinity };
+const combinerOf = (fn: ReduceFn): ScalarFn => scalarFn(reducers[fn], 'f64', 'f64');
 
 export function walkTrees({ fn }: OpOf<'trees'>, inputs: readonly Strided[], { shape, data }: TensorData): void {
   const [x, thresholds, links, roots, values] = numbersIn(inputs);
+  const combine = combinerOf(fn);
   const [[rows, sets, width], features, trees] = [shape, inputs[0].shape[1], inputs[3].shape[1]];
-  const totals = new Float64Array(data.length).fill(identities[fn]);
+  const totals = new Float64Array(data.length).fill(identityOf(fn, 'f64') as number);
   for (let row = 0; row < rows; row++) {
     for (let tree = 0; tree < roots.length; tree++) {
       let node = roots[tree];
       while (links[3 * node] >= 0)
         node = links[3 * node + (x[row * features + links[3 * node]] <= thresholds[node] ? 1 : 2)];
       const first = (row * sets + Math.floor(tree / trees)) * width;
-      for (let i = 0; i < width; i++) totals[first + i] = combiners[fn](totals[first + i], values[node * width + i]);
+      for (let i = 0; i < width; i++)
+        totals[first + i] = combine(totals[first + i], values[node * width + i], 0) as number;
     }
   }
   (data as Float64Array).set(totals);
@@ -77,16 +80,17 @@ export function alignRegions(
   { shape, data }: TensorData,
 ): void {
   const [x, bounds, counts] = numbersIn(inputs);
+  const combine = combinerOf(fn);
   const [[regions, rows, columns, channels], [, height, width]] = [shape, inputs[0].shape];
   for (let bin = 0; bin < regions * rows * columns; bin++) {
     const region = Math.floor(bin / (rows * columns));
     const [top, left, binHeight, binWidth] = bounds.subarray(4 * region, 4 * region + 4);
     const [image, down, across] = counts.subarray(3 * region, 3 * region + 3);
-    const totals = new Float64Array(channels).fill(identities[fn]);
+    const totals = new Float64Array(channels).fill(identityOf(fn, 'f64') as number);
     for (const [line, a] of tapsOf(top, binHeight, down, Math.floor(bin / columns) % rows, height)) {
       for (const [column, b] of tapsOf(left, binWidth, across, bin % columns, width)) {
         const first = ((image * height + line) * width + column) * channels;
-        for (let c = 0; c < channels; c++) totals[c] = combiners[fn](totals[c], a * b * x[first + c]);
+        for (let c = 0; c < channels; c++) totals[c] = combine(totals[c], a * b * x[first + c], 0) as number;
       }
     }
     (data as Float64Array).set(totals, bin * channels);

@@ -3,7 +3,7 @@ import type { DataType } from '@heddle/types';
 import type { Dim } from '../graph/dim.js';
 import type { MapFn } from '../graph/map-fns.js';
 import type { ReduceFn } from '../graph/ops.js';
-import { identityOf, reducers } from '../interpreter/ops.js';
+import { identityOf, reducers } from '../interpreter/reductions.js';
 import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 import { accumulate, emitMap, identityLanes } from './elementwise.js';

@@ -2,7 +2,7 @@ import { bytesOf, type DataType } from '@heddle/types';
 import { familyOf } from '../graph/dtype.js';
 import type { MapFn } from '../graph/map-fns.js';
 import type { ReduceFn } from '../graph/ops.js';
-import { identityOf } from '../interpreter/ops.js';
+import { identityOf } from '../interpreter/reductions.js';
 import type { BinaryOp, IrOperand, Literal, Register, UnaryOp } from '../ir/instructions.js';
 import { bits, floatBits, type KernelBuilder } from '../ir/kernel-builder.js';
 import { convert, fitsLane, quantize, wrap } from './lanes.js';

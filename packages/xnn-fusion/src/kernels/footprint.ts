@@ -74,9 +74,8 @@ function ofWinograd(plan: WinogradPlan, operand: number): Footprint {
 /** An operand's footprint, if it never moves backward from one item to the next. */
 export function streamOf(plan: FusedPlan<number>, operand: number, lanes: number): Footprint | undefined {
   if (plan.kind === 'tile' && plan.columnsFirst) return undefined;
-  // A pooling has no weights, and is given its input in their place.
-  if (plan.kind === 'tile' && operand === 1)
-    return plan.core === 'max' || plan.core === 'sum' ? streamOf(plan, 0, lanes) : undefined;
+  // Weights are read whole by every band. A kernel without any has its input in their place.
+  if (plan.kind === 'tile' && operand === 1) return plan.hasWeights ? undefined : streamOf(plan, 0, lanes);
   const found =
     plan.kind === 'map'
       ? ofMap(plan, operand, lanes)

@@ -65,6 +65,11 @@ export interface MapPlan<D extends Dim = Dim> extends Expression {
   readonly split: number;
   readonly strip: number;
   readonly phases: readonly Phase[];
+  /**
+   * Whether an output may hold unfinished values while an item runs, so that two threads must not run one item at once.
+   * It is set for every kernel of several phases: a softmax, for one, keeps its exponentials in its output between two.
+   */
+  readonly maySpill: boolean;
 }
 
 /** `contract` sums over input channels too; the others keep each channel to itself. */
@@ -92,6 +97,8 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
     readonly rowStride: D;
     readonly depthStride: D;
   };
+  /** False for a pooling. Operand 1 is then a second copy of operand 0, which only keeps the later ones in their places. */
+  readonly hasWeights: boolean;
   readonly weights: PanelLayout;
   /** The operand that is taken from each element of an 8-bit input. */
   readonly inputZero?: number;
@@ -116,6 +123,11 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   readonly columnsFirst: boolean;
   /** Whether a tile prefetches the next one's input, which follows its own without a gap. */
   readonly prefetchesRows: boolean;
+  /**
+   * If set, a tile first stores its raw sums in this output operand, and one loop over its rows then reads them back and
+   * applies the epilogue. That takes far less code than a copy of the epilogue for each accumulator.
+   */
+  readonly spillTo: number | undefined;
 }
 
 /** The blocks along one spatial axis. */

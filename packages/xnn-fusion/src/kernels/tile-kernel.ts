@@ -1,27 +1,21 @@
 // The skeleton that dot, convolution and pooling share: a tile of accumulators is started, filled by a core line by
 // line of the window, put through the fused expression, and stored.
-import { bytesOf, sizeOf } from '@heddle/types';
+import { sizeOf } from '@heddle/types';
 import { areNumbers, ceilDiv, type Dims, isSize, leastOf, minus, plus, productOf, times } from '../graph/dim.js';
 import type { IrOperand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 import { advance, locateItem, pickRun, repeat, scaleAll, seek, stripLength, walkStrip } from '../ir/loops.js';
-import { costOf, identityLanes } from './elementwise.js';
+import { identityLanes } from './elementwise.js';
 import { ExpressionEmitter, type Site } from './expression.js';
 import { headerAt, layOutPanels, weightOffset, WORDS } from './formats.js';
 import { store, vectorsAcross } from './lanes.js';
-import type { Store, TilePlan } from './plans.js';
+import type { TilePlan } from './plans.js';
 import { widenPanel } from './quantized-cores.js';
 import { type PickTile, tileRuns, walkChangingRows } from './row-tiles.js';
 import { cores, loadInputZero, prefetcher, type Tile } from './tile-cores.js';
 
 /** Where the number of row tiles changes, this many share the prefetching. Few rows are those that wait for weights. */
 const PREFETCHING_TILES = 4;
-
-/** An epilogue with a function of this many instructions, such as a sigmoid, would be most of a kernel's code. */
-const LONG_FUNCTION = 10;
-
-const hasLongEpilogue = (terms: TilePlan['terms']): boolean =>
-  terms.some((term) => term.kind === 'map' && costOf(term.fn) >= LONG_FUNCTION);
 
 /** How many of the outermost axes have other weights at each position. */
 export function countWeightAxes({ outer }: Pick<TilePlan, 'outer'>): number {
@@ -63,17 +57,6 @@ function fillTile(k: KernelBuilder, plan: TilePlan, line: Int, tile: Tile): void
   });
 }
 
-/**
- * The output in which sums can wait, if that saves code. One short loop over the waiting rows then stands in for a
- * copy of the epilogue for each accumulator, in each height of tile.
- */
-function parkingOperand({ terms, stores, operands, columns }: TilePlan): number | undefined {
-  const suits = ({ operand }: Store): boolean => bytesOf(operands[operand]) === 4 && columns.strides[operand] === 4;
-  return terms.filter((term) => 'args' in term).length > 1 || hasLongEpilogue(terms)
-    ? stores.find(suits)?.operand
-    : undefined;
-}
-
 /** The f32 panels that an item widens its weights to, and the bytes that they take. */
 export function stagedLayout({ weights, depth, tile }: Pick<TilePlan, 'weights' | 'depth' | 'tile'>, lanes: number) {
   const layout = layOutPanels(WORDS, weights.panel, 1, depth as number);
@@ -92,7 +75,7 @@ function stageWeights(k: KernelBuilder, plan: TilePlan, packed: Register, column
 }
 
 export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
-  const { rows, columns, tile, item, columnsFirst, staging } = plan;
+  const { rows, columns, tile, item, columnsFirst, staging, spillTo } = plan;
   const { lanes } = k.machine;
   const tileWidth = tile.vectors * lanes;
   const rowTiles = ceilDiv(rows.size, tile.rows);
@@ -135,8 +118,6 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       prefetchers.push(prefetcher(k, k.add(input, times(rows.strides[0], tile.rows)), tile.rows * 4));
     return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));
   };
-
-  const spillTo = parkingOperand(plan);
 
   /** `height` is the number of rows, if the epilogue is to be a loop over them. */
   const computeTile = (
@@ -230,7 +211,7 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
   const rowTile = typeof rowStrip === 'number' ? k.set(0) : k.scale(rowStrip, item.rowTiles);
   repeat(k, stripLength(k, rowStrip, item.rowTiles, rowTiles), () => {
     const pick: PickTile = (write) => pickRun(k, rowTile, runs, write);
-    if (hasLongEpilogue(plan.terms) && spillTo !== undefined && tile.rows > 1) {
+    if (spillTo !== undefined) {
       const height = k.set(tile.rows);
       pick((run) => k.set(run.rows, height));
       computeRowTile(pick, tileStrides, rowTile, rowTile, height);

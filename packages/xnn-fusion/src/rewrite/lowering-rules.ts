@@ -22,7 +22,7 @@ import {
 import { decide, isAtLeast, pin } from '../graph/scope.js';
 import { range } from '../graph/shape.js';
 import { foldConstant, isLiteral } from '../interpreter/evaluate.js';
-import { identityOf } from '../interpreter/ops.js';
+import { identityOf } from '../interpreter/reductions.js';
 import { fitsLane } from '../kernels/lanes.js';
 import { rule, type Rule } from './pass.js';
 

@@ -6,7 +6,7 @@ import { DRIVER_MODULE } from './module-urls.js';
 import { runItems, runNativeSteps } from './pool-loop.js';
 import { type Engine, FAULT_SIZE } from './program.js';
 import { runStep } from './run-step.js';
-import { abortError, checkFault, read, type Run } from './run.js';
+import { abortError, checkFault, readQuantity, type Run } from './run.js';
 import { isJavaScriptStep } from './step-table.js';
 import { domain } from './tracing.js';
 
@@ -46,7 +46,7 @@ export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt,
         scope = domain.scope('kernel', {
           label: name,
           detail: origins,
-          attributes: [flops, bytes].map((x) => read(client, program, run.frame, x)),
+          attributes: [flops, bytes].map((x) => readQuantity(client, program, run.frame, x)),
         });
       }
       if (!isNative || isJavaScriptStep(program.steps[index], program))

@@ -9,7 +9,7 @@ import type { SizedProgram } from './loaded-program.js';
 import { FAULT_SIZE, SHORT_CYCLES } from './program.js';
 import { runPart } from './run-part.js';
 import { runStep, setUpItems } from './run-step.js';
-import { abortError, checkFault, read, type Run } from './run.js';
+import { abortError, checkFault, readQuantity, type Run } from './run.js';
 import { threadCount, warmUp } from './workers.browser.js';
 
 /** About a millisecond, and several before the browser has optimised the kernel. */
@@ -43,8 +43,10 @@ function* driveInPieces(run: Run, mayGoOn: () => boolean): Generator<void, numbe
   while (index < program.steps.length && mayGoOn()) {
     const step = program.steps[index];
     if ('items' in step) {
-      const items = read(client, program, frame, step.items);
-      const piece = Math.ceil((items * CYCLES_PER_YIELD) / Math.max(read(client, program, frame, step.cycles), 1));
+      const items = readQuantity(client, program, frame, step.items);
+      const piece = Math.ceil(
+        (items * CYCLES_PER_YIELD) / Math.max(readQuantity(client, program, frame, step.cycles), 1),
+      );
       setUpItems(client, run, step);
       for (let item = 0; item < items; item += piece) {
         checkSignal(run);

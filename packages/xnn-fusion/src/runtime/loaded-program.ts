@@ -1,7 +1,7 @@
 import { sameList } from '@heddle/types';
 import type { Size } from '../graph/dim.js';
 import { tabulateSizes } from '../graph/size-table.js';
-import { PARALLEL_CYCLES, type Program, type Quantity } from './program.js';
+import { PARALLEL_CYCLES, type Program, type Quantity, valueIn } from './program.js';
 import { isJavaScriptStep } from './step-table.js';
 
 /** A program together with the sizes of a run. */
@@ -43,15 +43,14 @@ export class LoadedProgram {
     if (this.#latest && sameList(this.#latest.symbols, symbols)) return this.#latest.sized;
     const program = this.#program;
     const table = this.#tabulate(symbols);
-    const read = (x: Quantity): number => (x < 0 ? table[~x] : x);
     const sized = {
       program,
       address: this.#address,
       table,
-      scratchBytes: read(program.scratchBytes),
-      cycles: read(program.cycles),
+      scratchBytes: valueIn(table, program.scratchBytes),
+      cycles: valueIn(table, program.cycles),
       hasJavaScriptSteps: this.#hasJavaScriptSteps,
-      isParallel: this.#stepCycles.some((cycles) => read(cycles) >= PARALLEL_CYCLES),
+      isParallel: this.#stepCycles.some((cycles) => valueIn(table, cycles) >= PARALLEL_CYCLES),
     };
     this.#latest = { symbols, sized };
     return sized;

@@ -2,7 +2,7 @@
 import type { HeapClient } from './heap-client.js';
 import type { ChainStep, KernelStep } from './program.js';
 import { grainOf, runPart } from './run-part.js';
-import { read, type Run } from './run.js';
+import { readQuantity, type Run } from './run.js';
 import { ParallelLoop } from './web-parallel-loop.js';
 
 /** Set in a Worker of the pool. Any other thread runs its steps alone. */
@@ -24,8 +24,8 @@ export function runInParallel(
   threads: number,
 ): void {
   const step = program.steps[index] as KernelStep | ChainStep;
-  const items = read(client, program, frame, step.items);
-  const grain = grainOf(items, read(client, program, frame, step.cycles), threads);
+  const items = readQuantity(client, program, frame, step.items);
+  const grain = grainOf(items, readQuantity(client, program, frame, step.cycles), threads);
   if (!loop || items <= grain) runPart(client, program, step, frame, 0, 0, items);
   else loop.lead([address, index, frame, client.buffer.byteLength], items, grain, threads);
 }

@@ -8,7 +8,7 @@ import { clientOf, HeapClient } from './heap-client.js';
 import { DRIVER_MODULE } from './module-urls.js';
 import { type ChainStep, frameArguments, frameControl, type KernelStep } from './program.js';
 import { grainOf, runPart } from './run-part.js';
-import { read, type Run } from './run.js';
+import { readQuantity, type Run } from './run.js';
 import { Control, RANGE_BYTES } from './step-table.js';
 
 // The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
@@ -90,7 +90,10 @@ export function runInParallel(
 ): void {
   const { program, frame } = run;
   const step = program.steps[index] as KernelStep | ChainStep;
-  const [items, cycles] = [read(client, program, frame, step.items), read(client, program, frame, step.cycles)];
+  const [items, cycles] = [
+    readQuantity(client, program, frame, step.items),
+    readQuantity(client, program, frame, step.cycles),
+  ];
   const grain = grainOf(items, cycles, threads);
   if (items <= grain) return runPart(client, program, step, frame, 0, 0, items);
   const { loop, job, placement } = poolLoopOf(client, pool ?? getThreadPool());

@@ -13,6 +13,9 @@ export const BELOW_HEAP = -(2 ** 48);
 /** A number that is not negative, or `~i` for entry `i` of the table that holds the sizes of one run. */
 export type Quantity = number;
 
+/** The value of a quantity, given the table of one run's sizes. */
+export const valueIn = (table: readonly number[], x: Quantity): number => (x < 0 ? table[~x] : x);
+
 /** Any number, or a quantity in a list of one. */
 export type SignedQuantity = number | readonly [Quantity];
 

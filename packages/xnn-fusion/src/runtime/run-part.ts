@@ -10,7 +10,7 @@ import {
   type ProgramStep,
   slotOffset,
 } from './program.js';
-import { read } from './run.js';
+import { readQuantity } from './run.js';
 
 /** The fewest items that a thread takes at a time. It is all of them if they are not worth sharing. */
 export const grainOf = (items: number, cycles: number, threads: number): number =>
@@ -29,6 +29,6 @@ export function runPart(
   const call = client.caller(step.kind === 'kernel' ? step.engine : program.engine);
   if (step.kind === 'chain') return runBands(client, (frame + slotOffset(0)) / 8, step, call, thread, begin, end);
   const { code, workspaces, items } = step as KernelStep;
-  const first = workspaces > 0 ? thread * read(client, program, frame, items) : 0;
+  const first = workspaces > 0 ? thread * readQuantity(client, program, frame, items) : 0;
   call(code, frame + frameArguments(program), first + begin, first + end);
 }

@@ -17,11 +17,12 @@ import {
   type SignedQuantity,
   slotOffset,
 } from './program.js';
-import { read, type Run } from './run.js';
+import { readQuantity, type Run } from './run.js';
 
 function interpret(client: HeapClient, { program, frame }: Run, { op, types, values }: InterpretedStep): void {
   const args = frame + frameArguments(program);
-  const signed = (x: SignedQuantity): number => (typeof x === 'number' ? x : read(client, program, frame, x[0]));
+  const signed = (x: SignedQuantity): number =>
+    typeof x === 'number' ? x : readQuantity(client, program, frame, x[0]);
   const operands = types.map(({ dtype, shape, strides }, i) => ({
     dtype,
     shape: shape.map(signed),
@@ -39,7 +40,12 @@ function setOperands(client: HeapClient, { program, frame }: Run, { operands }: 
   const slots = (frame + slotOffset(0)) / 8;
   const args = frame + frameArguments(program);
   for (let i = 0; i < operands.length; i += 2)
-    setArgument(words, args, i / 2, doubles[slots + operands[i]] + read(client, program, frame, operands[i + 1]));
+    setArgument(
+      words,
+      args,
+      i / 2,
+      doubles[slots + operands[i]] + readQuantity(client, program, frame, operands[i + 1]),
+    );
 }
 
 /** Makes a step ready for its items to be run, and gives the most threads that may share them. */
@@ -55,7 +61,8 @@ export function setUpItems(client: HeapClient, run: Run, step: KernelStep | Chai
   const args = frame + frameArguments(program);
   let position = operands.length / 2;
   if (faultsAs) setArgument(words, args, position++, frame);
-  for (let i = 0; i < sizes.length; i++) setArgument(words, args, position++, read(client, program, frame, sizes[i]));
+  for (let i = 0; i < sizes.length; i++)
+    setArgument(words, args, position++, readQuantity(client, program, frame, sizes[i]));
   return workspaces > 0 ? Math.min(threads, workspaces) : threads;
 }
 
@@ -66,7 +73,7 @@ function followLoop(client: HeapClient, { program, frame }: Run, step: LoopStep,
   const counter = words[args] / 4;
   words[counter] = step.kind === 'loop' ? 0 : words[counter] + 1;
   const isAllowed = step.operands.length === 2 || client.arrayOf('bool')[words[args + 2]] !== 0;
-  const goesOn = isAllowed && words[counter] < read(client, program, frame, step.limit);
+  const goesOn = isAllowed && words[counter] < readQuantity(client, program, frame, step.limit);
   return (goesOn ? Math.min : Math.max)(index, step.partner) + 1;
 }
 

@@ -14,7 +14,7 @@ export interface Run {
 }
 
 /** The value of a quantity on the run that has this frame. */
-export const read = (client: HeapClient, program: Program, frame: number, x: Quantity): number =>
+export const readQuantity = (client: HeapClient, program: Program, frame: number, x: Quantity): number =>
   x >= 0 ? x : client.doubles[(frame + frameTable(program)) / 8 + ~x];
 
 /** Throws if a step has met an index that is out of range. */

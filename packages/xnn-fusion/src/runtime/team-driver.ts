@@ -3,7 +3,7 @@
 import { takeTurn } from '@heddle/types';
 import type { HeapClient } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
-import { FAULT_SIZE, type ProgramStep, type Quantity, SHORT_CYCLES } from './program.js';
+import { FAULT_SIZE, type ProgramStep, SHORT_CYCLES, valueIn } from './program.js';
 import { runStep } from './run-step.js';
 import { abortError, checkFault, type Run } from './run.js';
 import { isJavaScriptStep } from './step-table.js';
@@ -14,8 +14,7 @@ const INTERPRETED_CYCLES_PER_BYTE = 25;
 
 /** A rough time of a step on one thread. The ends of a loop count as nothing. */
 export function cyclesOfStep(step: ProgramStep, table: readonly number[]): number {
-  const read = (x: Quantity): number => (x < 0 ? table[~x] : x);
-  return 'cycles' in step ? read(step.cycles) : INTERPRETED_CYCLES_PER_BYTE * read(step.bytes);
+  return 'cycles' in step ? valueIn(table, step.cycles) : INTERPRETED_CYCLES_PER_BYTE * valueIn(table, step.bytes);
 }
 
 /** Whether the calling thread's share of a run would be small: no stop is long, or in a loop. */

@@ -7,6 +7,7 @@ import { argsOf, type Phase, type Store, type Term } from '../kernels/plans.js';
 export interface Phased {
   readonly terms: readonly Term[];
   readonly phases: readonly Phase[];
+  readonly maySpill: boolean;
   /** The results that do not vary along the reduced axes. */
   readonly stores: readonly Store[];
 }
@@ -77,9 +78,6 @@ export function planPhases(
     for (const index of phase.reductions) argsOf(terms[index]).forEach(visit);
     for (const { term } of phase.stores) visit(term);
   }
-  return {
-    terms,
-    phases: phases.filter(({ reductions, stores }) => reductions.length + stores.length > 0),
-    stores: outputs.filter(({ operand }) => !moves(operand)),
-  };
+  const used = phases.filter(({ reductions, stores }) => reductions.length + stores.length > 0);
+  return { terms, phases: used, maySpill: used.length > 1, stores: outputs.filter(({ operand }) => !moves(operand)) };
 }

@@ -8,15 +8,13 @@ import { mixedWidth } from '../kernels/attention-products.js';
 import { KEY_PANEL_VECTORS } from '../kernels/key-pack-kernel.js';
 import type { AttentionPlan, KeyPackPlan, Term } from '../kernels/plans.js';
 import { byteStrides, costOfTerms, loadTerm, type PlanContext, readIf } from './expression.js';
-import { scratchView, type Step, type View, withLayout } from './steps.js';
+import { hasWholeRows, scratchView, type Step, type View, withLayout } from './steps.js';
 
 /** The instructions of a softmax for one vector of scores, and the cycles that each query takes whatever its keys. */
 const SOFTMAX_COST = 28;
 const QUERY_CYCLES = 100;
 /** One query reads each key once, so it waits for memory. */
 const BYTES_PER_CYCLE = 16;
-
-const hasWholeRows = ({ dims, strides }: View): boolean => strides.at(-1) === 1 || dims.at(-1) === 1;
 
 /** The step that packs keys, whose last operand is the result. Keys that several heads share are packed once. */
 function packKeys(given: View, node: Node, { lanes }: Machine): Step {

@@ -128,7 +128,12 @@ export function planMap(
           moves: (operand) => moving[operand],
           keepsValues: staysInRegisters(loops, lanes),
         })
-      : { terms: expression.terms, phases: [{ hoisted: [], reductions: [], stores: expression.stores }], stores: [] }),
+      : {
+          terms: expression.terms,
+          phases: [{ hoisted: [], reductions: [], stores: expression.stores }],
+          maySpill: false,
+          stores: [],
+        }),
   };
   const arithmetic = expression.terms.filter((term) => 'args' in term).length;
   return {

@@ -1,7 +1,7 @@
 import { bytesOf } from '@heddle/types';
 import { type Dim, type Dims, times } from '../graph/dim.js';
 import { denseStrides, type Layout } from '../graph/layout.js';
-import type { Node } from '../graph/node.js';
+import { is, type Node } from '../graph/node.js';
 import { bytesIn, checkFitsMemory, type SymbolicType } from '../graph/shape.js';
 import type { ComputeOp } from '../interpreter/ops.js';
 import type { Plan } from '../kernels/plans.js';
@@ -83,3 +83,5 @@ export interface Step {
 }
 
 export const isLoopMark = (work: Step['work']): work is LoopMark => work.kind === 'loop' || work.kind === 'repeat';
+
+export const hasWholeRows = ({ dims, strides }: View): boolean => strides.at(-1) === 1 || dims.at(-1) === 1;

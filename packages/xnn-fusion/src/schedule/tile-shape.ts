@@ -12,7 +12,7 @@ import { heldWeights } from '../kernels/tile-cores.js';
 
 export type Untiled<D extends Dim = Dim> = Omit<
   TilePlan<D>,
-  'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows'
+  'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows' | 'spillTo'
 >;
 
 /** Every core that the targets are meant for starts this many loads in a cycle. */
