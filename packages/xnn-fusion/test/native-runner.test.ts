@@ -12,7 +12,7 @@ const ramp = (...shape) => ({
   data: Float32Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => Math.sin(i * i) / 8),
 });
 
-/** Short and long steps, attention with its areas for each thread, and a loop, for several stretches in all. */
+/** Short and long steps, attention with its workspace for each thread, and a loop, for several time slices in all. */
 const build = (g, x, w, rows) =>
   g.loop(12, [g.gather(x, rows)], (_, [y]) => {
     const mixed = g.attention(y, y, g.tanh(g.dot(y, w)));

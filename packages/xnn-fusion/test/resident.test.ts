@@ -26,7 +26,7 @@ test('a second append to one tensor leaves the first as it is, also while that i
   expect(results.map(([y]) => y.read())).toEqual([7, 8, 9].map((x) => holding(1, 2, 3, x)));
 });
 
-test('tensors stay valid when their block runs out of room, and when their function is disposed', () => {
+test('tensors stay valid when their buffer runs out of capacity, and when their function is disposed', () => {
   const append = appender();
   const values = Array.from({ length: 300 }, (_, i) => i + 4);
   using early = grow(append, row(1), 2, 3);

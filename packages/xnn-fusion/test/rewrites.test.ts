@@ -1,4 +1,4 @@
-// Every rule has a graph here that is dearer or less accurate without it, and that gives the interpreter's results with it.
+// Every rule has a graph here that is slower or less accurate without it, and that gives the interpreter's results with it.
 import { byteLengthOf, drain } from '@heddle/types';
 import { expect, test } from 'vitest';
 import { fuse } from '../dist/fuse/fuse.js';

@@ -20,14 +20,17 @@ import { decodeSizes, type EncodedSizes, encodeSizes } from './size-codec.js';
 import { StoredWeights, type WeightBytes } from './stored-weights.js';
 
 const SUFFIX = '.program';
-/** A function whose every input shape needs a program would otherwise slow each look-up down. */
+/**
+ * The most programs to store for one function. A look-up reads them all, so one for each input shape would slow it
+ * down.
+ */
 const MOST_PROGRAMS = 64;
 
 interface EncodedSignature extends Pick<Signature, 'pattern' | 'isRead'> {
   readonly example: readonly number[];
   readonly appends: readonly { readonly result: number; readonly parameter: number; readonly axis: number }[];
   readonly dtypes: readonly DataType[];
-  /** Three lists of guards, the appends' rooms, and each result's sizes. */
+  /** Three lists of guards, the appends' capacities, and each result's sizes. */
   readonly sizes: EncodedSizes;
 }
 
@@ -136,7 +139,7 @@ export class ProgramStore {
   /** Writes a program that has just been loaded, and those of its weights that the folder lacks. */
   *save(signature: Signature, compiled: Compiled, { weights, codes }: Contents): Generator<void, void> {
     const heap = getHeap();
-    // Weights outside the heap are more than it could map.
+    // A program with weights outside the heap is not stored: a later process could not map so many into its heap.
     const isOutside = (address: number): boolean => address < 0 || address >= heap.buffer.byteLength;
     if ([...weights.values()].some(isOutside) || this.#names().length >= MOST_PROGRAMS) return;
     const byKey = new Map<string, WeightBytes>();

@@ -76,7 +76,7 @@ class WeightFile {
     try {
       readSync(appendix.descriptor, heap.bytes(addressOf(block), bytes), 0, bytes, appendix.offset + offset);
     } catch {
-      // The checksum then fails.
+      // A failed read is reported as damage, when the caller's checksum does not match.
     }
     return { address: addressOf(block), dispose: () => block.free() };
   }
@@ -127,7 +127,8 @@ export class StoredWeights implements WeightStore, Disposable {
       parts.push(bytes, padding);
       offset += bytes.length + padding.length;
     }
-    // Processes that compile the same program at once choose one name, so one copy is left.
+    // The name follows from the keys, so processes that compile the same program at once write one file, and not one
+    // each.
     const name = this.#prefix + tagOf(listings.map(([key]) => key).join()) + SUFFIX;
     return listings.length === 0 || (yield* this.#folder.writeEntry(name, listings, { appendix: parts }));
   }

@@ -1,4 +1,5 @@
-// Kernels' code: made once for each plan, and copied into the heap for each program.
+// Turns plans into code, which is cached by plan for the whole thread, and copies that code into the heap for each
+// program.
 import { HeddleError, Lru } from '@heddle/types';
 import type { Dims } from '../graph/dim.js';
 import { emitKernel } from '../kernels/emit.js';
@@ -28,9 +29,13 @@ const CACHED_KERNELS = 2048;
 const cache = new Lru<string, KernelCode>(CACHED_KERNELS);
 let lastId = 0;
 
-/** An id for something in the heap that threads cache. */
+/**
+ * A new id for a module or a program in the heap. Other threads cache what they parse by id, since addresses are
+ * reused.
+ */
 export const newId = (): number => ++lastId;
 
+/** A plan's code: emitted as IR and lowered for the target, unless an equal plan's is in the cache. */
 export function codeFor(given: Plan, programTarget: Target): KernelCode {
   const target = isScalar(given) ? scalarTarget : programTarget;
   const { plan, literals } = liftLiterals(given);
@@ -49,10 +54,12 @@ export function writeWithHeader(address: number, { id, bytes }: Code): void {
   heap.bytes(address + HEADER_BYTES, bytes.length).set(bytes);
 }
 
-/** A native program may have scalar kernels too. No native kernel starts with these bytes. */
+/**
+ * Whether code starts with WebAssembly's magic number, as a native program's scalar kernels do. No machine code does.
+ */
 const isWasmModule = (bytes: Uint8Array): boolean => [0, 0x61, 0x73, 0x6d].every((byte, i) => bytes[i] === byte);
 
-/** Copies kernels into one block. */
+/** Copies kernels into one heap block, which is made executable if the engine is native. */
 export function loadCode(codes: Iterable<Code>, engine: Engine): LoadedCode {
   const heap = getHeap();
   const offsets = new Map<number, number>();

@@ -1,3 +1,5 @@
+// The compiler's pipeline, from a graph to steps and an arena. `attempt` rewrites the graph, and `scheduleGraph` does
+// the rest. No code is made and no tensor memory is taken until `load.ts`.
 import { availableParallelism } from 'node:os';
 import { byteLengthOf } from '@heddle/types';
 import { keyOf } from '../graph/constant-keys.js';
@@ -34,18 +36,18 @@ export interface CompileOptions {
   readonly useWinograd?: boolean;
   /** Whether the results count as deciding an integer, so that what leads to them is computed as it was written. */
   readonly exactResults?: boolean;
-  /** Set for a graph that has been rolled. */
+  /** Set if the graph's repeated layers have been rolled into one loop (`graph/layers.ts`). */
   readonly layers?: Layers;
   /** For profiles: why the function is compiled again, and what its inputs are called. */
   readonly reason?: string;
   readonly inputNames?: readonly string[];
 }
 
-/** A graph that has been planned to the last byte, and has taken no memory yet. */
+/** A graph whose kernels and memory have been planned, but which has no code or weights in the heap yet. */
 export interface Compiled extends CompileOptions {
   /** The graph after its rewrites. */
   readonly graph: readonly Node[];
-  /** Tells which values of the symbols it serves. */
+  /** Its guards tell which values of the symbols this serves. */
   readonly scope: Scope;
   /** Whether all its sizes are numbers. */
   readonly isFixed: boolean;
@@ -55,7 +57,7 @@ export interface Compiled extends CompileOptions {
   readonly weights: ReadonlyMap<Node, string>;
 }
 
-/** The `Constant` that a node is, if it is one. It lies in the heap already, and is used where it lies. */
+/** The heap memory of a node that is a user's `Constant`. Kernels read it there, without a copy. */
 export const storedAs = ({ op }: Node): StoredConstant | undefined =>
   op.kind === 'constant' && op.source instanceof StoredConstant ? op.source : undefined;
 
@@ -65,7 +67,7 @@ export function packedBytes({ weights }: Compiled): number {
   return [...byKey.values()].reduce((sum, bytes) => sum + bytes, 0);
 }
 
-/** What it takes to start a step. It counts in a loop, where a few short steps may run for a long time. */
+/** The cycles that starting a step takes. They count only inside loops, where short steps may run very many times. */
 const STEP_CYCLES = 500;
 
 /** A rough time of a run on one thread. */
@@ -80,7 +82,7 @@ export function cyclesOf({ steps }: Compiled): Dim {
   return sumOf(levels[0]);
 }
 
-/** The constants that a graph is built on. */
+/** The storages of the `Constant`s that a graph reads. */
 export const sourcesOf = (results: readonly Node[]): Set<Storage> =>
   new Set(sortNodes(results, () => false).flatMap((node) => storedAs(node)?.storage ?? []));
 
@@ -91,7 +93,7 @@ const withCapacities = (options: CompileOptions, replace: (size: Dim) => Dim): C
   appends: options.appends?.map((append) => ({ ...append, capacity: replace(append.capacity) })),
 });
 
-/** Plans a graph that has been rewritten. Nothing from here on changes how it rounds. */
+/** Turns a rewritten graph into steps and an arena. Nothing from here on changes how its results round. */
 function* scheduleGraph(graph: readonly Node[], options: CompileOptions, scope: Scope): Generator<void, Compiled> {
   const { useSlinky, layers, appends = [], threads = availableParallelism() } = options;
   const { machine } = options.target;
@@ -112,19 +114,24 @@ function* scheduleGraph(graph: readonly Node[], options: CompileOptions, scope: 
   return { ...options, graph, scope, isFixed, steps, arena, weights };
 }
 
-/** Thrown when a size turns out to be fixed, or to follow from others. What was made with it is then made again. */
+/**
+ * Thrown when a guard pins a symbol to a number, or makes it a function of other symbols. Sizes that were worked out
+ * with that symbol are then stale, so the compile starts again without it.
+ */
 class Solved extends Error {}
 
+/** One try at a compile. It throws `Solved` if it has to start again. */
 function* attempt(results: readonly Node[], options: CompileOptions, scope: Scope): Generator<void, Compiled> {
   scope.onSolved = undefined;
-  // Chains are planned to the byte.
+  // Chains need every size as a number, so `useSlinky` pins all symbols. Otherwise only the solved ones are replaced.
   const simplify = options.useSlinky ? pin : resolve;
   const graph = options.useSlinky || scope.hasSolved ? specialise(results, simplify, true) : results;
   const simplified = withCapacities(options, simplify);
   scope.onSolved = () => {
     throw new Solved();
   };
-  // A line of Winograd blocks is four lines of pixels and more than twice their size, which makes for large windows.
+  // `useSlinky` is for saving memory, so it turns Winograd off by default: a line of Winograd blocks is four lines of
+  // pixels and more than twice their size, which makes for large windows.
   const { useWinograd = options.useSlinky !== true, exactResults } = options;
   const { machine } = options.target;
   const rolled = options.overlaps || options.useSlinky ? undefined : yield* rollLayers(graph, simplified);

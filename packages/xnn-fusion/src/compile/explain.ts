@@ -44,7 +44,9 @@ function describe({ name, origins, scratch }: KernelReport, i: number): string {
   return `${String(i + 1).padStart(4)}  ${name}${ranges && `  scratch ${ranges}`}${origins && `  (${origins})`}`;
 }
 
-/** Apart from `explain`, so that the result holds on to nothing of the graph. */
+/**
+ * This is not inside `explain`, because its closure would then keep the whole graph alive for as long as the result.
+ */
 function report(
   name: string,
   target: string,
@@ -56,7 +58,7 @@ function report(
   return { target, kernels, weightBytes, scratchBytes, toString: () => [summary, ...kernels.map(describe)].join('\n') };
 }
 
-/** With the figures for these values of the symbols. */
+/** Describes a compiled graph, with its sizes worked out for these values of the symbols. */
 export function explain(compiled: Compiled, symbols: readonly number[]): Explanation {
   const value = (size: Dim): number => valueOf(size, symbols);
   const { name, target, steps, arena } = compiled;

@@ -1,5 +1,5 @@
-// Large constant expressions are computed by kernels like any other graph. That
-// is several times as fast as the interpreter, and all of a model's weights pass through here before its first result.
+// Constant folding for large constants, which are computed by kernels like any other graph. That is several times as
+// fast as the interpreter, and all of a model's weights pass through here before its first result.
 import { sizeOf } from '@heddle/types';
 import { valueOf } from '../graph/dim.js';
 import { is, isView, type Node, sortNodes, withInputs } from '../graph/node.js';
@@ -19,16 +19,22 @@ import type { Target } from '../targets/targets.js';
 import { codeFor, loadCode, type LoadedCode } from './code.js';
 import { locateView } from './link.js';
 
-/** The interpreter has finished a smaller tensor before its kernel would be compiled. */
+/** A constant of fewer elements is interpreted, which takes less time than compiling a kernel for it. */
 const LEAST_ELEMENTS = 2 ** 13;
 /** The work between two yields: a millisecond or two. */
 const CYCLES_PER_YIELD = 2e6;
-/** A shorter kernel is over before a loop has been set up to share it, or before a team's helper has woken. */
+/**
+ * A kernel of fewer cycles runs on this thread alone. It would end before the pool's loop was set up, or a team's
+ * helper woke.
+ */
 const SHARED_CYCLES = { pool: 2e6, team: 1e5 };
-/** What a thread of a team takes at a time. */
+/** The cycles of work that a thread of a team claims at a time. */
 const CHUNK_CYCLES = 3e4;
 
-/** Whether kernels are to compute this constant. What is not is an input to them. */
+/**
+ * Whether this node of a constant expression is computed by kernels. Any other is evaluated first, and becomes their
+ * input.
+ */
 export function isWorthKernels(node: Node): boolean {
   if (sizeOf(node.shape) < LEAST_ELEMENTS) return false;
   if (is(node, 'map')) return kindOf(node) === 'map';
@@ -52,7 +58,7 @@ export function toGraph(root: Node): { graph: Node; inputs: Node[] } {
   return { graph: twins.get(root) as Node, inputs };
 }
 
-/** One kernel, with all that it takes. */
+/** One call of a kernel outside any program. */
 export interface KernelCall {
   readonly plan: Plan;
   readonly addresses: readonly number[];
@@ -66,11 +72,17 @@ export interface KernelCall {
 export interface Sharing {
   /** The most threads. By default, as many as the pool has workers. */
   readonly threads?: number;
-  /** Other work, which this thread does in preference to its share. It need not be finished. */
+  /**
+   * Other work, which this thread does while the helpers run the kernel. It is left unfinished if the kernel ends
+   * first.
+   */
   readonly meanwhile?: Iterator<void>;
 }
 
-/** The kernels that `runKernel` has loaded, by id, and how many callers keep them so. Each load takes two system calls. */
+/**
+ * The code that `runKernel` has put in the heap, by id. It stays there while `keepers` is above 0, because loading it
+ * again would take two system calls.
+ */
 const loaded = new Map<number, LoadedCode>();
 let keepers = 0;
 
@@ -86,17 +98,18 @@ export function keepKernels(): Disposable {
   };
 }
 
+/** Waits for a kernel on the team. This thread first does `meanwhile`, and then takes some of the kernel's items. */
 function* helpUntilDone(kernel: PostedKernel, meanwhile: Iterator<void> | undefined): Generator<void, void> {
   try {
     while (!kernel.isDone() && meanwhile?.next().done === false) yield;
     while (!kernel.help()) yield;
   } finally {
-    // The caller frees the kernel's memory next.
+    // If the generator is closed early, the kernel must still finish here, because the caller frees its memory next.
     while (!kernel.help());
   }
 }
 
-/** Runs a kernel in pieces. */
+/** Runs a kernel, and yields now and then so that an asynchronous caller can keep its event loop free. */
 export function* runKernel(
   { plan, addresses, symbols, cycles, sharing }: KernelCall,
   target: Target,
@@ -132,7 +145,7 @@ export function* runKernel(
   }
 }
 
-/** Runs such a graph in pieces. `externals` are the addresses of its parameters and then its result. */
+/** Schedules and runs a graph from `toGraph`. `externals` are the addresses of its parameters and then its result. */
 export function* runGraph(
   graph: Node,
   externals: readonly number[],

@@ -1,4 +1,6 @@
-// Weights that lie in the heap only until they have been packed.
+// The constants of `g.lent`: weights that are in the heap only until they have been packed. Their owner may then free
+// them, and reads them again if they are ever needed in another packing. A checksum tells whether it read the same
+// elements.
 import { bytesOfArray, copyOfArray, type DataArray, drain } from '@heddle/types';
 import { symbol } from '../graph/dim.js';
 import { type ConstantSource, START_LENGTH } from '../graph/ops.js';
@@ -8,7 +10,7 @@ import { Storage } from '../runtime/storage.js';
 import type { Target } from '../targets/targets.js';
 import { runKernel } from './fold.js';
 
-/** About a millisecond of work. */
+/** The bytes that are summed between two yields, which take about a millisecond. */
 const BYTES_PER_YIELD = 2 ** 23;
 
 /** A digest of some bytes in the heap. It tells an accidental change, and differs from target to target. */
@@ -70,7 +72,7 @@ export class LentConstant implements ConstantSource {
     bytes.set(again);
   }
 
-  /** Remembers what the elements are, so that `read` can check them once they have been handed back. */
+  /** Takes a checksum of the elements while they are still in the heap, against which `read` checks them later. */
   *takeDigest(target: Target): Generator<void, void> {
     const held = this.storage?.share();
     try {

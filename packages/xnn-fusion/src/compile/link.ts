@@ -1,4 +1,4 @@
-// Turns steps into a program, once their code and weights have addresses.
+// The linker: turns the scheduler's steps, which name plans and buffers, into a program, which names addresses.
 import { availableParallelism } from 'node:os';
 import { type Dim, type Dims, isSize, plus, type Size } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
@@ -12,9 +12,14 @@ import { type Compiled, cyclesOf } from './compile.js';
 import { trafficOf } from './explain.js';
 import { nameStep, originsOf } from './names.js';
 
-/** For the fault record, and for the items and cycles that the native runner works out beside the arguments. */
+/**
+ * Places in the list of arguments for the fault record, and for the items and cycles that the native runner puts there
+ * too.
+ */
 const SPARE_ARGUMENTS = 3;
-/** A pool may have this many threads at work even where there are fewer CPUs. */
+/**
+ * By default a program allows for at least this many threads, since a pool may have more workers than there are CPUs.
+ */
 const FEW_THREADS = 8;
 
 const STEPS_PER_YIELD = 8;
@@ -30,7 +35,10 @@ export function plansOf({ work }: Step): Plan[] {
 /** The slot and the offset of the weights that a constant expression has become. */
 type PlaceOf = (node: Node) => readonly [slot: number, offset: number];
 
-/** An offset is never negative, so what lies before the heap has a slot of its own. */
+/**
+ * The slot and offset of an address. Offsets cannot be negative, so an address before the heap counts from
+ * `Slot.below`.
+ */
 export const placeAt = (address: number): [slot: number, offset: number] =>
   address < 0 ? [Slot.below, address - BELOW_HEAP] : [Slot.absolute, address];
 
@@ -43,7 +51,10 @@ export function locateView(view: View, arena: Arena, placeOf?: PlaceOf): [slot: 
   return [place[0], plus(place[1], byteOffsetOf(view))];
 }
 
-/** How many threads a step has scratch for, or 0 if that sets no limit to the whole program. */
+/**
+ * How many threads a step's workspaces limit the whole program to, or 0 if they set no limit. A chain that has a
+ * workspace for each of its bands sets none: it is run from JavaScript, on fewer threads.
+ */
 const workspacesOf = (step: ProgramStep): number =>
   step.kind === 'kernel' ? step.workspaces : step.kind === 'chain' && step.threads < step.items ? step.threads : 0;
 
@@ -78,7 +89,10 @@ export function* link(
     else if (work.kind === 'repeat') partners.set(index, open.at(-1) as number).set(open.pop() as number, index);
   });
 
-  /** The first step with each plan. Those that share one are the same step of different layers. */
+  /**
+   * The first linked step for each plan of a rolled layer. The other layers' steps copy it, and change only their
+   * operands.
+   */
   const described = new Map<Step['work'], ProgramStep>();
 
   const linkStep = (step: Step, index: number): ProgramStep => {
@@ -177,8 +191,9 @@ export function* link(
   return { program, sizes: [...table.keys()] };
 }
 
+/** A program, and what it needs beside its addresses. */
 export interface Linked {
   readonly program: Program;
-  /** What its table holds on each run. */
+  /** The sizes whose values fill the program's table on each run. */
   readonly sizes: readonly Size[];
 }

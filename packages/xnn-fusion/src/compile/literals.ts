@@ -4,7 +4,7 @@ import { type Dim, symbol } from '../graph/dim.js';
 import type { MapFn } from '../graph/map-fns.js';
 import { argsOf, type Plan, type Term } from '../kernels/plans.js';
 
-/** Far above the symbols that stand for sizes. */
+/** Lifted numbers are passed like sizes, as symbols. Theirs start here, far above those that stand for real sizes. */
 const FIRST_SYMBOL = 2 ** 20;
 
 /** The functions whose code is the same whatever their operands are. */
@@ -12,10 +12,13 @@ const ARITHMETIC: readonly MapFn[] = ['add', 'sub', 'mul', 'div'];
 const isArithmetic = (term: Term): boolean =>
   term.kind === 'fma' || (term.kind === 'map' && term.from === 'f32' && ARITHMETIC.includes(term.fn));
 
-/** A float with a short fraction, such as 0.5 or 6, is part of a formula, and the same in every layer. */
+/**
+ * Whether a float uses its low 12 bits, as a learnt one does. One that does not, such as 0.5 or 6, is the same in every
+ * layer.
+ */
 const isLong = (bits: number): boolean => (bits & 0xfff) !== 0;
 
-/** The plan with a symbol in the place of each such number, and the bits that each symbol stands for. */
+/** The plan with a symbol in the place of each learnt number, and the bits that each of those symbols stands for. */
 export function liftLiterals(plan: Plan): { plan: Plan; literals: ReadonlyMap<Dim, number> } {
   const literals = new Map<Dim, number>();
   if (!('stores' in plan)) return { plan, literals };

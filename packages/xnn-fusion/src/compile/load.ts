@@ -61,11 +61,12 @@ export function* load(compiled: Compiled, defer: Defer, stored?: WeightStore): G
   function* emitAll(): Generator<void, void> {
     for (const plan of steps.flatMap(plansOf)) if (!codes.has(plan)) yield emit(plan);
   }
-  // Code is made while other threads pack.
+  // Making code is this thread's other work while a team packs the weights. What is left of it is done after that.
   const emitting = emitAll();
   const packer = { target, threads: compiled.threads, meanwhile: emitting };
   const weights = new Map<Node, number>();
-  // What is used as it is comes first, since packing may free it. Then the largest, so that the rest reuse their memory.
+  // Constants that need no packing come first, because packing another form of them may free them. The rest go largest
+  // first, so that the later ones fit in the temporary memory that the earlier ones have freed.
   const ranked = [...compiled.weights].map(([node, key]) => ({
     node,
     key,

@@ -1,5 +1,5 @@
-// Packs constant weights. Each is packed once, so a kernel for its own sizes would take longer to compile than to run.
-// All sizes are arguments instead, and a few kernels serve a whole model.
+// Packs constant weights. Each is packed only once, so a kernel made for its sizes would take longer to compile than to
+// run. All sizes are arguments instead, and a few kernels serve a whole model.
 import { sizeOf } from '@heddle/types';
 import { behindViews } from '../graph/affine.js';
 import { type Dim, symbol } from '../graph/dim.js';
@@ -13,7 +13,7 @@ import { byteOffsetOf } from '../schedule/steps.js';
 import type { Target } from '../targets/targets.js';
 import { type KernelCall, runKernel, type Sharing } from './fold.js';
 
-/** What packs weights: a target's kernels, on some threads. */
+/** The target whose kernels pack weights, and the threads that they may use. */
 export interface Packer extends Sharing {
   readonly target: Target;
 }
@@ -31,7 +31,10 @@ function locate(node: Node): Source {
   return { base, start: byteOffsetOf(strided) as number, strided };
 }
 
-/** Codes that are pairs in bytes already, along the depth, are read from those bytes. */
+/**
+ * Like `locate`. But 4-bit codes that come two to a byte along the depth are read from those bytes, without being
+ * unpacked.
+ */
 function locateCodes(node: Node, { format }: Packing): Source {
   const plain = locate(node);
   const { base, strided } = plain;
@@ -48,7 +51,7 @@ function generalise(plan: PackPlan): Pick<KernelCall, 'plan' | 'symbols'> {
   const symbols: number[] = [];
   const free = (x: Dim): Dim => symbol(symbols.push(x as number) - 1);
   const freeAxis = ({ size, strides }: Axis): Axis => ({ size: free(size), strides: strides.map(free) });
-  // Along the columns, a stride decides which instruction loads.
+  // A small stride along the columns stays a number, because it decides which load instruction the kernel uses.
   const strides = plan.columns.strides.map((stride) =>
     (stride as number) >= 0 && (stride as number) <= 4 ? stride : free(stride),
   );
@@ -66,7 +69,8 @@ export function* packConstant(
   stage: (node: Node) => Generator<void, number>,
   { target, ...sharing }: Packer,
 ): Generator<void, void> {
-  // A product of no depth has only headers, which nothing reads but for a sum. That is 0.
+  // With a depth of 0 the panels hold only headers. The one header that is then read is the sum of the weights, which
+  // is 0.
   if (sizeOf(codes.shape) === 0) return void getHeap().bytes(address, sizeOf(shape)).fill(0);
   const given = parameters.map(locate);
   const hasZerosAlone = packing.headers[0] === 'zero';

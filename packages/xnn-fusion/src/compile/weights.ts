@@ -13,10 +13,10 @@ import { isWorthKernels, runGraph, toGraph } from './fold.js';
 import { LentConstant } from './lent-constant.js';
 import { packConstant, type Packer } from './pack-constant.js';
 
-/** Takes a function that gives back something that loading took. */
+/** Registers a function that frees something that loading took. It is called when the program is dropped. */
 export type Defer = (release: () => void) => void;
 
-/** Weights in the heap. */
+/** Weights that have an address in the heap until they are disposed. */
 export interface Placed {
   readonly address: number;
   dispose(): void;
@@ -28,10 +28,15 @@ export interface WeightStore {
   acquire(key: string): Generator<void, Placed | undefined>;
 }
 
-/** By key, with the number of programs that use each. */
+/**
+ * The weights that are in the heap, by the key of their constant expression, with the number of programs that use each.
+ */
 const packings = new Map<string, { storage: Placed; users: number }>();
 
-/** A table this large, such as a language model's embeddings, is mostly never looked at. */
+/**
+ * A constant of this size or more is mapped from its file. Most of such a table, as of a model's embeddings, is never
+ * read.
+ */
 const MAPPED_BYTES = 4 * 2 ** 20;
 
 function mapped(node: Node): Placed | undefined {
@@ -43,9 +48,14 @@ function mapped(node: Node): Placed | undefined {
 const lentConstantOf = ({ op }: Node) =>
   op.kind === 'constant' && op.source instanceof LentConstant ? op.source : undefined;
 
+/**
+ * Computes a constant expression into `out`: by reading it, by the pack kernel, by other kernels, or by the
+ * interpreter.
+ */
 function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> {
   if (is(node, 'constant') && node.op.source.read) return node.op.source.read(bytesOfArray(out.data));
-  // What has to be read first goes into heap memory, which the next weights reuse. Arrays would wait for the collector.
+  // Inputs that are not in the heap are put there for now, and the next weights reuse that memory. JavaScript arrays
+  // would stay until a garbage collection.
   const staged = new Map<Node, Storage>();
   function* stage(input: Node): Generator<void, number> {
     const address = storedAs(input)?.address ?? staged.get(input)?.address;
@@ -79,7 +89,8 @@ function* fill(node: Node, out: Storage, packer: Packer): Generator<void, void> 
   }
 }
 
-const [GOING_ON, FINISHED] = [false, true].map((done) => ({ done, value: undefined }) as IteratorResult<void>);
+const GOING_ON: IteratorResult<void> = { done: false, value: undefined };
+const FINISHED: IteratorResult<void> = { done: true, value: undefined };
 
 function* takeDigests(lentConstants: readonly LentConstant[], target: Target): Generator<void, void> {
   for (const constant of lentConstants) yield* constant.takeDigest(target);
@@ -88,7 +99,8 @@ function* takeDigests(lentConstants: readonly LentConstant[], target: Target): G
 function* pack(node: Node, packer: Packer): Generator<void, Storage> {
   const { target } = packer;
   using _ = domain.scope('load', { label: 'pack weights', async: true });
-  // Kernels alone write and read panels, unless there is nothing to pack.
+  // Packed panels may go outside the heap, since only native kernels touch them. Empty ones may not: JavaScript fills
+  // those.
   const isForKernels = target.engine === 'native' && is(node, 'pack') && byteLengthOf(node.inputs[0]) > 0;
   const source = isForKernels ? getHeap().allocateAnywhere(byteLengthOf(node), 'weights') : 'weights';
   const storage = new Storage({ dtype: node.dtype, shape: node.shape }, source);

@@ -17,7 +17,7 @@ export interface Arguments {
   readonly overlaps: boolean;
 }
 
-/** By address, because a thunk in an executor has second handles on its buffers. */
+/** Tensors are compared by address, because a `ThunkExecutor` gives its thunks second tensors on the same memory. */
 const shareMemory = (a: Tensor, b: unknown): boolean =>
   b instanceof Tensor && a.byteLength > 0 && a.storage().address === b.storage().address;
 
@@ -30,7 +30,9 @@ function readOut(out: unknown, name: string): readonly Tensor[] {
   return list;
 }
 
-/** Whether it holds inputs by name, and is not one input that lacks its array. */
+/**
+ * Whether the argument is an object of named inputs, and not a single input that the caller forgot to put in an array.
+ */
 const isNamed = (given: unknown): given is object =>
   typeof given === 'object' &&
   given !== null &&

@@ -25,15 +25,18 @@ import { domain, setupDomain } from '../runtime/tracing.js';
 import { warmUp } from '../runtime/workers.js';
 import { SIZES_REPEAT, symbolsChanged } from './recompile-reasons.js';
 
-/** A program for some range of sizes. */
+/** One of an executable's programs. It serves the sizes that the guards of its `scope` admit. */
 interface Entry {
   readonly loaded: LoadedProgram;
   readonly scope: Scope;
-  /** Set if its sizes change. An exact program is made from the graph, which one from the cache lacks. */
+  /**
+   * Set for a *general* program, whose sizes are symbols, and not for an *exact* one, whose sizes are numbers.
+   * `rewritten` is the graph from which an exact one can be made. A program from the cache on disk lacks it.
+   */
   general: { readonly steps: number; readonly rewritten?: Pick<Compiled, 'graph' | 'layers'> } | undefined;
-  /** Give back what loading took. */
+  /** The functions that free its code and weights. */
   readonly releases: (() => void)[];
-  /** The executable, for as long as it lists this, and the runs under way. */
+  /** A count of references: one while the executable lists it, and one for each run under way. */
   holders: number;
 }
 
@@ -41,7 +44,7 @@ type Loaded = Pick<Entry, 'loaded' | 'scope' | 'general'>;
 
 interface Request {
   readonly symbols: readonly number[];
-  /** The options of a run that a worker may drive. */
+  /** Set for an asynchronous run, so that the workers that it will need can boot during the compile. */
   readonly forPool?: LaunchOptions;
   /** The general program, if an exact one is to take its place for these sizes. */
   readonly hot: Entry | undefined;
@@ -59,11 +62,11 @@ export type Source = readonly Node[] | (() => Generator<void, readonly Node[]>);
 /** The sizes of a graph that has no symbols. */
 export const NO_SYMBOLS: readonly number[] = [];
 
-/**
- * Sizes are hot once they have come this many times in a row, and those runs together have taken several times as long
- * as it takes to compile each step again.
- */
+/** Sizes are *hot*, and get an exact program, only once they have come this many times in a row. */
 const HOT_RUNS = 3;
+/**
+ * Those runs must also have taken this many cycles for each step, which is several times what compiling a step takes.
+ */
 const HOT_CYCLES_PER_STEP = 4e6;
 
 function releaseEntry(entry: Entry): void {
@@ -86,7 +89,10 @@ export class Executable {
   readonly #work: TimeSlicedWork<Request, Entry>;
   /** Most recently used first. */
   readonly #entries: Entry[] = [];
-  /** Without symbols, the graph gives way to its explanation once it is loaded. Kept, it would be most of the collector's work. */
+  /**
+   * A graph without symbols is dropped once it is loaded, and only its explanation is kept. Tracing its nodes would be
+   * most of the garbage collector's work.
+   */
   #graph: Source;
   #explanation: Explanation | undefined;
   /** What `explain` compiled last, which a run may then load. */
@@ -94,6 +100,9 @@ export class Executable {
   /** The symbols of the latest compile, from which a profile learns why there is another. */
   #compiledFor: readonly number[] | undefined;
   #results: { readonly symbols: readonly number[]; readonly types: TensorType[]; readonly bytes: number[] } | undefined;
+  /**
+   * The latest sizes, with how many runs in a row have had them and those runs' cycles. `hot` is set once they are hot.
+   */
   #streak = { symbols: NO_SYMBOLS, runs: 0, cycles: 0, hot: undefined as Entry | undefined };
   #holders = 1;
 
@@ -143,14 +152,16 @@ export class Executable {
     this.runSyncAt(externals, symbols, options);
   }
 
-  /** Like `runSync`, on addresses that the caller has found idle. */
+  /** Like `runSync`, on addresses. The caller has checked that no unfinished run conflicts with this one. */
   runSyncAt(externals: readonly number[], symbols: readonly number[], options: LaunchOptions): void {
     const entry =
       symbols.length === 0 && this.#entries.length > 0 ? this.#entries[0] : this.#work.getSync(this.#request(symbols));
     launchSync(this.#size(entry, symbols), externals, options);
   }
 
-  /** The program for these sizes, if it is loaded and over in a moment. The caller must then run it at once. */
+  /**
+   * The program for these sizes, if it is loaded and short. The caller must run it at once, before it can be evicted.
+   */
   takeIfShort(symbols: readonly number[]): SizedProgram | undefined {
     const entry = this.#work.tryGet(this.#request(symbols));
     return entry && entry.loaded.sized(symbols).cycles < SHORT_CYCLES ? this.#size(entry, symbols) : undefined;
@@ -198,7 +209,7 @@ export class Executable {
     return { symbols, forPool, hot: sameList(this.#streak.symbols, symbols) ? this.#streak.hot : undefined };
   }
 
-  /** An exact program comes before a general one. */
+  /** The program that serves a request, which it moves to the front. An exact one is preferred to a general one. */
   #find({ symbols, hot }: Request): Entry | undefined {
     const entries = this.#entries;
     let at = entries.findIndex(({ general, scope }) => !general && scope.admits(symbols));
@@ -207,6 +218,7 @@ export class Executable {
     return at < 0 ? undefined : entries[0];
   }
 
+  /** Works out a program's sizes for one run, and counts that run toward their becoming hot. */
   #size(entry: Entry, symbols: readonly number[]): SizedProgram {
     const sized = entry.loaded.sized(symbols);
     if (symbols.length === 0) return sized;
@@ -227,7 +239,7 @@ export class Executable {
     if (this.#compiled?.scope.admits(symbols)) return this.#compiled;
     if (typeof this.#graph === 'function') {
       const graph = yield* this.#graph();
-      // `explain` may have built it meanwhile.
+      // A synchronous `explain` may have built the graph too, while this generator was paused.
       if (typeof this.#graph === 'function') this.#retain((this.#graph = graph));
     }
     const [before, options] = [this.#compiledFor, this.#options];
@@ -276,7 +288,8 @@ export class Executable {
     } catch (error) {
       const { hot } = request;
       if (!hot || hot.general?.rewritten) throw error;
-      // A program from the cache goes on serving these sizes if its graph cannot be built again.
+      // An exact program was only an optimisation. If the graph of a cached general one cannot be built again, that one
+      // goes on serving these sizes, and is marked so that this is not tried again.
       hot.general = undefined;
     } finally {
       for (const release of releases) release();

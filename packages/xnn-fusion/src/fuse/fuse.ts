@@ -46,7 +46,7 @@ interface Call {
   readonly out: readonly Tensor[] | undefined;
 }
 
-/** The arguments of a call and what served them. */
+/** The types of a call's arguments, and the traced graph that served them. */
 interface Served extends Pick<Arguments, 'names' | 'overlaps'> {
   readonly bindings: readonly Binding[];
   readonly match: Match;
@@ -167,7 +167,7 @@ export class Fused<Values extends Built = Built, Parameters extends BuilderParam
     return isNamedAlike && fitBindings(inputs, latest.bindings) ? latest.match : undefined;
   }
 
-  /** The short way, for one result and inputs that are already in the heap. */
+  /** The fast path of `runSync`, for one result and inputs that are already in the heap. */
   #runOne({ traced: { executable }, symbols }: Match, { inputs, out }: Arguments): Tensor {
     const { name } = this.#fusion;
     const addresses: number[] = [];

@@ -1,4 +1,5 @@
-// What `fuse` and the thunks share: options, tracing a builder, and a cache of what it compiled to.
+// What `fuse`, `fuseResident` and the thunks share: calling a builder to *trace* its graph, and a cache of the traced
+// graphs.
 import { HeddleError, Lru, type Shape, type TensorType } from '@heddle/types';
 import { checkValue } from '../builder/operands.js';
 import * as subgraph from '../builder/subgraph.js';
@@ -30,7 +31,7 @@ export interface Binding {
   readonly offset?: number;
 }
 
-/** What one call of a builder made, for one family of inputs. */
+/** What one call of a builder made. It serves the inputs of one `family` that fit its signature. */
 export interface TracedGraph extends Signature {
   readonly family: string;
   readonly executable: Executable;
@@ -40,13 +41,13 @@ export interface TracedGraph extends Signature {
   isDropped: boolean;
 }
 
-/** A variant, and the values of its symbols for some inputs. */
+/** A traced graph, and the values of its symbols for some inputs. */
 export interface Match {
   readonly traced: TracedGraph;
   readonly symbols: readonly number[];
 }
 
-/** A call of a builder. */
+/** A request to call a builder. */
 export interface Trace {
   /** Names the types and ranks of the inputs, and the constants among them. */
   readonly family: string;
@@ -57,9 +58,11 @@ export interface Trace {
   readonly varyingAxes?: readonly (readonly number[] | undefined)[];
   readonly appendAxes?: readonly (number | undefined)[];
   readonly overlaps?: boolean;
-  /** Whether the caller lays out a parameter with room, if a result appends to it. */
+  /**
+   * Whether the caller can give a parameter spare capacity, so that a result that appends to it is written in place.
+   */
   readonly appends?: boolean;
-  /** The builder must then return an array. */
+  /** Where to keep its programs on disk. With a cache, the builder must return an array. */
   readonly cache?: CacheOptions;
   /** For profiles: what the bindings are called, and why the function's first program is needed. */
   readonly inputNames?: readonly string[];
@@ -75,11 +78,16 @@ function dropTraced(traced: TracedGraph): void {
 /** Frees what was compiled for a function that was never disposed. */
 const abandoned = new FinalizationRegistry<Lru<TracedGraph, TracedGraph>>((tracedGraphs) => tracedGraphs.clear());
 
-/** Made out here so that it holds the cache alone, and not the builder that could keep the function alive. */
+/**
+ * A closure made inside `Fusion` would hold the builder too, and through that could keep an abandoned function alive.
+ */
 const dropper = (tracedGraphs: Lru<TracedGraph, TracedGraph>, traced: TracedGraph) => (): void =>
   tracedGraphs.drop(traced);
 
-/** The results that are a parameter of changing length with more after it. Those of one length share their room. */
+/**
+ * Finds the results that append to a parameter of changing length. Those of one length share a symbol for their
+ * capacity.
+ */
 function findAppends(results: readonly Node[], firstCapacitySymbol: number): Append[] {
   const appends: Append[] = [];
   const lengths: Dim[] = [];
@@ -119,7 +127,7 @@ export class Fusion {
   readonly #tracedGraphs: Lru<TracedGraph, TracedGraph>;
   readonly #histories: Lru<string, SizeHistory>;
   #latest: TracedGraph | undefined;
-  /** The inputs of the latest variant that was made, from which a profile learns why there is another. */
+  /** The inputs of the latest trace. A profile compares the next trace's with them, to say why that was needed. */
   #builtFor: readonly string[] | undefined;
   #disposed = false;
 

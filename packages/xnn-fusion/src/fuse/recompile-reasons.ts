@@ -7,7 +7,7 @@ export const SIZES_REPEAT = 'sizes that kept coming got a faster program';
 
 const MOST_NAMES = 2;
 
-/** Words the change of some inputs, given by position. Without `names`, the positions are printed. */
+/** Says in words that the inputs at these positions change. Without `names`, the positions are printed. */
 function describeChange(inputs: readonly number[], names: readonly string[] | undefined): string {
   const all = [...new Set(inputs.map((i) => (names?.[i] === undefined ? `input ${i}` : `\`${names[i]}\``)))];
   if (all.length === 0) return 'its program was no longer kept';

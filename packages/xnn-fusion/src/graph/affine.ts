@@ -1,4 +1,5 @@
-// Sees through views and conversions to the narrow elements that a value is made from.
+// Pattern matching for narrow weights and inputs: sees through views, conversions, zero points and scales to the 8-bit
+// or 16-bit elements that a value is made from.
 import { bytesOf, sameList } from '@heddle/types';
 import { productOf } from './dim.js';
 import { familyOf, isInteger } from './dtype.js';
@@ -18,7 +19,7 @@ export function behindViews(node: Node): { base: Node; layout: Layout } {
 
 /** A value as `(view(source) - zero) * scale`. The zero and the scale are scalars, or have the value's shape. */
 export interface Affine {
-  /** Of 8-bit integers or 16-bit floats. */
+  /** The narrow elements: 8-bit integers or 16-bit floats. */
   readonly source: Node;
   /** Applies the value's views to anything of the source's shape. */
   view(x: Node): Node;
@@ -72,7 +73,9 @@ export function byColumn(x: Node): Node | undefined {
   );
 }
 
-/** The `dequantize` that a matrix is the transpose of, if it is one, and products can take it as it is. */
+/**
+ * If a matrix is the transpose of a `dequantize` whose codes a kernel can read without widening them, gives that node.
+ */
 export function asBlocks(matrix: Node): Node<'dequantize'> | undefined {
   const { base, layout } = behindViews(matrix);
   if (!is(base, 'dequantize') || base.dims.length !== 2 || base.dims.includes(0) || layout.offset !== 0)
@@ -88,6 +91,9 @@ export function asBlocks(matrix: Node): Node<'dequantize'> | undefined {
 export const isNarrow = (weights: Node): boolean =>
   weights.isConstant && Boolean(asAffine(weights) ?? asBlocks(weights));
 
-/** The block of such a matrix as it is packed: one that is longer than the depth is cut to the words that it takes. */
+/**
+ * The length of a block of such a matrix once it is packed: no longer than the depth, and rounded up to a multiple of
+ * 8.
+ */
 export const packedBlockOf = ({ op, shape }: Node<'dequantize'>): number =>
   8 * Math.ceil(Math.min(op.block, shape[1]) / 8);

@@ -1,5 +1,6 @@
-// Codes of a few bits, in blocks that share a scale. On constants these are primitives, so that a product or a look-up
-// can take the codes as they are. On anything else they are written out in elementwise work.
+// Block quantisation: codes of a few bits, in blocks that share a scale. On constants, `unpack` and `dequantize` are
+// primitives, so that a product or a gather can read the narrow codes. On other values they are expanded into
+// elementwise nodes.
 import { minus, times } from './dim.js';
 import { toTensorData } from './host-data.js';
 import { is, makeNode, type Node } from './node.js';
@@ -54,7 +55,7 @@ function expandDequantize(
   return sliceAxis(reshape(values, padded.dims), axis, 0, length);
 }
 
-/** The same constant in elementwise work, if it is one of the two. */
+/** Expands an `unpack` or a `dequantize` into elementwise nodes. Any other node is given back as it is. */
 export function expandBlocks(node: Node): Node {
   if (is(node, 'unpack')) return expandUnpack(node.inputs[0], node.op);
   return is(node, 'dequantize') ? expandDequantize(node.inputs, node.op) : node;

@@ -28,7 +28,10 @@ export class Literal implements ConstantSource {
     return (this.#key ??= this.#spell() ?? digest(bytesOfArray(this.data)));
   }
 
-  /** It leaves `buffer` alone: asking a small array for that makes V8 move its elements out of the heap. */
+  /**
+   * A few elements as text, which is quicker than hashing. It avoids `data.buffer`, which makes V8 reallocate a small
+   * array.
+   */
   #spell(): string | undefined {
     const { data } = this;
     if (data.length > SPELLED_ELEMENTS) return undefined;

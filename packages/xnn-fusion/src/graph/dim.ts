@@ -115,7 +115,7 @@ export function plus(a: Dim, b: Dim): Dim {
   return size.sums.get(other) ?? remember(size.sums, other, fromTerms([...size.terms, ...termsOf(other)]));
 }
 
-/** A symbol lives as long as any program, so it must not collect results without end. */
+/** A size caches at most this many sums and products. Symbols are never freed, so their caches must be bounded. */
 const MOST_REMEMBERED = 256;
 
 function remember(results: Map<Dim, Dim>, operand: Dim, result: Dim): Dim {
@@ -295,11 +295,11 @@ export function symbolsOf(x: Dim): number[] {
   return [...found];
 }
 
-/** What tuning takes a symbol to be, and the least that it takes any changing size to be: a sentence of some length. */
+/** The *nominal* value of a symbol, which cost models use in its place. It is about the length of a long sentence. */
 const NOMINAL = 64;
 const NOMINALS: readonly number[] = [];
 
-/** The value that a kernel is tuned for. It is the same whichever sizes came first. */
+/** The value that a kernel is tuned for. It does not depend on the example, so neither does the code. */
 export const nominalOf = (x: Dim): number => (typeof x === 'number' ? x : Math.max(valueOf(x, NOMINALS), NOMINAL));
 
 /** Turns a cost that was worked out for the nominal values of some sizes into one that grows with them. */

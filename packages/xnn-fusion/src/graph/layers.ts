@@ -1,5 +1,6 @@
-// A transformer is one layer, many times over with other weights. Such a graph is *rolled*: the layers become one trip of
-// a loop, which is rewritten and planned once, and the planned steps are then written out for each layer.
+// The data of a *rolled* graph. A transformer is one layer many times over, with other weights. Rolling makes those
+// layers the trips of a loop, whose body is rewritten and planned once. The planned steps are then written out for each
+// layer.
 import { type Node, withInputs } from './node.js';
 import type { ConstantSource } from './ops.js';
 

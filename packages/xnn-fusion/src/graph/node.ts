@@ -1,3 +1,5 @@
+// A graph is its result nodes, and all that they read. A node never changes its op or its inputs, so a rewrite makes
+// new ones.
 import { type DataArray, type DataType, HeddleError, type Shape, type TensorType } from '@heddle/types';
 import { areNumbers, type Dims } from './dim.js';
 import type { MapFn } from './map-fns.js';
@@ -41,7 +43,7 @@ export interface Value<Type = never> extends TensorType {
 /** The compiler's word for a value together with the op that makes it. */
 export type Node<Kind extends Op['kind'] = Op['kind']> = Value & { readonly op: OpOf<Kind> };
 
-/** A shape that pins each changing size when it is read, and no other. */
+/** The `shape` of a node whose sizes change. Reading an entry pins that size's symbols, and leaves the others free. */
 function pinningShape(dims: Dims, scope: Scope): Shape {
   const shape = dims.map((size) => (typeof size === 'number' ? size : 0));
   dims.forEach((size, axis) => {
@@ -129,14 +131,15 @@ const MOST_UNSTORED_BYTES = 2 ** 42;
 export function makeNode(op: Op, inputs: readonly Node[], dtype: DataType, dims: Dims): Node {
   const what = op.kind === 'map' ? op.fn : op.kind;
   const isFixed = !Array.isArray(dims) || areNumbers(dims);
-  // Most nodes have an input's very sizes, which have been checked.
+  // An elementwise node mostly has the very type of its first input, which has been checked already.
   const isChecked =
     op.kind === 'map' && inputs[0].dims === dims && inputs[0].dtype === dtype && (isFixed || !currentScope().hasSolved);
   if (isChecked) return new GraphNode(op, inputs, dtype, dims);
   const shape = isFixed ? (dims as Shape) : (dims as Dims).map(exampleOf);
   const mayVanish = inputs.some((x) => !x.isConstant) && dims.length >= 2;
   checkType({ dtype, shape }, what, mayVanish ? MOST_UNSTORED_BYTES : undefined);
-  // A parameter's sizes have been chosen with care: the length of a cache is a symbol even where it is 1.
+  // `asAxisSize` turns a size of 0 or 1 into a number. A parameter is spared: a cache's length stays a symbol even when
+  // it is 1.
   return new GraphNode(op, inputs, dtype, isFixed || op.kind === 'parameter' ? dims : (dims as Dims).map(asAxisSize));
 }
 
@@ -156,7 +159,10 @@ export function isView({ op: { kind } }: Node): boolean {
   return kind === 'reshape' || kind === 'transpose' || kind === 'slice' || kind === 'broadcast';
 }
 
-/** Its elements follow from sizes alone, and it has no inputs. It is put in memory only when something needs it there. */
+/**
+ * Whether a node has no inputs, and its elements follow from sizes alone. It is stored only if a kernel needs it in
+ * memory.
+ */
 export const isGenerated = ({ op: { kind } }: Node): boolean => kind === 'sizes' || kind === 'iota';
 
 /** Names `node` and what led to it, back to the nodes that have a name. */

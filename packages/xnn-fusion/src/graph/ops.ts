@@ -22,7 +22,10 @@ export type ReduceFn = 'sum' | 'product' | 'max' | 'min';
 
 export type ScatterFn = 'copy' | 'add' | 'mul' | 'max' | 'min';
 
-/** One step from a query's product with a key toward its score. It reads `operands` more of the attention's inputs. */
+/**
+ * One elementwise op on the way from a query's product with a key to its score. It takes the next `operands` of the
+ * inputs.
+ */
 export interface ScoreOp {
   readonly fn: MapFn;
   readonly operands: number;
@@ -56,13 +59,16 @@ export interface ConstantSource {
   /** The elements, unless they have to be read. */
   readonly data?: DataArray;
   read?(target: Uint8Array): void;
-  /** The first `START_LENGTH` of them, if those are at hand while the rest have to be read. */
+  /** The first `START_LENGTH` of them, if those are in memory while the rest have to be read. */
   readonly start?: DataArray;
   /** All of them, for as long as they are in memory, if they may later have to be read. */
   readonly inMemory?: DataArray;
   /** Where they lie in an open file, if they may be mapped from there. */
   readonly file?: FileRange;
-  /** Set if it stands for a constant in each layer of a rolled graph. It is the trip of their loop. */
+  /**
+   * Set if it stands for one constant in each layer of a rolled graph (`layers.ts`). It is the trip of the layers'
+   * loop.
+   */
   readonly trip?: Value;
 }
 

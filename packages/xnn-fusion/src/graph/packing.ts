@@ -1,13 +1,19 @@
 // Names the layout of packed weights, which a `pack` node carries. `kernels/formats.ts` says how each format is read.
 import type { BlockQuantization } from './ops.js';
 
+/** The keys of the table in `kernels/formats.ts`. */
 export type FormatName = 'words' | 'f16' | 'bf16' | 'i8' | 'u8' | 'i16' | 'pairs' | 'quads' | 'blocks4' | 'blocks8';
 
 /** All that is needed to read one packed right side. A float weight is `(element - zero) * scale`. */
 export interface Packing {
   readonly format: FormatName;
-  /** A `sum` is that of all a column's weights. */
+  /**
+   * What each column has in front of its weights. `sum` is the sum of its weights, which takes off an input's zero
+   * point.
+   */
   readonly headers: readonly ('scale' | 'zero' | 'sum')[];
-  /** Set for the two formats of blocks. The others have one set of headers for the whole depth. */
+  /**
+   * Set for `blocks4` and `blocks8`, which have headers for each block. The others have one set for the whole depth.
+   */
   readonly blocks?: BlockQuantization;
 }

@@ -18,6 +18,7 @@ import {
   valueOf,
 } from './dim.js';
 
+/** The example and the guards of one call of a builder, or of one compile. It is unrelated to the public `scope()`. */
 export class Scope {
   /** The example's value of each symbol. */
   readonly example: readonly number[];
@@ -76,7 +77,10 @@ export class Scope {
     return holds;
   }
 
-  /** If it is, it resolves to the number 0 from now on, so that equal sizes are also the same object. */
+  /**
+   * Whether a size is 0 in the example. If so, one of its symbols is solved for, so that equal sizes resolve to one
+   * object.
+   */
   isZero(given: Dim): boolean {
     const x = this.resolve(given);
     if (typeof x === 'number') return x === 0;
@@ -85,20 +89,24 @@ export class Scope {
       return false;
     }
     const solutions = symbolsOf(x).flatMap((index) => solveFor(index, x) ?? []);
-    // Of `total = past + new` and `past = total - new`, the sum is the one that is plainly positive.
+    // It prefers a solution that is plainly not negative: `total = past + new`, and not `past = total - new`.
     const best = solutions.find(([, value]) => leastOf(value) >= 0) ?? solutions[0];
     if (best) this.#solve([best]);
     else this.pin(x);
     return true;
   }
 
+  /** The example's value of a size. Its symbols are fixed at their example values from now on. */
   pin(given: Dim): number {
     const x = this.resolve(given);
     if (isSize(x)) this.#solve(symbolsOf(x).map((index) => [index, this.example[index]]));
     return valueOf(x, this.example);
   }
 
-  /** The number that `x` is, for something like a remainder, which many values of its symbols share. */
+  /**
+   * The example's value of a size, with a guard on that value alone. Unlike `pin`, it leaves the symbols free, which
+   * suits a remainder.
+   */
   decide(given: Dim): number {
     const x = this.resolve(given);
     const value = valueOf(x, this.example);

@@ -3,18 +3,24 @@ import type { Scope } from './scope.js';
 import type { SymbolicType } from './shape.js';
 import type { Pattern } from './size-patterns.js';
 
-/** What one call of a builder made, as a caller sees it. It serves the inputs whose sizes fit its pattern and its scope. */
+/**
+ * What a caller needs to know of a traced graph: the inputs that it serves, by its pattern and guards, and what it
+ * gives.
+ */
 export interface Signature {
   readonly pattern: Pattern;
   readonly scope: Scope;
   /** Whether each parameter is read. */
   readonly isRead: readonly boolean[];
-  /** Their rooms are the symbols that follow the pattern's. */
+  /** The results that are written in place after a parameter. Their capacities are the symbols after the pattern's. */
   readonly appends: readonly Append[];
   readonly results: readonly SymbolicType[];
 }
 
-/** A result that is a parameter with more after it along an axis. Both lie in one block, with `capacity` on that axis. */
+/**
+ * A result that is a parameter with more data after it along an axis, as a decoder's cache is. Both are in one buffer,
+ * which is `capacity` long on that axis, so a run writes only the new part.
+ */
 export interface Append {
   readonly result: number;
   readonly parameter: number;

@@ -5,7 +5,10 @@ import { type Dim, LEAST_SYMBOL, minus, symbol } from './dim.js';
 export interface Pattern {
   /** For each axis of each input, its size, or `~i` for symbol `i`. */
   readonly sizes: readonly (readonly number[])[];
-  /** For each input, the axis that it is appended to. Its symbol is one more than its size, which may so be 1 too. */
+  /**
+   * For each input, the axis that it is appended to. A symbol is at least 2, so that axis's size is a symbol less 1,
+   * and can be 1.
+   */
   readonly appendAxes: readonly (number | undefined)[];
 }
 

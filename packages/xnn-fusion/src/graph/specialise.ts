@@ -19,7 +19,7 @@ function rebuild(node: Node, inputs: readonly Node[], replace: (size: Dim) => Di
 
 /**
  * The same graph, with every size replaced.
- * @param keepsSteps Leaves each op as it is, so that the new graph rounds exactly as the old one does.
+ * @param keepsOps Leaves each op as it is, so that the new graph rounds exactly as the old one does.
  */
 export function specialise(results: readonly Node[], replace: (size: Dim) => Dim, keepsOps = false): Node[] {
   const copies = new Map<Node, Node>();

@@ -12,15 +12,18 @@ export interface WinogradAxis {
 }
 
 /**
- * `input` and `filter` turn an image, [batch, height, width, channels], into its spectrum: [batch, blocks down, points
- * down, points across, blocks across, channels]. `output` turns a spectrum into an image.
+ * Which transform. `input` and `filter` take an image, [batch, height, width, channels], into the Winograd domain:
+ * [batch, blocks down, points down, points across, blocks across, channels]. `output` takes that back to an image.
  */
 export type Stage = 'input' | 'filter' | 'output';
 
-/** By row, which is a result, and then by column. */
+/** A transform's matrix. Each row gives one result. */
 export type Matrix = readonly (readonly number[])[];
 
-/** By the number of points. Near 1 in size, so that their powers stay so, and short in binary, so that they are exact. */
+/**
+ * The finite interpolation points, by the number of all points. They are near 1 in magnitude, which keeps their powers
+ * and so the rounding errors small, and short in binary, which keeps them exact.
+ */
 const POINTS: Readonly<Record<number, readonly number[]>> = {
   4: [0, 1, -1],
   6: [0, 5 / 8, -5 / 8, 3 / 2, -3 / 2],
@@ -64,7 +67,10 @@ export function matrixOf(stage: Stage, axis: WinogradAxis): Matrix {
   }
 }
 
-/** How one side of a transform lies along a spatial axis. Position `i` of block `b` is `b * step - before + i`. */
+/**
+ * Where the blocks are in a transform's input or output, along a spatial axis. Position `i` of block `b` is `b * step -
+ * before + i`.
+ */
 export interface Side {
   /** The axis of the tensor that the blocks lie along, and the one that the positions in a block do. */
   readonly axes: readonly [blocks: number, positions: number];

@@ -8,7 +8,7 @@ import { asStrided, densify, type Strided } from './strided.js';
 /** Constants up to this size are remembered on their node. Larger ones are weights, which are kept once packed. */
 const REMEMBERED_SIZE = 4096;
 
-/** The elements of a node that the caller has already. */
+/** Gives a node's elements if the caller has them already, so that they need not be computed. */
 type Known = (node: Node) => DataArray | undefined;
 
 function evaluateNode(node: Node, inputs: readonly Strided[]): Strided {
@@ -32,7 +32,7 @@ export function evaluate(root: Node, known?: Known): Strided {
     const { dtype, shape } = node;
     const data = node.folded ?? known?.(node);
     const value = data ? asStrided({ dtype, shape, data }) : evaluateNode(node, node.inputs.map(valueOf));
-    // A result may share the memory of what is known, which the caller may free.
+    // With `known`, no result is remembered: it may be a view of the caller's memory, which the caller may free.
     if (!data && !known && sizeOf(shape) <= REMEMBERED_SIZE) node.folded = densify(value);
     values.set(node, value);
   }

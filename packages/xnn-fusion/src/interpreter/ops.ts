@@ -63,7 +63,10 @@ function forEachTap(
 
 const isAbove = (a: Scalar, b: Scalar): boolean => a > b || (a !== a && b === b);
 
-/** The positions of the `count` largest elements. Candidates are sorted only now and then, to raise the bar for the rest. */
+/**
+ * The positions of the `count` largest elements. Candidates are sorted only now and then, to raise the threshold for
+ * the rest.
+ */
 function largest(x: DataArray, count: number): number[] {
   const best: number[] = [];
   const cut = (): Scalar => {

@@ -20,7 +20,7 @@ import { equal, isAtLeast, resolve } from '../graph/scope.js';
 import { range } from '../graph/shape.js';
 import { foldConstant } from './evaluate.js';
 
-/** More than the sizes and paddings of any shape. */
+/** A tensor of more elements is not a shape, nor a list of paddings. */
 const MOST_ELEMENTS = 64;
 
 /** Floats hold every whole number up to this. */
@@ -64,7 +64,7 @@ const positionsOf = ({ shape }: Node, first = 0): Node =>
 const pick = (list: Dims, positions: Node): Dim[] =>
   Array.from(foldConstant(positions) as Int32Array, (at) => list[at]);
 
-/** An op that only moves elements is run on their positions. */
+/** Evaluates an op that only moves elements, by running it on their positions and then looking those up in `lists`. */
 function move(node: Node, lists: readonly Dims[]): Dims | undefined {
   if (is(node, 'reshape')) return lists[0];
   if (is(node, 'concatenate') && node.op.axis === 0) return lists.flat();

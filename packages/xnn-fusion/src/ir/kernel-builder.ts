@@ -34,14 +34,18 @@ export function floatBits(value: number): number {
 
 /** The same integer, or bit pattern, in every lane. */
 export const bits = (value: number): Literal => ({ kind: 'literal', lanes: [value | 0] });
-/** An offset that came out as -0 would change the layout of these objects, and make V8 throw optimised code away. */
+/**
+ * The `| 0` turns an offset of -0 into 0. V8 would store -0 as a double, change these objects' layout, and deoptimise.
+ */
 const inMemory = (base: Register, offset: number, splat: boolean): MemoryRef => ({
   kind: 'memory',
   base,
   offset: offset | 0,
   splat,
 });
+/** The vector at `base` plus `offset` bytes. */
 export const at = (base: Register, offset = 0): MemoryRef => inMemory(base, offset, false);
+/** The 32 bits at `base` plus `offset` bytes, in every lane. */
 export const splatAt = (base: Register, offset = 0): MemoryRef => inMemory(base, offset, true);
 
 const commutative = new Set<BinaryOp>([
@@ -182,8 +186,9 @@ export class KernelBuilder implements Kernel {
   }
 
   /**
-   * Writes `part` for each item, and then deals their instructions out in turns. A core looks only so far ahead, and long
-   * chains of dependent instructions would leave it waiting. The parts must not touch the same memory.
+   * Writes `part` for each item, and then interleaves their instructions. A core looks only so far ahead, so long
+   * chains of dependent instructions, one after another, would leave it waiting. The parts must not touch the same
+   * memory.
    */
   interleave<T>(items: readonly T[], part: (item: T) => void): void {
     const start = this.code.length;

@@ -1,3 +1,6 @@
+// Loops for kernels to be written with. Each takes counts that are numbers, or that are only known at run time, and
+// writes the least code that serves them. A *strip* is a fixed number of neighbouring positions of an axis, as in
+// strip-mining.
 import { type Dim, type Dims, exactDiv, isSize, roundUp, type Size, times } from '../graph/dim.js';
 import type { Register } from './instructions.js';
 import type { Int, KernelBuilder } from './kernel-builder.js';
@@ -74,7 +77,9 @@ export function locateItem(k: KernelBuilder, grid: Dims): Int[] {
   return position;
 }
 
-/** The length of block number `strip`, when `total` is cut into blocks of `size`. */
+/**
+ * The length of strip number `strip`, when `total` positions are cut into strips of `size`. The last may be shorter.
+ */
 export function stripLength(k: KernelBuilder, strip: Int, size: number, total: Dim): Int {
   if (isSize(total)) return k.atMost(k.add(k.scale(k.set(strip), -size), total), size);
   if (typeof strip === 'number') return Math.min(size, total - strip * size);
@@ -130,8 +135,8 @@ function walkCount(
 }
 
 /**
- * Walks block number `strip` of an axis; the axis's last step may be narrower. A block is `steps` steps long. The
- * pointers start at the axis's first position, and are left anywhere.
+ * Walks strip number `strip` of an axis. A strip is `steps` trips of `width` positions, and the axis's last trip may be
+ * narrower. The pointers start at the axis's first position, and hold anything afterwards.
  */
 export function walkStrip(
   k: KernelBuilder,

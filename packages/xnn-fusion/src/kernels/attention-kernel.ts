@@ -1,5 +1,6 @@
-// Attention. An item takes a few queries through three stages, in a workspace of its thread's own: their products with the
-// keys, a softmax of each query's scores, and the sum of the values by those weights. No score matrix ever exists.
+// The attention kernel. An item takes a few queries through three stages, in its thread's workspace: their products
+// with the keys, a softmax of each query's scores, and the sum of the values by those weights. So the whole matrix of
+// scores never exists.
 import { ceilDiv, type Dims, minus } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
@@ -22,7 +23,7 @@ export const attentionGrid = ({ batch, queries, rows }: AttentionPlan): Dims => 
   ceilDiv(queries.size, rows),
 ];
 
-/** Copies the item's queries into its workspace. Those that do not exist are zeros there. */
+/** Copies the item's queries into its workspace. If the last item has too few, the rest are zeros. */
 function copyQueries(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, queries }: Item): void {
   const { lanes } = k.machine;
   const [from, to, left] = [pointers[QUERIES], workspace, queries].map((x) => k.set(x));
@@ -36,7 +37,10 @@ function copyQueries(k: KernelBuilder, plan: AttentionPlan, { pointers, workspac
   });
 }
 
-/** The first key that any of the item's queries sees, at the start of a block, and the count from there to the last. */
+/**
+ * The first key that any of the item's queries sees, rounded down to a whole panel, and the count from there to the
+ * last.
+ */
 function findKeys(
   k: KernelBuilder,
   plan: AttentionPlan,
@@ -92,7 +96,7 @@ function scoreKeys(k: KernelBuilder, plan: AttentionPlan, item: Item, firstKey: 
       }
       k.when(left, 'lt', lanes, () => k.move(k.select(lanesFrom(k, left), -Infinity, score), score));
       k.store(at(place, scores), score, whole);
-      // A NaN is passed over here. It reaches the result through the sum.
+      // `fmax` ignores a NaN score here. It still reaches the result, through the sum of the exponentials.
       k.binary('fmax', score, largest, largest);
       advance(k, [place, ...moving], [scoreStride, ...scaleAll(plan.keys.strides.slice(FROM), lanes)]);
     });
@@ -100,7 +104,7 @@ function scoreKeys(k: KernelBuilder, plan: AttentionPlan, item: Item, firstKey: 
     return plan.zeroes === 'masked' ? k.binary('and', largest, k.binary('fne', largest, -Infinity)) : largest;
   };
 
-  // A query's factor holds its largest score at first. Those that do not exist have products of 0.
+  // Until `weighScores`, a query's factor holds its largest score. A padding query gets 0, as all its products are.
   for (let query = 0; query < plan.rows; query++) k.store(at(item.workspace, factors + 64 * query), 0, whole);
   repeat(k, item.queries, () => {
     k.store(at(factor, factors), findScores(), whole);

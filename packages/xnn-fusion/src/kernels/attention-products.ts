@@ -20,7 +20,7 @@ export interface Item {
   readonly keys: Register;
 }
 
-/** Enough to hide the loop's own instructions. */
+/** The keys in one trip of the loop over the values, which are enough to hide the loop's own instructions. */
 const KEYS_IN_TRIP = 2;
 /** How far ahead packed keys and values are fetched. A long sequence's outgrow the second-level cache. */
 const PREFETCHED_BYTES = 2048;
@@ -74,7 +74,7 @@ function sumEach(k: KernelBuilder, vectorAt: (i: number) => Register, first = 0,
   return k.binary('fadd', k.select(isHigh, high, low), k.swap(k.select(isHigh, low, high), half));
 }
 
-/** Products of one query with keys as they lie. Packing them would take longer than this does. */
+/** The products of a single query with keys that are read in place. Packing them would take longer than this does. */
 export function multiplyKeys(k: KernelBuilder, plan: AttentionPlan, { pointers, workspace, keys }: Item): void {
   const { lanes } = k.machine;
   const { scores, scoreStride } = workspaceLayout(plan, lanes);
@@ -135,7 +135,7 @@ export function mixValues(k: KernelBuilder, plan: AttentionPlan, { pointers, wor
     };
     const loadValues = (from: MemoryRef, v: number): IrOperand => {
       const x = at(from.base, from.offset + 4 * lanes * v);
-      // What lies past a value's end may be subnormal, which is slow.
+      // The lanes past a value's end hold other data, which may be subnormal and so slow to multiply. They are cleared.
       return counts[v] === lanes
         ? k.move(x)
         : k.binary(

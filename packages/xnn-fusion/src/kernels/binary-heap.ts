@@ -1,5 +1,5 @@
-// A binary heap of positions in a list of i32 keys. A larger key is better, and of equal keys the earlier one.
-// All counts and positions are in bytes.
+// Writes the code of a binary heap whose entries are positions in a list of i32 keys. A larger key is better, and of
+// equal keys the earlier one. All counts and positions are in bytes, which is 4 times their number.
 import type { Dim } from '../graph/dim.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
@@ -75,7 +75,10 @@ export function popHeap(k: KernelBuilder, heap: BinaryHeap, size: Register): Reg
   return top;
 }
 
-/** Calls `visit` with each position from `start` on whose key is above `threshold`, which it may raise. Few usually are. */
+/**
+ * Calls `visit` with each position from `start` on whose key is above `threshold`, which `visit` may raise. Few keys
+ * usually are, so a whole vector of them is tested at once.
+ */
 export function forKeysAbove(
   k: KernelBuilder,
   heap: BinaryHeap,

@@ -11,7 +11,7 @@ export const DIGEST_BYTES = 256;
 /** Any odd number would do. This one spreads its bits well. */
 const MULTIPLIER = 0x9e3779b1;
 
-/** The operands are the words, and the digest that it goes on from. An item is one whole run. */
+/** The operands are the words, and the digest so far, which it updates. The kernel has one item. */
 export function emitChecksumKernel(k: KernelBuilder, { words }: ChecksumPlan): void {
   const { lanes } = k.machine;
   const [from, digest] = [k.argument(0), k.argument(1)];

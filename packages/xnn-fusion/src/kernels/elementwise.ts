@@ -1,3 +1,4 @@
+// The vector code of each elementwise function, and of each reduction.
 import { bytesOf, type DataType } from '@heddle/types';
 import { familyOf } from '../graph/dtype.js';
 import type { MapFn } from '../graph/map-fns.js';
@@ -11,10 +12,10 @@ import { cos, sin } from './trigonometry.js';
 
 type Emit = (k: KernelBuilder, a: IrOperand, b: IrOperand) => IrOperand;
 
-/** A function that lacks an entry for a kind of type takes a scalar kernel for it. */
+/** How a function is computed on vectors, for each family of types. A family without an entry takes a scalar kernel. */
 interface Lowering {
   readonly f32?: Emit;
-  /** Its result is then wrapped to the type. */
+  /** For all integer types. `emitMap` wraps its result to the width of the type. */
   readonly integer?: Emit;
   readonly bool?: Emit;
   /** About how many instructions it takes, if not one. */
@@ -91,7 +92,8 @@ const kindOf = (dtype: DataType): 'f32' | 'bool' | 'integer' =>
 export function canEmit(fn: MapFn, from: DataType, to: DataType): boolean {
   if (fn === 'copy' || fn === 'select') return bytesOf(to) <= 4;
   if (fn === 'quantize') return true;
-  // It is bound as work on the two words.
+  // The scheduler splits an i64 into its two 32-bit words (`fromWords` in `schedule/expression.ts`), so vectors can
+  // convert it.
   if (fn === 'convert' && from === 'i64') return fitsLane(to);
   return fitsLane(from) && fitsLane(to) && (fn === 'convert' || lowerings[fn][kindOf(from)] !== undefined);
 }
@@ -100,6 +102,7 @@ export function canEmit(fn: MapFn, from: DataType, to: DataType): boolean {
 export const canEmitScalar = (fn: MapFn, from: DataType, to: DataType): boolean =>
   ![from, to].some((dtype) => familyOf(dtype) === 'half') && (fn !== 'pow' || familyOf(from) === 'float');
 
+/** About how many vector instructions a function takes. */
 export const costOf = (fn: MapFn): number => (lowerings as Partial<Record<MapFn, Lowering>>)[fn]?.cost ?? 1;
 
 export function emitMap(

@@ -1,3 +1,4 @@
+// The table of kernel kinds, through which a plan becomes IR.
 import { type Dim, type Dims, productOf } from '../graph/dim.js';
 import type { Machine } from '../ir/instructions.js';
 import { KernelBuilder } from '../ir/kernel-builder.js';
@@ -20,6 +21,7 @@ import { emitTreesKernel, treesGrid } from './trees-kernel.js';
 import { emitWinogradKernel, winogradGrid } from './winograd-kernel.js';
 
 interface Family<P extends Plan> {
+  /** The number of items along each axis. An item's number is its position in this grid, in row-major order. */
   grid(plan: P, lanes: number): Dims;
   emit(k: KernelBuilder, plan: P): void;
 }
@@ -50,7 +52,10 @@ const familyOf = (plan: Plan): Family<Plan> => families[plan.kind];
 /** How many work items a kernel has. They write apart from each other, so they may run in any order, on any thread. */
 export const countItems = (plan: Plan, { lanes }: Machine): Dim => productOf(familyOf(plan).grid(plan, lanes));
 
-/** For the kernels that have no list of operands. The others of those take two. */
+/**
+ * How many addresses a kernel takes, for the plans that have no list of `operands`. One that is not listed here takes
+ * two.
+ */
 const addressCounts: Partial<Record<Plan['kind'], number>> = {
   gather: 4,
   scatter: 4,

@@ -1,4 +1,5 @@
-// Which bytes of an operand each work item touches. Bounds may be wider than the truth, never narrower.
+// Works out which bytes of an operand each item of a kernel touches, so that `schedule/bands.ts` can cut a chain into
+// bands. Bounds may be wider than the truth, never narrower.
 import { bytesOf } from '@heddle/types';
 import { matrixOf } from '../graph/winograd.js';
 import { mapGrid } from './map-kernel.js';
@@ -6,7 +7,10 @@ import type { FusedPlan, MapPlan, TilePlan, WinogradPlan } from './plans.js';
 import { tileGrid } from './tile-kernel.js';
 import { winogradGrid } from './winograd-kernel.js';
 
-/** An item at a position of the grid touches `low` up to `high`, moved by that position times `steps`. */
+/**
+ * The first item touches the bytes from `low` up to `high`. Each position along an axis of `grid` moves them by
+ * `steps`.
+ */
 export interface Footprint {
   readonly grid: readonly number[];
   readonly steps: readonly number[];
@@ -49,10 +53,11 @@ function ofTile(plan: TilePlan<number>, operand: number, lanes: number): Footpri
       -before * stride,
       ((size - 1) * dilation - before) * stride,
     ];
-    // A step of an integer format reads a whole word.
+    // With a narrow input, the kernel reads a whole 32-bit word at the last position of the depth.
     const rest = plan.core === 'contract' ? 4 - bytesOf(plan.operands[0]) : 0;
     spans.push((plan.depth - 1) * input.depthStride, rest, ...reach(window[0], input.lineStride));
-    // An item that takes whole lines reads nothing of their neighbours, though its padding would reach them.
+    // An item that takes whole lines reads only those lines. Its window would reach further, but taps in the padding
+    // are skipped.
     if (rowCount >= rows.size) spans[0] = (input.rows - 1) * input.rowStride;
     else spans.push(...reach(window[1], input.rowStride));
   }

@@ -1,7 +1,14 @@
-// How packed weights lie, and how a kernel multiplies by them. The packer, the kernels and the cost model all read this.
+// The table of weight formats: how packed weights are laid out, and how a kernel loads and multiplies them. The pack
+// kernel, the tile kernel and the cost model all read it. A format's name is declared in `graph/packing.ts`.
 //
-// A right side is cut into panels of a few columns. A panel starts with its headers, each of which is 32 bits for every
-// column, block by block. Then come the steps: a few bytes for every column, with its next one or more weights.
+// The right side of a product, [depth, columns], is cut into *panels* of a few columns. A panel starts with its
+// *headers*, such as the scales: 32 bits for each column, and again for each block if the weights are block-quantised.
+// Then come its *depth steps*. In one of those, each column has `stepBytes` bytes, which hold its next `stepDepth`
+// weights:
+//
+//   format   headers       depth step 0                              depth step 1
+//   f16                    w[0][0] w[0][1] ... w[0][15]              w[1][0] ...        for a panel of 16 columns
+//   quads    sums[0..15]   w[0..3][0] w[0..3][1] ... w[0..3][15]     w[4..7][0] ...
 import type { Dim } from '../graph/dim.js';
 import type { FormatName, Packing } from '../graph/packing.js';
 import type { IrOperand, Machine, MemoryRef, Register } from '../ir/instructions.js';
@@ -11,16 +18,20 @@ import { convert } from './lanes.js';
 type MultiplyAdd = (k: KernelBuilder, total: Register, input: IrOperand, weights: IrOperand) => void;
 
 interface Format {
-  /** The bytes of one column in a step, and the weights that they hold. */
+  /** The bytes that one column has in a depth step. */
   readonly stepBytes: number;
+  /** How many weights those bytes hold. */
   readonly stepDepth: number;
-  /** Loads one step of a vector of columns. */
+  /** Loads one depth step for a vector of columns, with each column in its 32-bit lane. */
   load(k: KernelBuilder, from: MemoryRef): IrOperand;
   /** The vector instructions that this takes beside the load. */
   loadCost(machine: Machine): number;
-  /** Set for the integer formats, whose input has a step's elements in each lane too. */
+  /**
+   * How an integer format multiplies. Each lane of its input holds `stepDepth` elements too. Other formats use a plain
+   * product.
+   */
   readonly multiplyAdd?: MultiplyAdd;
-  /** Which of a step's fields holds the weight at this depth, if not the one of that number. */
+  /** Which bit field of a depth step holds its weight number `depth`. By default the fields are in order. */
   readonly fieldOf?: (depth: number) => number;
 }
 
@@ -32,7 +43,10 @@ const addPairs: MultiplyAdd = (k, total, input, weights) =>
     ? k.dot('dotPairs', total, weights, input)
     : k.binary('iadd', total, k.binary('maddPairs', k.hold(input), k.hold(weights)), total);
 
-/** Without VNNI, two products at a time are summed in 16 bits. So either side must be small enough for that. */
+/**
+ * Adds the four products of each lane's bytes to `total`. Without VNNI, pairs of products are first summed in 16 bits,
+ * so one side must be small enough for that not to saturate.
+ */
 export function addQuads(k: KernelBuilder, total: Register, unsigned: IrOperand, signed: IrOperand): void {
   if (k.machine.hasDots) return k.dot('dotQuads', total, unsigned, signed);
   const pairs = k.binary('maddBytes', k.hold(unsigned), k.hold(signed));
@@ -60,7 +74,7 @@ export const formats: Record<FormatName, Format> = {
   bf16: { stepBytes: 2, stepDepth: 1, load: (k, from) => k.shift('shl', k.widen(from, 'u16'), 16), loadCost: () => 2 },
   i8: byteAsFloat('i8'),
   u8: byteAsFloat('u8'),
-  /** For depthwise layers. The upper half of a lane is 0, so the input's counts for nothing. */
+  /** For depthwise layers. The upper half of each lane of weights is 0, so what the input has there does not matter. */
   i16: {
     stepBytes: 2,
     stepDepth: 1,
@@ -68,7 +82,10 @@ export const formats: Record<FormatName, Format> = {
     loadCost: () => 1,
     multiplyAdd: addPairs,
   },
-  /** i8, by an input of i16. Products of bytes would be faster without VNNI too, but those saturate. */
+  /**
+   * Two i8 weights in each lane, for an input of i16. It serves where a product of bytes, which is faster, could
+   * saturate.
+   */
   pairs: {
     stepBytes: 2,
     stepDepth: 2,
@@ -76,9 +93,15 @@ export const formats: Record<FormatName, Format> = {
     loadCost: () => 1,
     multiplyAdd: addPairs,
   },
-  /** i8, by an input of u8, or of i8 for `dotLane`. Without dot products it takes only small weights. */
+  /**
+   * Four i8 weights in each lane, for an input of u8, or of i8 on arm64. Without dot products the weights must be
+   * small.
+   */
   quads: { ...wholeWords, stepDepth: 4, multiplyAdd: addQuads },
-  /** The low halves of a word's bytes are its first four codes, so that one mask makes them a quad. */
+  /**
+   * Eight 4-bit codes in each lane. The first four are the low halves of its bytes, so one mask turns them into four
+   * bytes.
+   */
   blocks4: { ...wholeWords, stepDepth: 8, fieldOf: (depth) => 2 * (depth % 4) + Math.floor(depth / 4) },
   blocks8: { ...wholeWords, stepDepth: 4 },
 };
@@ -95,18 +118,21 @@ export const WORDS: Packing = { format: 'words', headers: [] };
 export const decodeCost = ({ format, headers }: Packing, machine: Machine): number =>
   formats[format].loadCost(machine) + headers.filter((header) => header !== 'sum').length;
 
-/** Where things lie in packed weights, in bytes. */
+/** The layout of packed weights. Strides are in bytes. */
 export interface PanelLayout {
   readonly packing: Packing;
   /** The columns of a panel. */
   readonly panel: number;
   readonly panelStride: number;
   readonly headerBytes: number;
-  /** From step to step. */
+  /** The distance from one depth step to the next. */
   readonly depthStride: Dim;
 }
 
-/** The depth of each tap is filled up to a whole step, or a whole block. */
+/**
+ * The layout of a right side with `taps` matrices of this depth. Each is padded to a whole depth step, or a whole
+ * block.
+ */
 export function layOutPanels(packing: Packing, panel: number, taps: number, depth: number): PanelLayout {
   const { stepBytes, stepDepth } = formats[packing.format];
   const blocks = packing.blocks ? Math.ceil(depth / packing.blocks.block) : 1;
@@ -122,7 +148,10 @@ export const blockHeaderBytes = ({ packing, panel }: Pick<PanelLayout, 'packing'
 export const weightOffset = ({ packing, panel, panelStride }: PanelLayout, column: number): number =>
   Math.floor(column / panel) * panelStride + (column % panel) * formats[packing.format].stepBytes;
 
-/** One header of a vector of columns, if there is such a one. `base` is at the block's headers in the tile's first panel. */
+/**
+ * Where a header is for the vector of columns that starts at `column`, or `undefined` if the packing lacks that header.
+ * `base` points at the current block's headers in the tile's first panel.
+ */
 export function headerAt(
   layout: PanelLayout,
   base: Register,

@@ -1,4 +1,4 @@
-// Moves runs of bytes out of a table, or into one, at places that indices pick.
+// Gather and scatter. Each index picks a *run* of bytes in a table, which is copied out of the table or into it.
 import { bytesOf } from '@heddle/types';
 import { ceilDiv, type Dims, exactDiv, plus, times } from '../graph/dim.js';
 import { at, type KernelBuilder } from '../ir/kernel-builder.js';
@@ -7,7 +7,7 @@ import { emitMap } from './elementwise.js';
 import { load, store } from './lanes.js';
 import type { GatherPlan } from './plans.js';
 
-/** A scatter is one item, since two indices may be the same. */
+/** A scatter has only one item, because two of its indices may be equal and their updates must be applied in order. */
 export const gatherGrid = ({ kind, outer, count, strip }: GatherPlan): Dims =>
   kind === 'scatter' ? [1, 1] : [outer, ceilDiv(count, strip)];
 
@@ -41,7 +41,7 @@ export function emitGatherKernel(k: KernelBuilder, plan: GatherPlan): void {
         store(k, at(to), x, dtype, bytes, width);
       });
     };
-    // The fault record is the index as an i64, then the size plus one.
+    // Reports a bad index in the run's fault record: the index as an i64, and then the axis's size plus one.
     const refuse = (): void =>
       [k.loadInt(at(indices)), high, k.set(plus(size, 1))].forEach((word, i) => k.storeInt(at(fault, 4 * i), word));
     k.when(index, 'below', size, copy, refuse);

@@ -1,4 +1,5 @@
-// Turns keys so that a vector holds one position of many keys, which is how many queries multiply them best.
+// Transposes attention's keys into panels, in which a vector holds the same element of many keys. Several queries can
+// then be multiplied by them as a tile is.
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import type { Register } from '../ir/instructions.js';
 import { at, type Int, type KernelBuilder } from '../ir/kernel-builder.js';
@@ -6,7 +7,7 @@ import { advance, countDown, locateItem, seek, stripLength, sweep } from '../ir/
 import type { KeyPackPlan } from './plans.js';
 import { loadSquare, transposeSquare } from './transpose-kernel.js';
 
-/** The vectors of keys in a block. */
+/** How many vectors wide a panel of keys is. */
 export const KEY_PANEL_VECTORS = 2;
 
 export const keyPackGrid = ({ batch, keys }: KeyPackPlan, lanes: number): Dims => [
@@ -32,7 +33,8 @@ export function emitKeyPackKernel(k: KernelBuilder, plan: KeyPackPlan): void {
       square.slice(0, columns as number).forEach((vector, i) => k.store(at(to, 4 * keyPanel * i), vector, whole));
     });
   const left: Register = k.set(stripLength(k, position[batch.length], keyPanel, keys));
-  // The vectors past the last key are multiplied too. Left as they were, they could hold subnormals, which are slow.
+  // The last panel may have vectors past the last key, and they are multiplied too. They are cleared, because old
+  // contents of the scratch could be subnormal, which is slow.
   k.when(left, 'lt', keyPanel - lanes + 1, () =>
     sweep(k, { total: depth, width: 1 }, [to], [4 * keyPanel], () => {
       for (let v = 1; v < KEY_PANEL_VECTORS; v++) k.store(at(to, 4 * lanes * v), 0, whole);

@@ -8,7 +8,7 @@ import type { IrOperand, MemoryRef, Narrow, Register } from '../ir/instructions.
 import { at, bits, floatBits, type Int, type KernelBuilder, splatAt } from '../ir/kernel-builder.js';
 import { clamp, MAGNITUDE } from './math.js';
 
-/** Whether kernels compute with this type. They can move the others. */
+/** Whether vector kernels can compute with this type. They can only copy the others. */
 export const fitsLane = (dtype: DataType): boolean => bytesOf(dtype) <= 4 && dtype !== 'u32';
 
 /** Keeps the low bits of each lane that the type has. */
@@ -44,7 +44,7 @@ export function laneOffsets(k: KernelBuilder, stride: Dim, count: Int): IrOperan
   );
 }
 
-/** `count` elements, `stride` bytes apart. The other lanes hold anything. */
+/** Loads `count` elements that are `stride` bytes apart, one into each lane. The other lanes hold anything. */
 export function load(k: KernelBuilder, from: MemoryRef, dtype: DataType, stride: Dim, count: Int): IrOperand {
   const bytes = bytesOf(dtype);
   let x: IrOperand;
@@ -57,7 +57,8 @@ export function load(k: KernelBuilder, from: MemoryRef, dtype: DataType, stride:
 
 /** Moves the low bytes of all lanes together, to the start of the vector. */
 function compact(k: KernelBuilder, x: Register, bytes: number): Register {
-  // Bytes stay among their 16. So each group of four lanes puts its own where they belong, and the groups are then joined.
+  // `shuffle` moves bytes only within each 16. So each group of four lanes first puts its bytes at the offset that they
+  // will have in the result, and the groups are then joined by `or`.
   const sourceOf = (at: number): number => {
     const place = (at % 16) - 4 * bytes * Math.floor(at / 16);
     return place >= 0 && place < 4 * bytes ? 4 * Math.floor(place / bytes) + (place % bytes) : 0x80;
@@ -78,6 +79,7 @@ function storeLanes(k: KernelBuilder, to: MemoryRef, x: Register, bytes: number,
   storeLanes(k, at(k.add(to.base, times(stride, half)), to.offset), k.swap(x, half), bytes, stride, count - half);
 }
 
+/** Stores the first `count` lanes as elements that are `stride` bytes apart. It writes no other byte. */
 export function store(
   k: KernelBuilder,
   to: MemoryRef,
@@ -101,7 +103,10 @@ export function store(
   }
 }
 
-/** The vectors of some neighbouring positions, each with its count of lanes. A width in a register is one vector. */
+/**
+ * How many lanes are in use in each of the vectors that cover `width` positions. A width in a register is at most one
+ * vector.
+ */
 export function vectorsAcross(width: Int, lanes: number): Int[] {
   if (typeof width !== 'number') return [width];
   return Array.from({ length: Math.ceil(width / lanes) }, (_, i) => Math.min(lanes, width - i * lanes));

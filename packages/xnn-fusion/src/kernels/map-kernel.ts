@@ -1,3 +1,6 @@
+// The map kernel: elementwise work, with any reductions over one set of axes. Its loops are, from the outside in: the
+// axes that are kept, the phases (`schedule/phases.ts`), and the reduced axes. One axis of either kind runs along the
+// lanes.
 import { ceilDiv, type Dims, isSize, nominalOf, times } from '../graph/dim.js';
 import type { IrOperand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
@@ -33,7 +36,8 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
   const pointers = plan.operands.map((_, operand) => k.argument(operand));
   const expression = new ExpressionEmitter(k, plan, vector.strides);
 
-  // Each vector of a row adds to the same total, whether the row's length is fixed or not, so both round alike.
+  // In a sum along the vector axis, each vector goes to the total for its place in a trip, also in the remainder of a
+  // length that changes. So a fixed length and a changing one round alike.
   const along = { total: vector.size, width: tripWidth, unit: lanes, usesSlots: reducesVector };
   const firstWidth = Math.min(nominalOf(vector.size), tripWidth);
 
@@ -60,7 +64,11 @@ export function emitMapKernel(k: KernelBuilder, plan: MapPlan): void {
     else body(width, 0);
   };
 
-  /** `results` hold what does not change along the reduced axes: one site for a row, or one for each vector of columns. */
+  /**
+   * Writes one phase. `results` hold the values that are constant along the reduced axes: one site if the vector axis
+   * is reduced, and otherwise one for each vector. `carried` keeps the other values between phases, if they stay in
+   * registers.
+   */
   const runPhase = (phase: Phase, width: Int, results: readonly Site[], carried: Site['values'][]): void => {
     for (const site of results)
       for (const term of phase.hoisted) site.values[term] = k.hold(expression.value(site, term));

@@ -17,8 +17,9 @@ const LOG = [
 
 /** (atanh(s) - s) / s³ in powers of s², for |s| up to 0.1716. */
 const ATANH = [0.333333313, 0.200001672, 0.142686427, 0.117913];
-/** exp() is 0 and infinity past these. */
+/** Below this, exp() is 0 in f32. */
 const LOG_LEAST = -104;
+/** Above this, exp() is infinite in f32. */
 const LOG_MOST = 89;
 
 /** f(x) / x as a ratio of polynomials in x², up to the `limit` where f(x) rounds to 1. */
@@ -47,7 +48,7 @@ export function polynomial(k: KernelBuilder, x: Register, coefficients: readonly
   return sum;
 }
 
-/** NaN passes through. */
+/** Holds `x` between two bounds. A NaN stays NaN. */
 export const clamp = (k: KernelBuilder, x: Vector, low: number, high: number): Register =>
   k.binary('fmin', high, k.binary('fmax', low, x));
 
@@ -57,7 +58,8 @@ export function extreme(k: KernelBuilder, op: 'fmin' | 'fmax', a: Vector, b: Vec
     typeof x !== 'number' && x.kind === 'literal' && x.lanes.every((lane) => (lane & 0x7fffffff) <= 0x7f800000);
   if (isOrdinary(b)) return k.binary(op, b, a, into);
   if (isOrdinary(a)) return k.binary(op, a, b, into);
-  // A mask of all ones is a NaN.
+  // The second operand's NaN passes through the op. For the first's, the comparison's mask is or-ed in: all ones is a
+  // NaN.
   const held = k.hold(b);
   return k.binary('or', k.binary(op, held, a), k.binary('fne', held, held), into);
 }
@@ -92,7 +94,7 @@ function decompose(k: KernelBuilder, x: Register): { e: Register; f: Register } 
   };
 }
 
-/** `ordinary` where x is positive and finite, and its logarithm elsewhere. */
+/** `ordinary` where x is positive and finite. Elsewhere it gives what log(x) is there: -infinity, infinity or NaN. */
 function withSpecialLogs(k: KernelBuilder, x: Register, ordinary: Register): Register {
   const special = k.select(k.binary('feq', x, 0), -Infinity, k.binary('or', x, k.binary('flt', x, 0)));
   return k.select(k.binary('and', k.binary('flt', 0, x), k.binary('flt', x, Infinity)), ordinary, special);
@@ -129,7 +131,7 @@ function longLog(k: KernelBuilder, x: Register): { high: Register; low: Register
   return { high, low: k.binary('fadd', k.fma(sHigh, 2, k.binary('fsub', whole, high)), rest) };
 }
 
-/** With C's special cases. */
+/** `base` to the power `exponent`, with the special cases of C's `pow`. */
 export function pow(k: KernelBuilder, base: Vector, exponent: Vector): Register {
   const [x, y] = [k.hold(base), k.hold(exponent)];
   const size = k.binary('and', x, MAGNITUDE);

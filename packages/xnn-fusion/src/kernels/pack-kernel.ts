@@ -1,4 +1,4 @@
-// Lays out the right side of a contraction. An item is one panel, which it writes from its start to its end.
+// Packs the right side of a product into panels, as `formats.ts` describes them. An item writes one panel, in order.
 import { bytesOf, type DataType } from '@heddle/types';
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import type { Axis } from '../graph/layout.js';
@@ -15,6 +15,7 @@ export const packGrid = ({ batch, columns, panel }: PackPlan): Dims => [
   ceilDiv(columns.size, panel),
 ];
 
+// Positions among the kernel's operands.
 const SOURCE = 0;
 const SCALES = 1;
 const ZEROS = 2;
@@ -22,8 +23,9 @@ const RESULT = 3;
 
 /** One vector of a panel's columns. */
 interface Columns {
-  /** At its first column in the source, the scales and the zeros. */
+  /** Pointers to its first column in the source, the scales and the zeros. */
   readonly pointers: readonly Register[];
+  /** A mask of the lanes that are past the matrix's last column. */
   readonly isSpare: Register;
   /** The elements at a pointer, of one of those operands. Spare lanes hold anything. */
   read(operand: number, from: MemoryRef, dtype: DataType): IrOperand;
@@ -50,7 +52,10 @@ function locateColumns(
   };
 }
 
-/** One step of a vector of columns. `left` is the depth from here on, and `sum` takes the weights if it is given. */
+/**
+ * Packs one depth step of a vector of columns. `left` is the depth that remains. The weights are added to `sum`, if
+ * given.
+ */
 function packStep(
   k: KernelBuilder,
   plan: PackPlan,
@@ -68,7 +73,8 @@ function packStep(
       let code = together
         ? k.shift('shr', together, width * (plan.fields?.highFirst ? depth ^ 1 : depth))
         : read(SOURCE, k.at(start, times(plan.depth.strides[SOURCE], depth)), plan.source);
-      // The integer formats are signed, so u8 weights count from 128 there.
+      // The integer formats hold signed weights, so 128 is taken from u8 ones. `rewrite/integer-rules.ts` makes up for
+      // that.
       if (multiplyAdd && plan.source === 'u8') code = k.binary('xor', code, bits(0x80));
       if (sum) k.binary('iadd', sum, wrap(k, code, 'i8'), sum);
       k.binary('or', word, k.shift('shl', k.binary('and', code, bits(2 ** width - 1)), width * fieldOf(depth)), word);

@@ -14,11 +14,13 @@ import type { SearchPlan } from './search-plans.js';
 /** One value of a fused expression. `args` are the positions of earlier terms. */
 export type Term =
   | { readonly kind: 'load'; readonly operand: number }
-  /** A load that is moved by `stride` times the i32 element of another operand. */
+  /**
+   * A gather: a load whose address is moved by `stride` times an i32 index, which is read from the operand `indices`.
+   */
   | { readonly kind: 'lookUp'; readonly operand: number; readonly indices: number; readonly stride: Dim }
   | { readonly kind: 'literal'; readonly bits: number }
   | { readonly kind: 'size'; readonly value: Dim; readonly dtype: DataType }
-  /** The result of a tile kernel's core. */
+  /** The value that the epilogue starts from: the accumulator of a tile, or the result of a transform or a product. */
   | { readonly kind: 'core' }
   | {
       readonly kind: 'map';
@@ -35,6 +37,10 @@ export interface Store {
   readonly operand: number;
 }
 
+/**
+ * Fused elementwise work, as a list of terms in which each follows those that it reads. `operands` gives each one's
+ * type.
+ */
 export interface Expression {
   readonly operands: readonly DataType[];
   readonly terms: readonly Term[];
@@ -56,12 +62,18 @@ export interface MapPlan<D extends Dim = Dim> extends Expression {
   readonly isScalar?: boolean;
   readonly kept: readonly Axis<D>[];
   readonly reduced: readonly Axis<D>[];
-  /** The axis along the lanes. It is in neither list, and lies inside the one that it belongs to. */
+  /**
+   * The axis along the lanes. It is in neither list, and is the innermost kept loop, or reduced loop if
+   * `reducesVector`.
+   */
   readonly vector: Axis<D>;
   readonly reducesVector: boolean;
   /** Vectors in one trip of the vector axis's loop. */
   readonly unroll: number;
-  /** An item is one position of the kept axes before `split`, and `strip` steps of that one. Past `kept`, the vector axis. */
+  /**
+   * An item is one position of each kept axis before `split`, and `strip` positions of that axis. If `split` is past
+   * the last kept axis, it is `strip` trips along the vector axis.
+   */
   readonly split: number;
   readonly strip: number;
   readonly phases: readonly Phase[];
@@ -72,7 +84,10 @@ export interface MapPlan<D extends Dim = Dim> extends Expression {
   readonly maySpill: boolean;
 }
 
-/** `contract` sums over input channels too; the others keep each channel to itself. */
+/**
+ * What a tile kernel accumulates. `contract` sums products over the input channels, as a dot or a convolution does. The
+ * others keep each channel apart: a depthwise convolution, and two poolings.
+ */
 export type Core = 'contract' | 'depthwise' | 'max' | 'sum';
 
 /**
@@ -88,7 +103,9 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   readonly rows: Axis<D>;
   readonly columns: Axis<D>;
   readonly window: Window;
-  /** How many input channels `contract` sums over. In an integer format, it counts steps. */
+  /**
+   * How many input channels `contract` sums over. In an integer format, it counts depth steps of several channels each.
+   */
   readonly depth: D;
   readonly input: {
     readonly lines: D;
@@ -100,18 +117,18 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   /** False for a pooling. Operand 1 is then a second copy of operand 0, which only keeps the later ones in their places. */
   readonly hasWeights: boolean;
   readonly weights: PanelLayout;
-  /** The operand that is taken from each element of an 8-bit input. */
+  /** The operand with the zero point of an 8-bit input, which is subtracted from each of its elements. */
   readonly inputZero?: number;
   /** For an input that was quantised in blocks, the operand with each block's scale. The next has its offset. */
   readonly inputScales?: number;
   /**
-   * Set if an item first widens its weights to f32, because many rows then share that work. It does so in its thread's
-   * part of this operand.
+   * Set if an item first *stages* its weights: widens them to f32, so that its many rows share that work. `operand`
+   * holds a workspace for each of `threads`.
    */
   readonly staging?: { readonly operand: number; readonly threads: number };
   /** An operand that the accumulators start from, in place of zero. */
   readonly initial: number | undefined;
-  /** The accumulators that stay in registers. */
+  /** The register tile: the accumulators are this many rows, by this many vectors of columns. */
   readonly tile: { readonly rows: number; readonly vectors: number };
   /** About how many multiply-adds one trip of a contraction's inner loop has. */
   readonly tripSize: number;
@@ -119,7 +136,9 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   readonly smallTiles: readonly number[];
   /** The tiles of one item. */
   readonly item: { readonly rowTiles: number; readonly columnTiles: number };
-  /** Whether all rows pass by one block of weights before the next, which is then prefetched. */
+  /**
+   * Whether all rows pass by one strip of columns before the next. That next strip's weights are prefetched meanwhile.
+   */
   readonly columnsFirst: boolean;
   /** Whether a tile prefetches the next one's input, which follows its own without a gap. */
   readonly prefetchesRows: boolean;
@@ -130,12 +149,12 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   readonly spillTo: number | undefined;
 }
 
-/** The blocks along one spatial axis. */
+/** The loop over the Winograd blocks along one spatial axis. */
 export interface WinogradLoop extends Axis<number> {
   /** The strides from position to position in a block. */
   readonly positions: readonly number[];
   readonly axis: WinogradAxis;
-  /** How operand 0 lies, and how the others do. */
+  /** Where a block's positions are in operand 0, and in the other operands. */
   readonly source: Side;
   readonly target: Side;
 }
@@ -157,10 +176,13 @@ export interface TransposePlan {
   readonly written: Axis;
 }
 
-/** The operands are the table, the indices, the runs of bytes that are read from it or written to it, and the fault record. */
+/**
+ * A gather or a scatter. The operands are the table, the indices, the runs of bytes that are read from the table or
+ * written to it, and the fault record.
+ */
 export interface GatherPlan {
   readonly kind: 'gather' | 'scatter';
-  /** How a scatter's elements meet the table's, unless they replace them. */
+  /** How a scatter combines its updates with the table's elements. Without this, it replaces them. */
   readonly combine?: { readonly fn: MapFn; readonly dtype: DataType };
   readonly outer: Dim;
   /** The size of the axis that is picked from. */
@@ -185,16 +207,20 @@ export interface AttentionPlan
   /** The length of a query and of a key, and that of a value. */
   readonly depth: number;
   readonly width: number;
-  /** Times the first of the columns that are summed together, it is the distance to their values. */
+  /**
+   * For the columns that are summed in one pass, their values start at this many bytes times the first column's number.
+   */
   readonly valueStride: Dim;
-  /** The queries of one item. One query reads the keys as they lie, and more read what a `KeyPackPlan` made. */
+  /** The queries of one item, which are rows of the scores. One reads the keys in place, and more read them packed. */
   readonly rows: number;
   /** The term that is a score, whose core is the product of a query and a key. */
   readonly score: number;
   readonly threads: number;
 }
 
-/** Copies keys, [...batch, keys, depth], into blocks of a few keys each: [...batch, blocks, depth, keys of the block]. */
+/**
+ * Packs keys, [...batch, keys, depth], into panels of a few keys each: [...batch, panels, depth, keys of the panel].
+ */
 export interface KeyPackPlan {
   readonly kind: 'pack-keys';
   readonly batch: readonly Axis[];
@@ -220,7 +246,10 @@ export interface PackPlan {
   readonly columns: Axis;
   /** The type of the source's elements. */
   readonly source: DataType;
-  /** Set if a step's weights lie together in the source, as fields of one word. The depth's stride is then a step's. */
+  /**
+   * Set if a depth step's weights are next to each other in the source, so that one word holds them all. The stride of
+   * `depth` is then from one depth step to the next.
+   */
   readonly fields: { readonly highFirst: boolean } | undefined;
   /** Whether f32 weights are multiplied by the scales on the way. */
   readonly isScaled: boolean;
@@ -237,7 +266,9 @@ export interface IotaPlan {
   readonly length: Dim;
 }
 
-/** Moves bytes to a lower address, a fixed number for each item. Its caller counts the items, and runs them in order. */
+/**
+ * Slides a chain's window: each item moves `SLIDE_BYTES` to a lower address. Its caller must run the items in order.
+ */
 interface SlidePlan {
   readonly kind: 'slide';
 }

@@ -1,4 +1,6 @@
-// Products with weights that are codes in blocks, each block with a scale.
+// The inner loops of a tile kernel for block-quantised weights: codes of a few bits, with a scale for each block of
+// them along the depth. `floatRow` takes one row of f32, `integerRows` takes an input that has been quantised to i8,
+// and `widenPanel` stages weights for many rows of f32.
 import type { BlockQuantization } from '../graph/ops.js';
 import { range } from '../graph/shape.js';
 import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
@@ -75,7 +77,7 @@ function decode(
 
 interface BlockWalk {
   readonly depth: number;
-  /** At the headers and at the steps. Both are left anywhere, and so are the others. */
+  /** Pointers to the first block's headers and to its first depth step. These and `along` hold anything afterwards. */
   readonly headers: Register;
   readonly steps: Register;
   /** Pointers that move with the depth, each with its stride. */
@@ -83,8 +85,9 @@ interface BlockWalk {
 }
 
 /**
- * Goes through the blocks. `body` is written for a whole block, and again for a last one that is shorter. It calls
- * `forSteps` with the work for the step at a byte offset, which covers `count` depths from `first` on.
+ * Loops over the blocks. `body` writes the code for one, and is called again if the last is shorter. It calls
+ * `forSteps` with the work for one depth step, which is `offset` bytes past `steps` and covers `count` weights from
+ * number `first`.
  */
 function walkBlocks(
   k: KernelBuilder,
@@ -115,8 +118,11 @@ function walkBlocks(
 }
 
 /**
- * Sums each block's products apart, so that its scale is applied once. Where no single instruction decodes, a code is only
- * masked: the input is divided by its place in the word instead, and the zero is taken off through the input's sum.
+ * One row of f32 by block-quantised weights. Each block's products are summed apart, so its scale is applied only once.
+ *
+ * Unless a table decodes the codes, each is only masked, and not shifted down. That leaves it 2^place times too large,
+ * so the input is scaled down instead, once for all columns. The zero point is taken off at the end, times the sum of
+ * the inputs.
  */
 function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
   const [layout, [totals], { lanes }] = [plan.weights, tile.totals, k.machine];
@@ -138,7 +144,7 @@ function floatRow(k: KernelBuilder, plan: TilePlan, tile: Tile): void {
         }
         k.binary('fsub', negatedInputs, x, negatedInputs);
         const place = placeOf(layout, depth);
-        // The highest bit would be a sign.
+        // The top code must be shifted down after all, because `toFloat` would take its highest bit for a sign.
         const isLast = place + used === 32;
         const factor = isLast || place === 0 ? x : k.binary('fmul', x, 2 ** -place);
         sums.forEach((sum, v) => {
@@ -189,7 +195,10 @@ function scaleByLane(k: KernelBuilder, totals: Tile['totals'], block: BlockSums)
   });
 }
 
-/** The input is i8 in whole blocks. Each has a scale, and an offset that stands for the weights' zero. Without VNNI the codes have 7 bits at most. */
+/**
+ * Rows of i8 by block-quantised weights. The input is quantised in the same blocks, each with a scale and with an
+ * offset that makes up for the weights' zero point. Without VNNI the codes must have 7 bits at most.
+ */
 function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefetch, ...tile }: Tile): void {
   const [layout, { lanes }] = [plan.weights, k.machine];
   const operand = plan.inputScales as number;
@@ -240,7 +249,10 @@ function integerRows(k: KernelBuilder, plan: TilePlan, { totals, pointers, prefe
   });
 }
 
-/** With a float input there is one row, since more rows share staged weights. */
+/**
+ * The core for block-quantised weights. A float input has one row here, because a plan with more rows stages its
+ * weights.
+ */
 export const contractBlocks = (k: KernelBuilder, plan: TilePlan, tile: Tile): void =>
   (plan.inputScales === undefined ? floatRow : integerRows)(k, plan, tile);
 

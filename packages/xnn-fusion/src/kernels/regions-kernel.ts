@@ -12,7 +12,7 @@ import type { AlignRegionsPlan } from './search-plans.js';
 type Tap = readonly [offset: Register, weight: Register];
 
 interface Side {
-  /** At the region's start along this axis, and at its count of samples. */
+  /** Pointers to the region's start along this axis, and to its count of samples. */
   readonly bounds: Register;
   readonly samples: Register;
   readonly length: Dim;

@@ -1,3 +1,5 @@
+// Cuts a line of output rows into tiles. Near the ends of a line, some taps of a convolution's window fall in the
+// padding. Tiles there get code that leaves those taps out, so the padding never exists in memory.
 import { type Dim, floorDiv, minus, plus } from '../graph/dim.js';
 import type { WindowAxis } from '../graph/ops.js';
 import type { Register } from '../ir/instructions.js';
@@ -10,7 +12,10 @@ export interface TileRows {
   readonly isInner: boolean;
   /** Whether a tap of a row of its tiles falls on the input. */
   readonly reads: (row: number, tap: number) => boolean;
-  /** Set where that is only known at run time, which is for a single row. Runs `body` if the tap falls on the input. */
+  /**
+   * Set if `reads` is only known at run time, which happens only for a tile of one row. It runs `body` if the tap is on
+   * the input.
+   */
   readonly ifReads?: (tap: number, body: () => void) => void;
 }
 
@@ -47,7 +52,7 @@ const innerEndOf = (inputRows: Dim, { size, stride, dilation, before }: WindowAx
 export const hasPadding = (rows: Dim, inputRows: Dim, window: WindowAxis): boolean =>
   window.before > 0 || innerEndOf(inputRows, window) !== rows;
 
-/** Writes `body` once for each height of tile, and runs the one that is due. */
+/** Writes `body` once for each kind of tile, with branches that pick one at run time. */
 export type PickTile = (body: (tile: TileRows) => void) => void;
 
 interface ChangingRows {
@@ -61,8 +66,9 @@ interface ChangingRows {
 }
 
 /**
- * Walks one item's block of rows, when their total changes from run to run. Each step takes the largest tile that fits
- * and stays clear of the padding. A row that does not is a tile of its own, whose taps are checked one by one.
+ * Walks one item's strip of rows, when their total changes from run to run. Each trip takes the largest tile that fits
+ * and stays clear of the padding. A row that reaches the padding is a tile of its own, whose taps are checked one by
+ * one.
  */
 export function walkChangingRows(
   k: KernelBuilder,
@@ -74,7 +80,8 @@ export function walkChangingRows(
   const firstInner = Math.ceil(before / stride);
   const innerEnd = innerEndOf(inputRows, window);
   const isPadded = hasPadding(rows, inputRows, window);
-  // Blocks start at the first inner row, so that all but the last hold whole tiles. The first takes the rows before too.
+  // Strips start at the first row that is clear of the padding, so that all but the last hold whole tiles. The first
+  // strip also takes the rows before that one.
   const row = k.add(k.scale(k.set(strip), stripRows), firstInner);
   const end = k.atMost(k.add(row, stripRows), rows);
   if (firstInner > 0) k.when(row, 'eq', firstInner, () => k.set(0, row));

@@ -9,9 +9,9 @@ export interface TreesPlan {
   readonly rows: Dim;
   readonly features: Dim;
   readonly sets: number;
-  /** In each set. */
+  /** The trees in each set. */
   readonly trees: number;
-  /** The values of a leaf. */
+  /** How many values each leaf has. */
   readonly width: number;
 }
 

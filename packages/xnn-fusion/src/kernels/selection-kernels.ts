@@ -7,10 +7,15 @@ import { type BinaryHeap, buildHeap, forKeysAbove, keyAt, popHeap, siftDown } fr
 import { store } from './lanes.js';
 import type { NonZeroPlan, TopIndicesPlan } from './search-plans.js';
 
-/** With fewer results, the heap costs less than a second pass over the keys. */
+/**
+ * For fewer results, `floorOf`'s extra pass over the keys costs more than the work on the binary heap that it saves.
+ */
 const LEAST_FOR_FLOOR = 32;
 
-/** A key that at least `count` keys are above. It is just under the least of the maxima of that many groups. */
+/**
+ * A threshold that at least `count` keys are above, so that lower keys can be skipped. The keys are cut into `count`
+ * groups or more, and it is just under the least of those groups' maxima.
+ */
 function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndicesPlan): Register {
   const { lanes } = k.machine;
   const [lowest, groups] = [-(2 ** 31), Math.ceil(count / lanes)];
@@ -34,7 +39,10 @@ function floorOf(k: KernelBuilder, keys: Register, { length, count }: TopIndices
   return floor;
 }
 
-/** The result's row is a heap of the best so far, with the worst of them on top. It is then sorted where it lies. */
+/**
+ * Top-k. The result's row is a binary heap of the best positions so far, with the worst on top. It is then sorted in
+ * place.
+ */
 export function emitTopIndicesKernel(k: KernelBuilder, plan: TopIndicesPlan): void {
   const { rows, length, count } = plan;
   const heap: BinaryHeap = { keys: k.argument(0), entries: k.argument(1), top: 'worst' };
@@ -72,7 +80,8 @@ export function emitNonZeroKernel(k: KernelBuilder, { length }: NonZeroPlan): vo
   sweep(k, along, [flags, first], [4, 1], (width) =>
     k.when(k.any(k.binary('igt', at(flags), bits(0))), 'ne', 0, () => {
       const [from, position] = [k.set(flags), k.set(first)];
-      // Every position is written, as 0 unless it is set, and only one that is set moves the end on.
+      // This has no branch: every position is written at the end of the list, as 0 unless its flag is set. Only a set
+      // flag moves that end on.
       repeat(k, width, () => {
         const [flag, written] = [k.loadInt(at(from)), k.set(0)];
         k.choose(flag, 'ne', 0, position, written);

@@ -1,5 +1,5 @@
-// Non-maximum suppression. An item is one class of one image. Its thread's area has a heap of the candidates, and then
-// five lists about the boxes that are kept: their four coordinates and their areas.
+// Non-maximum suppression. An item is one class of one image. Its thread's workspace has a binary heap of the
+// candidates, and then five lists about the boxes that are kept: their four coordinates, and their areas.
 import { type Dim, plus, roundUp, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';

@@ -1,4 +1,5 @@
-// What each core adds to a tile's accumulators for one line of its window.
+// The *cores* of the tile kernel: the inner loops that add one line of the window to a tile's accumulators.
+// `tile-kernel.ts` has the code around them.
 import { bytesOf } from '@heddle/types';
 import { areNumbers, type Dim, isSize, plus, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
@@ -17,14 +18,17 @@ export interface Tile {
   readonly run: TileRows;
   /** By row, then by vector. */
   readonly totals: readonly (readonly Register[])[];
-  /** The input under the first row, before padding, and this line's weights. A core leaves both as they were. */
+  /**
+   * Pointers to the input of the first row, as if there were no padding, and to this line's weights. A core must
+   * restore both.
+   */
   readonly input: Register;
   readonly weights: Register;
   /** The start of the tile's first panel. */
   readonly headers: Register;
   /** Every operand, at the tile's first row and column. */
   readonly pointers: readonly Register[];
-  /** Called for every few steps of the inner product. */
+  /** A core calls this once for every `steps` of the depth that it writes, to spread prefetches through its loop. */
   readonly prefetch: (steps: number) => void;
 }
 
@@ -72,7 +76,8 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
   const innerProduct = (tap: number, length: Dim): void => {
     const rows = range(run.rows).filter((row) => run.reads(row, tap));
     if (rows.length === 0) return;
-    // The loop lives on fixed displacements. So where the distance between rows changes, each row gets a pointer.
+    // The loop reads all rows at constant offsets from one pointer. If the distance between rows changes, each gets its
+    // own.
     const starts = rows.map((row) => k.at(input, inputOffset(plan, row, tap)));
     const first = k.at(weights, times(times(depth, tap), strides[1]));
     const inputs = [...new Set(starts.map(({ base }) => base))];
@@ -109,6 +114,7 @@ function contract(k: KernelBuilder, plan: TilePlan, { run, totals, input, weight
   };
 
   const tapStride = times(plan.input.rowStride, taps.dilation);
+  // If neighbouring taps read neighbouring memory, all of them make one long inner product.
   if (run.isInner && tapStride === times(depth, strides[0])) innerProduct(0, times(depth, taps.size));
   else if (run.isInner && taps.size > 3)
     walk(k, taps.size, [input, weights], [tapStride, times(depth, strides[1])], () => innerProduct(0, depth));

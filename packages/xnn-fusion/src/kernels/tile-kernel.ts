@@ -1,5 +1,6 @@
-// The skeleton that dot, convolution and pooling share: a tile of accumulators is started, filled by a core line by
-// line of the window, put through the fused expression, and stored.
+// The skeleton that dot, convolution and pooling share. For each tile, it starts the accumulators, has a core
+// (`tile-cores.ts`) add each line of the window to them, applies the epilogue, and stores the results. An item is a
+// strip of rows by a strip of columns, each a whole number of tiles.
 import { sizeOf } from '@heddle/types';
 import { areNumbers, ceilDiv, type Dims, isSize, leastOf, minus, plus, productOf, times } from '../graph/dim.js';
 import type { IrOperand, Register } from '../ir/instructions.js';
@@ -14,7 +15,9 @@ import { widenPanel } from './quantized-cores.js';
 import { type PickTile, tileRuns, walkChangingRows } from './row-tiles.js';
 import { cores, loadInputZero, prefetcher, type Tile } from './tile-cores.js';
 
-/** Where the number of row tiles changes, this many share the prefetching. Few rows are those that wait for weights. */
+/**
+ * If the number of rows changes, the first this many tiles do the prefetching, since it matters most when rows are few.
+ */
 const PREFETCHING_TILES = 4;
 
 /** How many of the outermost axes have other weights at each position. */
@@ -64,7 +67,7 @@ export function stagedLayout({ weights, depth, tile }: Pick<TilePlan, 'weights' 
   return { layout, panels, bytes: 64 * Math.ceil((panels * layout.panelStride) / 64) };
 }
 
-/** Widens the weights of one block of columns into `workspace`. */
+/** Widens the weights of one strip of columns to f32, into the thread's workspace. */
 function stageWeights(k: KernelBuilder, plan: TilePlan, packed: Register, columnStrip: Int, workspace: Register): void {
   const { layout, panels } = stagedLayout(plan, k.machine.lanes);
   const pointers = [k.set(packed), k.set(workspace)];
@@ -100,9 +103,10 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     stageWeights(k, plan, packed, columnStrip, starts[1]);
   }
 
-  /** The tiles that use one block of weights each prefetch an equal share of the next block. */
+  /** The tiles that use one strip's weights each prefetch an equal share of the next strip's. */
   const startPrefetch = ([input, weights]: readonly Register[], rowTile: Register): Tile['prefetch'] => {
-    // One row takes f32 weights as fast as they come. Fetching the next block, which may be another thread's, slows it.
+    // A single row uses f32 weights as fast as memory gives them. Prefetching the next strip, which may be another
+    // thread's, slows it.
     if (!columnsFirst || (rows.size === 1 && plan.weights.packing.format === 'words')) return () => {};
     const sharing = [...axes.map((axis) => axis.size), rowTiles].slice(columnAxisOf(plan));
     const [counts, indices]: [readonly number[], Int[]] = areNumbers(sharing)
@@ -119,7 +123,10 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));
   };
 
-  /** `height` is the number of rows, if the epilogue is to be a loop over them. */
+  /**
+   * Writes one tile. `height` is its number of rows, in a register, for the loop over them that `plan.spillTo` asks
+   * for.
+   */
   const computeTile = (
     pick: PickTile,
     pointers: readonly Register[],
@@ -177,7 +184,10 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     seek(k, moving, scaleAll(strides, -1), height);
   };
 
-  /** `index` times `strides` leads to the tile's first row. */
+  /**
+   * Writes the tiles of some rows, across the item's columns. The first of those rows is `index` times `strides` from
+   * `starts`.
+   */
   const computeRowTile = (
     pick: PickTile,
     strides: Dims,

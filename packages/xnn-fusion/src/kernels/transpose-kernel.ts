@@ -1,5 +1,5 @@
-// A copy whose two sides run along different axes. Squares of a vector's width are loaded by rows, turned in registers
-// and stored by columns, where a map kernel would have to gather every element.
+// A copy whose two sides are dense along different axes. It loads squares of a vector's width by rows, transposes them
+// in registers, and stores them by columns. A map kernel would have to gather every element.
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
 import type { MemoryRef, Register } from '../ir/instructions.js';
@@ -16,7 +16,9 @@ export const transposeGrid = ({ outer, read, written }: TransposePlan): Dims => 
   ...[written, read].map(({ size }) => ceilDiv(size, ITEM_SIDE)),
 ];
 
-/** Each round exchanges one bit of the row's number with that bit of the lane's. */
+/**
+ * Transposes a square of vectors in place. Each round swaps one bit of the row's number with that bit of the lane's.
+ */
 export function transposeSquare(k: KernelBuilder, rows: Register[]): void {
   for (let bit = 1; bit < rows.length; bit *= 2) {
     const isHigh = k.hold(k.lanes((lane) => (lane & bit ? -1 : 0)));

@@ -1,5 +1,5 @@
-// Walks decision trees. Each step waits for the one before it, and no branch predictor could foresee it. So several trees
-// are walked side by side, without branches, until all have reached a leaf.
+// Walks decision trees. Each load waits for the one before it, and a branch on the data would often be mispredicted. So
+// several trees are walked side by side, without branches, until all have reached a leaf.
 import { ceilDiv, type Dims, times } from '../graph/dim.js';
 import { range } from '../graph/shape.js';
 import { TREES_AT_ONCE } from '../graph/trees.js';
@@ -10,7 +10,10 @@ import { accumulate, identityLanes } from './elementwise.js';
 import { store } from './lanes.js';
 import type { TreesPlan } from './search-plans.js';
 
-/** Byte offsets in a node. Its feature counts bytes from one element before a row, so a leaf's is 0. */
+/**
+ * Byte offsets in a node. `feature` is a byte offset from one element before the row, so a leaf's, which is feature -1,
+ * is 0.
+ */
 export const TreeNode = { feature: 0, yes: 4, no: 8, threshold: 12, bytes: 16 } as const;
 
 /** The rows that pass through some trees while those are in the cache. */
@@ -46,7 +49,8 @@ export function emitTreesKernel(k: KernelBuilder, plan: TreesPlan): void {
   seek(k, [x, result], [times(strides[0], ITEM_ROWS), times(strides[1], ITEM_ROWS)], strip);
   const rows = stripLength(k, strip, ITEM_ROWS, plan.rows);
   const along = { total: width, width: k.machine.lanes };
-  // A whole vector would reach into the row before's store, and have to wait for it.
+  // One total is loaded alone. A vector load would overlap the store of a neighbouring row, and stall until that is
+  // done.
   const read = width === 1 ? splatAt : at;
 
   const forRows = (body: (beforeRow: Register, totals: Register) => void): void => {

@@ -1,4 +1,5 @@
-// sin and cos: x = n * pi + r, and the result is sin(r) with the sign of n's parity. For cos, n is half a whole number.
+// sin and cos by range reduction: x = n * pi + r, and the result is sin(r), negated if n is odd. For cos, n ends in a
+// half. `reduceNear` is Cody and Waite's method, and `reduceFar`, for large x, is Payne and Hanek's.
 import { range } from '../graph/shape.js';
 import type { Register } from '../ir/instructions.js';
 import { bits, type KernelBuilder, type Vector } from '../ir/kernel-builder.js';
@@ -9,6 +10,7 @@ const SIN = [-0.166666597, 0.0083330553, -0.000198087815, 2.60387128e-6];
 
 /** Below this, 2n has 13 bits, and its product with an 11-bit part of pi is exact even without a fused multiply-add. */
 const NEAR = 8192;
+/** The bits in one digit of `reduceFar`'s long multiplication. */
 const LIMB = 12;
 /** The limbs of x / pi after the point that are kept. No float comes closer than 2^-31 of it to a multiple of a half. */
 const FRACTION_LIMBS = 6;

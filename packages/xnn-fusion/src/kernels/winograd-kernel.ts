@@ -1,5 +1,5 @@
-// A Winograd transform. An item is one block: for each vector of channels, one matrix is applied across its lines and
-// another down its columns, and the results go through the fused expression.
+// One of Winograd's transforms (`graph/winograd.ts`). An item is one Winograd block. For each vector of channels, it
+// applies one matrix across the block and another down it, and puts the results through the epilogue.
 import { range } from '../graph/shape.js';
 import { extentOf, type Matrix, matrixOf, type Side } from '../graph/winograd.js';
 import type { IrOperand, Register } from '../ir/instructions.js';
@@ -8,7 +8,7 @@ import { locateItem, pickRun, seek, sweep } from '../ir/loops.js';
 import { ExpressionEmitter, type Site } from './expression.js';
 import type { WinogradLoop, WinogradPlan } from './plans.js';
 
-/** Neighbouring blocks that share their code, because the same positions of them exist. */
+/** Neighbouring Winograd blocks that share their code, because the same positions of them fall inside the image. */
 interface BlockRun {
   /** The number of the block after its last. */
   end: number;
@@ -63,7 +63,10 @@ export function emitWinogradKernel(k: KernelBuilder, plan: WinogradPlan): void {
   const position = locateItem(k, winogradGrid(plan));
   [batch, down, across].forEach(({ strides }, i) => seek(k, pointers, strides, position[i]));
 
-  /** Lines are told apart at run time. Code for each run of them too would be up to three times as long. */
+  /**
+   * Whether a line of a block is inside the image for every block. Any other line is tested at run time: separate code
+   * for the top and the bottom of the image would make the kernel up to three times as long.
+   */
   const isAlways = (side: Side, line: number): boolean =>
     line >= side.before && (down.size - 1) * side.step - side.before + line < side.size;
   const ifLineExists = (side: Side, line: number, body: () => void): void => {
@@ -92,7 +95,7 @@ export function emitWinogradKernel(k: KernelBuilder, plan: WinogradPlan): void {
       return results;
     });
     targets.forEach((row, i) => {
-      // Most of `halfway` waits on the stack. A copy brings each value back once, and not once for each use.
+      // Most of `halfway` has been spilled to the stack. Copying a value reloads it once, and not once for each use.
       const values = halfway.map((results) => (targets.length > 1 ? k.move(results[i]) : results[i]));
       downMatrix.forEach((factors, line) =>
         ifLineExists(down.target, line, () => {

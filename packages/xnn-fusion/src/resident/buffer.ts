@@ -1,18 +1,23 @@
-// The memory behind resident tensors. Nobody has to dispose of it: it is freed when it is collected, and since the
-// collector cannot see how full the heap is, what has lain unused for longest is moved out to ordinary memory.
+// The memory behind resident tensors. Nobody has to dispose of it: it is freed when it is garbage collected. The
+// collector cannot see how full the tensor heap is, so buffers that have not been used for a while are also moved out
+// to ordinary memory.
 import { setImmediate } from 'node:timers';
 import { copyOfArray, type DataArray, type TensorType } from '@heddle/types';
 import { getHeap } from '../runtime/heap.js';
 import { makeBallast } from '../runtime/reservation.js';
 import { Storage } from '../runtime/storage.js';
 
-/** Past this many bytes, blocks that none of the last `RECENT_RUNS` runs has used are moved out. */
+/** While resident tensors hold more bytes of the heap than this, the idle ones are moved out. */
 const MOST_BYTES = 512 * 2 ** 20;
+/** A buffer is idle if none of this many latest runs has used it. */
 const RECENT_RUNS = 16;
-/** The collector is told of blocks from this size up. */
+/** A buffer of this size or more gets ballast, which tells the garbage collector how much memory it holds. */
 const LEAST_BALLAST_BYTES = 64 * 1024;
 
-/** A block's elements. It is apart from the block, so that the lists below do not keep that alive. */
+/**
+ * A buffer's elements. They are a separate object so that the lists below can hold them without keeping the buffer
+ * alive.
+ */
 interface Cell {
   /** Undefined once the elements have been moved out, or freed. */
   storage: Storage | undefined;
@@ -38,7 +43,10 @@ function setStorage(cell: Cell, storage: Storage | undefined): void {
   if (cell.isRegistered) collected.unregister(cell);
 }
 
-/** Registering costs more than a small run, and most blocks are freed at once. So new ones wait here for a while. */
+/**
+ * Buffers that are not yet in the `FinalizationRegistry`. Registering one costs more than a small run, and most are
+ * disposed before their turn comes.
+ */
 const young: [ResidentBuffer, Cell][] = [];
 const MOST_YOUNG = 64;
 let isSweepDue = false;
@@ -78,9 +86,12 @@ export function noteRun(): void {
   if (heldBytes > MOST_BYTES) moveOut(({ lastRun }) => heldBytes > MOST_BYTES && runCount - lastRun > RECENT_RUNS);
 }
 
-/** Tensors that share a block are prefixes of each other along one axis, and the block may have room after the longest. */
+/**
+ * The memory of one or more resident tensors. They are prefixes of each other along one axis, which may have spare
+ * capacity.
+ */
 export class ResidentBuffer {
-  /** The whole block, with its room. */
+  /** The type of the whole buffer, with its spare capacity. */
   type: TensorType;
   /** The shape of the longest tensor that it holds, or is being given by a run. */
   filled: readonly number[];
@@ -89,7 +100,7 @@ export class ResidentBuffer {
   ballast: object | undefined;
   readonly #cell: Cell;
 
-  /** @param maker What it is moved out with. */
+  /** @param maker Stands for the function that made it. When that is disposed, the buffer is moved out of the heap. */
   constructor(type: TensorType, maker: object, bytes?: number) {
     const heap = getHeap();
     heap.evict ??= () => moveOut(() => true);
@@ -121,14 +132,16 @@ export class ResidentBuffer {
     this.release();
   }
 
-  /** Takes the place of its memory. Runs that are reading the old memory must have retained it. */
+  /** Swaps its memory for another. Runs that are reading the old memory must have retained it. */
   replace(storage: Storage): void {
     this.type = storage.type;
     this.ballast = undefined;
     setStorage(this.#cell, storage);
   }
 
-  /** Makes the collector feel its size, for a block that is not going to be disposed of. */
+  /**
+   * Makes the garbage collector count its size. It is called for a buffer that its user does not seem to dispose of.
+   */
   addGcPressure(): void {
     const bytes = this.storage?.bytes ?? 0;
     if (bytes >= LEAST_BALLAST_BYTES) this.ballast ??= makeBallast(bytes);

@@ -10,15 +10,18 @@ import { copyPrefix, Resident } from './resident.js';
 
 export type CheckedInput = Resident | TensorData;
 
-/** A block that has to be made gets this much more than it needs, so appending costs a constant time on average. */
+/**
+ * A new buffer's capacity is this many times the length that it needs, so appending takes a constant time on average.
+ */
 const GROWTH = 1.5;
+/** It also gets this many more positions, so that a short one does not have to grow at once. */
 const SPARE = 32;
 const MOST_BUFFER_BYTES = 2 ** 31 - 1;
 
 function copyTo(storage: Storage, input: CheckedInput): Storage {
   const from = input instanceof Resident ? { data: input.buffer().data, shape: input.buffer().type.shape } : input;
   const to = { data: storage.data, shape: storage.type.shape };
-  // A block with room on another axis goes by way of a dense copy.
+  // `copyPrefix` allows spare capacity on one axis only. A buffer that has it on another goes by way of a dense copy.
   const axes = input.shape.filter((size, i) => size !== from.shape[i] || size !== to.shape[i]).length;
   copyPrefix(input.shape, axes > 1 ? { data: (input as Resident).read(), shape: input.shape } : from, to);
   return storage;
@@ -38,7 +41,10 @@ const withCapacity = ({ dtype, shape }: TensorType, axis: number, capacity: numb
   shape: shape.with(axis, capacity),
 });
 
-/** The block of an input, if nothing has been written after it there, and it has room on no other axis. */
+/**
+ * The buffer of an input, if it can be appended to in place: nothing follows the input there, and no other axis has
+ * spare capacity.
+ */
 function appendableBuffer(input: CheckedInput, axis: number): ResidentBuffer | undefined {
   const buffer = input instanceof Resident ? input.buffer() : undefined;
   if (!buffer?.storage) return undefined;
@@ -49,8 +55,8 @@ function appendableBuffer(input: CheckedInput, axis: number): ResidentBuffer | u
 }
 
 /**
- * The value of each room, in the order of their symbols. It is the room that its inputs have already, if that is enough,
- * and otherwise what they are all to get. A decoder has dozens of them for each token, so this is one plain loop.
+ * The value of each capacity, in the order of their symbols: what the inputs' buffers have already if that is enough,
+ * and otherwise what they will grow to. A decoder has dozens of appends for each token, so this is one plain loop.
  */
 export function capacitiesFor(
   appends: readonly Append[],
@@ -79,9 +85,9 @@ export function capacitiesFor(
 export class Call implements Disposable {
   /** The addresses of the parameters, then of the results. */
   readonly externals: number[] = [];
-  /** The values of the symbols, and then the rooms. */
+  /** The values of the symbols, and then the capacities. */
   readonly symbols: number[];
-  /** The block of each result. */
+  /** The buffer of each result. */
   readonly buffers: ResidentBuffer[] = [];
   readonly #types: readonly TensorType[];
   readonly #varyingAxes: readonly (readonly number[])[];
@@ -99,7 +105,7 @@ export class Call implements Disposable {
     this.symbols = [...symbols, ...capacities.values()];
     noteRun();
     try {
-      // First, so that no input is moved out to make room for the rest.
+      // The inputs are marked as in use first, so that the allocations below cannot move one of them out of the heap.
       for (const input of inputs) if (input instanceof Resident) this.#use(input.buffer());
       for (const { parameter, result, axis, capacity } of traced.appends) {
         const buffer = this.#extend(inputs[parameter], axis, capacities.get(capacity) as number, types[result]);
@@ -147,7 +153,7 @@ export class Call implements Disposable {
     return copyTo(copy, input).address;
   }
 
-  /** A block with this room that starts with `input`, and in which the rest of `result` is this run's to write. */
+  /** A buffer of this capacity that starts with `input`, and in which this run may write the rest of `result`. */
   #extend(input: CheckedInput, axis: number, capacity: number, result: TensorType): ResidentBuffer {
     let buffer = appendableBuffer(input, axis);
     if (!buffer)

@@ -54,9 +54,12 @@ const familyOf = (inputs: readonly CheckedInput[]): string =>
 export class ResidentFunction implements Disposable {
   readonly #fusion: Fusion;
   readonly #builds: TimeSlicedWork<readonly CheckedInput[], Match>;
-  /** Marks the blocks that it makes. */
+  /** Identifies the buffers that this function made, so that `dispose` can move them out of the heap. */
   readonly #maker = {};
-  /** The blocks of the latest results. Those that are still held when the next run starts are left to the collector. */
+  /**
+   * The buffers of the latest results. Any that is still held when the next run starts is given ballast for the
+   * collector.
+   */
   #latest: readonly ResidentBuffer[] = [];
   #short: ShortCall | undefined;
 
@@ -133,7 +136,8 @@ export class ResidentFunction implements Disposable {
   runIfShort(inputs: readonly TensorData[]): TensorData[] | undefined {
     if (!this.#short?.fits(inputs)) {
       const match = this.#builds.tryGet(inputs);
-      // What is appended to stays in the heap. Its shape is new in every run, so no layout is made for it.
+      // A function that appends has no fast path: its results should stay in the heap, and their shapes are new in
+      // every run.
       if (!match || match.traced.appends.length > 0) return undefined;
       this.#short = new ShortCall(match, inputs);
     }

@@ -21,13 +21,16 @@ const LARGE_LENGTH = 4096;
 /** What an asynchronous read copies at a time: about a millisecond's worth. */
 const BYTES_PER_YIELD = 2 ** 21;
 
-/** Elements that lie in an array of this shape. */
+/** Elements in a dense array of this shape. */
 interface ShapedData {
   readonly data: DataArray;
   readonly shape: Shape;
 }
 
-/** Copies a tensor of `shape` between the starts of two arrays, which may each have room on one and the same axis. */
+/**
+ * Copies a tensor of `shape` between the starts of two arrays. They may be longer than it along one axis, the same for
+ * both.
+ */
 export function copyPrefix(shape: Shape, from: ShapedData, to: ShapedData): void {
   const axis = shape.findIndex((size, i) => size !== from.shape[i] || size !== to.shape[i]);
   if (axis < 0 && from.data.length < LARGE_LENGTH) return copyInto(to.data, from.data);
@@ -58,7 +61,7 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
     buffer.holders++;
   }
 
-  /** Whether it lies in a block with room after it, because a run has appended to a tensor there. */
+  /** Whether its memory has spare capacity after it, because a run has appended to a tensor there. */
   get hasRoom(): boolean {
     return !sameList(this.buffer().type.shape, this.shape);
   }
@@ -80,7 +83,7 @@ export class Resident<Type extends DataType = DataType> implements TensorType, D
     getHeap().prepareToFill(copy);
     function* pieces(): Generator<void, void> {
       for (let at = 0; at < copy.byteLength; at += BYTES_PER_YIELD) {
-        // Between two pieces, the elements may be moved out of the heap or get room to grow.
+        // While this is paused, the elements may be moved out of the heap, or to a buffer with spare capacity.
         if (held.hasRoom) return copyInto(copy, held.read());
         const [to, from] = [copy, held.buffer().data].map((data) =>
           bytesOfArray(data).subarray(at, at + BYTES_PER_YIELD),

@@ -1,5 +1,5 @@
-// The short way for a small run, whose bookkeeping would otherwise take several times as long as its kernels. All its
-// tensors lie in one block, which is laid out once for a set of shapes.
+// The fast path for a small run, whose bookkeeping would otherwise take several times as long as its kernels. All its
+// tensors are in one heap block, which is laid out once for a set of shapes.
 import { byteLengthOf, copyInto, sameList, sizeOf, type TensorData, type TensorType } from '@heddle/types';
 import type { Match } from '../fuse/fusion.js';
 import { invalid } from '../graph/shape.js';
@@ -7,15 +7,16 @@ import { clientOf } from '../runtime/heap-client.js';
 import { addressOf, getHeap } from '../runtime/heap.js';
 import { type LaunchOptions, launchSync } from '../runtime/launch.js';
 
-/** Larger tensors are copied faster by the system, and a larger result may be worth leaving in the heap. */
+/** The limit for all inputs together. The usual path copies larger ones faster, with `memcpy`. */
 const MOST_INPUT_BYTES = 2 ** 17;
+/** The limit for each result. A larger one may be worth leaving in the heap. */
 const MOST_RESULT_BYTES = 2 ** 16 - 1;
 
 export class ShortCall {
   readonly #match: Match;
   readonly #inputs: readonly TensorType[];
   readonly #results: readonly TensorType[];
-  /** Of each input and each result, and then the end of the block. */
+  /** The byte offset of each input and each result, and then the size of the whole. */
   readonly #offsets = [0];
   readonly #isSmall: boolean;
 

@@ -1,4 +1,4 @@
-// Spends a little work where rounding would otherwise be blown up.
+// Rules that add a little work where a rounding error would otherwise be amplified.
 import { productOf, times } from '../graph/dim.js';
 import { is, isMap, type Node } from '../graph/node.js';
 import { map, reduce } from '../graph/primitives.js';
@@ -6,7 +6,7 @@ import { foldConstant, isLiteral } from '../interpreter/evaluate.js';
 import { type Rule, rule } from './pass.js';
 import { Demand } from './precision.js';
 
-/** Whether `node` is a sum over the number of its terms. */
+/** Whether `node` is a mean: a sum, divided by the number of its terms. */
 export function isMean(node: Node): boolean {
   const [sum, count] = node.inputs;
   if (!isMap(node, 'div') || !is(sum, 'reduce') || sum.op.fn !== 'sum' || count.dims.length > 0) return false;

@@ -45,7 +45,7 @@ function softmaxInput(node: Node): Node | undefined {
   return isMap(shifted, 'sub') && reducesRows(largest, 'max', x) ? x : undefined;
 }
 
-/** `x`, if `node` is `x` with 0 in place of NaN. */
+/** If `node` replaces the NaNs of some `x` with 0, gives that `x`. */
 function withNans(node: Node): Node | undefined {
   const [condition, zero, x] = node.inputs;
   if (!isMap(node, 'select') || !isNumber(zero, 0) || !isMap(condition, 'not')) return undefined;
@@ -53,6 +53,9 @@ function withNans(node: Node): Node | undefined {
   return isMap(test, 'equal') && test.inputs.every((input) => input === x) ? x : undefined;
 }
 
+/**
+ * Follows a softmax's input back through elementwise nodes to a dot, and collects those nodes' functions and operands.
+ */
 function traceScores(node: Node, context: Context, left = MOST_SCORE_OPS): Scores | undefined {
   if (node.dtype !== 'f32' || node.isConstant || left === 0) return undefined;
   if (is(node, 'dot')) return { product: node, scoreOps: [], operands: [] };
@@ -69,7 +72,10 @@ function traceScores(node: Node, context: Context, left = MOST_SCORE_OPS): Score
   return undefined;
 }
 
-/** `x` without the numbers that it is multiplied by, which are added to `factors`. Scaling a cache would copy it. */
+/**
+ * `x` without the scalars that it is multiplied by, which are added to `factors`. The scores are scaled instead, since
+ * scaling the keys would copy a decoder's whole cache.
+ */
 function unscaled(x: Node, factors: Node[]): Node {
   const at = isMap(x, 'mul')
     ? x.inputs.findIndex((input) => input.dims.length <= x.dims.length && productOf(input.dims) === 1)

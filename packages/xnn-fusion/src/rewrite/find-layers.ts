@@ -1,14 +1,19 @@
-// Finds the layers of a graph, by what they compute and not by the order or the names of their nodes.
+// Finds the repeated layers of a graph, by what they compute and not by the order or the names of their nodes.
 //
-// A *cut* is a residual sum that everything before it reaches the result through. The nodes between two cuts are a block,
-// and a layer is a few blocks, such as attention and then a feed-forward network. Two layers are alike if each node of
-// one has a *twin* in the other with the same op and type, and they read the same nodes from further back.
+// A *cut* is a residual sum through which everything before it reaches the result. The nodes between two cuts are a
+// *sublayer*, and a layer is a few sublayers:
+//
+//   x -> [attention] + x -> [feed-forward] + . -> [attention] + . -> [feed-forward] + . -> result
+//                    ^ cut                 ^ cut              ^ cut                 ^ cut
+//
+// Two layers are alike if each node of one has a *twin* in the other with the same op and type, and they read the same
+// nodes from further back.
 import { sameList } from '@heddle/types';
 import { isSize } from '../graph/dim.js';
 import { is, isMap, type Node, sortGraph, sortNodes } from '../graph/node.js';
 
 const MOST_SUBLAYERS_IN_LAYER = 6;
-/** A graph may end in a few blocks that are no layer. */
+/** How many sublayers may follow the last repeated layer, such as those of a model's head. */
 const MOST_SUBLAYERS_AFTER = 3;
 /** Constant expressions are compared as trees, so a deep one is given up on. */
 const MOST_CONSTANT_DEPTH = 10;
@@ -21,6 +26,7 @@ interface Layer {
   readonly twins: readonly Node[];
 }
 
+/** A run of layers that are alike. */
 export interface Stack {
   /** The nodes of the last layer but for its constants, inputs first. */
   readonly body: readonly Node[];
@@ -33,7 +39,9 @@ const isProduct = (node: Node): boolean => is(node, 'dot') && node.inputs[1].isC
 const isResidualSum = (node: Node): boolean =>
   isMap(node, 'add') && node.inputs.every((x) => !x.isKnown && !is(x, 'transpose') && sameList(x.dims, node.dims));
 
-/** The cuts on the way to the result that lies behind the most products, in order. */
+/**
+ * The cuts, in order, on the way to the result that has the longest path of products with constant weights behind it.
+ */
 function findCuts(nodes: readonly Node[], results: readonly Node[]): Node[] {
   const depths = new Map<Node, number>();
   const depthOf = (node: Node): number => depths.get(node) ?? 0;
@@ -46,7 +54,8 @@ function findCuts(nodes: readonly Node[], results: readonly Node[]): Node[] {
   let first = last;
   while (depthOf(first) > 0 && depthOf(deepest(first.inputs)) > 0) first = deepest(first.inputs);
 
-  // For each node that follows from the first product, where its last reader stands.
+  // For each node that depends on the first product, the position of its last reader. A sum is a cut if no earlier one
+  // of those nodes is read after it.
   const order = last === results[0] ? nodes.slice(0, nodes.indexOf(last) + 1) : sortGraph([last]);
   const lastReads = new Map([[first, 0]]);
   order.forEach((node, at) => {
@@ -63,7 +72,10 @@ function findCuts(nodes: readonly Node[], results: readonly Node[]): Node[] {
   return cuts;
 }
 
-/** The number of the first cut that needs each node. What no cut needs goes with the latest of its inputs. */
+/**
+ * The sublayer of each node: the number of the first cut that needs it. A node that no cut needs follows its latest
+ * input.
+ */
 function findSublayers(nodes: readonly Node[], cuts: readonly Node[]): Map<Node, number> {
   const sublayers = new Map<Node, number>();
   cuts.forEach((cut, sublayer) => {
@@ -100,7 +112,7 @@ function sameKind(a: Node, b: Node): boolean {
 const sameExpression = (a: Node, b: Node, depth = MOST_CONSTANT_DEPTH): boolean =>
   a === b || (depth > 0 && sameKind(a, b) && a.inputs.every((x, i) => sameExpression(x, b.inputs[i], depth - 1)));
 
-/** The layers of `length` blocks that end at the cut `end`, for as far back as they are alike. */
+/** The layers of `length` sublayers each, going back from the cut `end` for as long as they are alike. */
 function* stackAt(
   results: readonly Node[],
   cuts: readonly Node[],
@@ -148,8 +160,8 @@ function* stackAt(
 }
 
 /**
- * How many nodes rolling a stack takes out of its graph. What follows from sizes is left out, since it is constant where
- * they are fixed, and a graph must roll and round alike either way.
+ * How many nodes rolling a stack takes out of its graph. Nodes that depend only on sizes do not count: with fixed sizes
+ * they are constants, and a graph must be rolled, and so round, alike whether its sizes are fixed or not.
  */
 export const savingOf = (stack: Stack | undefined): number =>
   stack ? stack.body.filter(({ isKnown }) => !isKnown).length * (stack.layers.length - 1) : 0;
@@ -165,7 +177,7 @@ export function* findLayers(nodes: readonly Node[], results: readonly Node[]): G
     for (let after = 0; after <= MOST_SUBLAYERS_AFTER && cuts.length - after > 2 * length; after++) {
       const stack = yield* stackAt(results, cuts, sublayers, cuts.length - 1 - after, length);
       if (savingOf(stack) > savingOf(best)) best = stack;
-      // No other stack has room for one more layer.
+      // The cuts that are left over are too few for another layer, so no other stack can be longer.
       if (stack && cuts.length - stack.layers.length * length <= length) return best;
     }
   }

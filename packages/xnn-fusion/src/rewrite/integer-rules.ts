@@ -1,5 +1,6 @@
-// The last pass gives products of 8-bit values the operands that their kernels take. Such a dot or convolution has a left
-// side that is narrower than its result, and constant weights of 8 bits, of which u8 ones count from 128:
+// The last pass, which gives products of 8-bit values the operands that the target's instructions take. Afterwards such
+// a dot or convolution has constant 8-bit weights, from which the packer takes 128 if they are u8, and a left side that
+// is narrower than its result:
 //
 //   with VNNI      u8, and perhaps its zero point as a third input; a convolution then has no padding of its own
 //   with sdot      the same, in i8
@@ -25,7 +26,7 @@ import { areSmall, SMALL_REACH } from './small-weights.js';
 const isZero = (x: Node): boolean => x.isConstant && isEvery(x, (value) => value === 0);
 const withZero = (inputs: readonly Node[], zero: Node): Node[] => (isZero(zero) ? [...inputs] : [...inputs, zero]);
 
-/** The largest magnitude of a centred element. */
+/** The largest magnitude that an element can have once its zero point has been taken off. */
 function reachOf(x: Centred | undefined): number {
   if (!x?.zero.isConstant || x.zero.layerTrip) return 255;
   const [low, high] = rangeOf(x.source.dtype).map(Number);
@@ -36,11 +37,15 @@ function reachOf(x: Centred | undefined): number {
 const recentre = (x: Node, to: 'i8' | 'u8'): Node =>
   x.dtype === to ? x : convert(map('xor', [x, scalar(to === 'u8' ? -128 : 128, x.dtype)]), to);
 
-/** A kernel leaves out the taps that fall in the padding, which would be right only if the zero point were 0. */
+/**
+ * Makes a convolution's padding explicit, filled with the zero point. A kernel's own padding skips taps, which is right
+ * only if the zero point is 0.
+ */
 function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: Node): Node {
   const padded = node.op.window.reduceRight((part, axis, i) => {
     const reach = overhang(axis, x.dims[i + 1], node.dims[i + 1]);
-    // Where it depends on a remainder, the most that it usually is serves all sizes.
+    // The padding at the end may depend on a changing size's remainder. Its usual upper bound then serves all sizes,
+    // unguarded.
     const usual = (axis.size - 1) * axis.dilation;
     const after = isSize(reach) && isAtLeast(usual, reach) ? usual : Math.max(decide(reach), 0);
     return padAxis(part, i + 1, axis.before, after, zero);
@@ -49,7 +54,10 @@ function padWithZero(node: Node<'convolution'>, x: Node, weights: Node, zero: No
   return makeNode({ ...node.op, window: [down, across] }, [padded, weights, zero], 'i32', node.dims);
 }
 
-/** Work on a value of the reader's shape joins the reader's kernel. On a smaller one it would be a step of its own. */
+/**
+ * Broadcasts `x` to its reader's shape, so that work on it fuses with the reader. At its own shape it would be a
+ * separate step.
+ */
 const spread = (x: Node, reader: Node): Node => (x.isConstant ? x : broadcast(x, reader.dims));
 
 function multiplyBytes(node: Node, x: Centred, weights: Node, input: 'i8' | 'u8' | 'i16'): Node {
@@ -63,7 +71,10 @@ function multiplyBytes(node: Node, x: Centred, weights: Node, input: 'i8' | 'u8'
   return makeNode(node.op, withZero([codes, weights], zero), 'i32', node.dims);
 }
 
-/** For each result, the sum of the inputs that it is made from. */
+/**
+ * For each result of a product, the sum of the inputs that go into it. Times the weights' zero point, it corrects the
+ * product.
+ */
 function sumInputs(node: Node, context: Context): Node {
   const [x, filter] = node.inputs;
   if (!is(node, 'convolution')) return reduce('sum', x, [x.dims.length - 1]);
@@ -75,7 +86,10 @@ function sumInputs(node: Node, context: Context): Node {
     : reshape(broadcast(reshape(sums, [...sums.dims, 1]), [...sums.dims, filter.shape[3] / groups]), node.dims);
 }
 
-/** The blocks of `x` as i8, each with its scale, and with minus `zero` times the sum that it stands for. */
+/**
+ * Quantises `x` to i8 in blocks along its last axis. It gives the codes, each block's scale, and each block's offset:
+ * `-zero` times the sum of the values that its codes stand for.
+ */
 function quantizeBlocks(x: Node, block: number, zero: number): Node[] {
   const axis = x.dims.length - 1;
   const blocks = Math.ceil(x.shape[axis] / block);
@@ -121,7 +135,8 @@ export const integerRules = (machine: Machine): readonly Rule[] => [
     const input = hasVnni(machine) || isSmall ? 'u8' : machine.hasDots ? 'i8' : 'i16';
     const product = multiplyBytes(node, x, w.view(codes), input);
     const shift = map('sub', [scalar(origin, 'i32'), convert(w.zero, 'i32')]);
-    // The sum comes first, so that it is there when the product's kernel ends.
+    // The correction is the first operand, so that it is scheduled before the product, and the addition can be the
+    // product's epilogue.
     return isZero(shift) ? product : map('add', [map('mul', [sumInputs(node, context), shift]), product]);
   }),
 

@@ -1,4 +1,5 @@
-// Makes equal computations one node, so that each runs once. Exporters repeat much, such as a mask in every layer.
+// Common subexpression elimination: makes equal computations one node, so that each runs once. Exporters repeat much,
+// such as a mask in every layer.
 import { sizeOf } from '@heddle/types';
 import { keyOf, SMALL_CONSTANT } from '../graph/constant-keys.js';
 import { type Node, sortGraph, withInputs } from '../graph/node.js';

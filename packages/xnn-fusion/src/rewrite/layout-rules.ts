@@ -1,5 +1,5 @@
-// Views sink toward the results, where they meet and cancel. What is left works in the layout of its data, and sits
-// next to its producer, so that the two can fuse.
+// Rules that move transposes, reshapes and broadcasts toward the results, where they merge or cancel. The elementwise
+// work that they pass is then done in the layout of its data, right after its producer, so that the two can fuse.
 import { sameList } from '@heddle/types';
 import { productOf } from '../graph/dim.js';
 import { broadcastStrides, denseStrides, reshapeStrides } from '../graph/layout.js';
@@ -9,13 +9,13 @@ import { exampleOf } from '../graph/scope.js';
 import { invertOrder, padShape, permute, range } from '../graph/shape.js';
 import { type Context, rule, type Rule } from './pass.js';
 
-/** `x`, as it must be to stand beside the input of a transpose by `order`. */
+/** `x` under the inverse of a transpose by `order`, so that it can be combined with that transpose's input. */
 function untranspose(x: Node, order: readonly number[], context: Context): Node {
   if (productOf(x.dims) === 1 && x.isKnown) return x;
   return transpose(context.rewrite(reshape(x, padShape(x.dims, order.length))), invertOrder(order));
 }
 
-/** Such as the count that a mean divides by, which is a constant unless a size changes. */
+/** Whether `x` is one number that depends only on sizes, such as the count of a mean. It is treated like a constant. */
 const isKnownScalar = (x: Node): boolean => x.isKnown && x.dims.length === 0;
 
 /** The operands that vary, and are as large as the result. */
@@ -86,11 +86,13 @@ export const layoutRules: readonly Rule[] = [
     const full = fullOperands(node);
     const transposed = full.filter((x) => is(x, 'transpose'));
     if (transposed.length === 0 || transposed.length * 2 < full.length) return undefined;
-    // On a tie, a product keeps its layout: the sum is then its epilogue, and so are the later ones along a residual path.
+    // If half of the operands are transposed and one is a product, the product keeps its layout. This node is then its
+    // epilogue, and so are the later sums along a residual path.
     if (transposed.length * 2 === full.length && full.some(isProduct)) return undefined;
     const { order } = transposed[0].op;
     const operands = node.inputs.map((x) => untranspose(x, order, context));
-    // Operands in several layouts would hand the transpose back and forth for ever, so only a clear gain goes on.
+    // The new node is rewritten further only if none of its operands is a transpose. Otherwise this rule could move
+    // transposes back and forth for ever.
     const gains = operands.every((x) => x.isConstant || !is(x, 'transpose'));
     const inner = map(node.op.fn, operands, node.dtype);
     return transpose(gains ? context.rewrite(inner) : inner, order);

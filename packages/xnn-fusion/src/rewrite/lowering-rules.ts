@@ -29,10 +29,14 @@ import { rule, type Rule } from './pass.js';
 /** Past this much padding, the tiles along the border, which each have code of their own, are too many or too large. */
 const WIDEST_IMPLICIT_PADDING = 12;
 
+/** A reduction down columns with at most this many results has too few items to share among threads. */
 const FEW_COLUMNS = 128;
+/** Such a reduction is done in parts if it reads at least this many elements. */
 const LONG_REDUCTION = 2 ** 17;
+/** The most parts to cut it into. Their number must divide the length of its axis. */
 const MOST_PARTS = 32;
 
+/** A minimum or maximum over several axes is done in parts from this many elements on. */
 const LONG_EXTREME = 2 ** 14;
 
 /** How far the last window reaches past the end of the input. It is negative if it stops short. */
@@ -101,13 +105,16 @@ export const loweringRules: readonly Rule[] = [
 
   // reduce(x) -> reduce(reduce(parts of x)), where there are too few results to share among threads
   rule('reduce in parts', ['reduce'], ({ op: { fn, axes }, inputs: [x], dims: shape }) => {
-    // Results that lie side by side are taken a few vectors at a time, as one item.
+    // A reduction along the last axis has an item for each result. Any other takes a few vectors of results in each
+    // item.
     const isRow = axes[axes.length - 1] === shape.findLastIndex((_, axis) => x.dims[axis] !== 1);
     const hasFewResults = isRow ? productOf(shape) === 1 : isAtLeast(FEW_COLUMNS, productOf(shape));
     const [first, ...others] = axes;
-    // The reshape below would part the reduction from the elementwise work that it can otherwise absorb.
+    // Elementwise work before a reduction fuses with it, which the reshape below would prevent. So that case is left
+    // alone.
     if (!hasFewResults || !fitsLane(x.dtype) || (others.length === 0 && is(x, 'map'))) return undefined;
-    // An extreme is the same in any order, so it needs no program for each length. That of a row may join the row's kernel.
+    // A minimum or maximum is the same in any order, so it can go by the nominal size and add no guard. That holds only
+    // over several axes, where the reduction of each row may then join the kernel that makes the row.
     const isExtreme = fn === 'max' || fn === 'min';
     const size = productOf(x.dims);
     if (!(isExtreme && others.length > 0 ? nominalOf(size) >= LONG_EXTREME : isAtLeast(size, LONG_REDUCTION)))

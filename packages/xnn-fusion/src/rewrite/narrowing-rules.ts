@@ -1,5 +1,6 @@
-// Kernels have 32-bit lanes, so 64-bit integers are taken one at a time. Models use them for positions and masks all the same.
-// Where such a value is known to be small, what leads to a comparison, a conversion or an index is done in i32.
+// Rules that do i64 arithmetic in i32. Vectors have 32-bit lanes, so 64-bit integers take a slow scalar kernel, but
+// models use them for positions and masks. Where the values that lead to a comparison, a conversion or an index are
+// known to be small, i32 gives the same result.
 import { bytesOf, sizeOf } from '@heddle/types';
 import { type Dim, leastOf, maxOf, plus, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';

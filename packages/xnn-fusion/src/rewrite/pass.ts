@@ -1,3 +1,4 @@
+// A *rule* replaces one node with an equivalent expression. A *pass* applies a list of rules to a whole graph.
 import { type Node, setOrigin, sortGraph, withInputs } from '../graph/node.js';
 import type { Op } from '../graph/ops.js';
 import { findDemands } from './precision.js';
@@ -8,9 +9,15 @@ export interface Context {
   rewrite(node: Node): Node;
   /** Whether something else reads this node too, so that absorbing it would compute it twice. */
   isShared(node: Node): boolean;
-  /** Whether any of these `Demand` flags is on the node being rewritten. A rule that changes rounding must ask. */
+  /**
+   * Whether the node being rewritten has any of these `Demand` flags (`precision.ts`). A rule that changes rounding
+   * must ask.
+   */
   isDemanded(flags: number): boolean;
-  /** Answers a question about the whole graph, once for the pass. */
+  /**
+   * Calls `question` on the pass's graph, once, and then gives the same answer. Rules also use it to keep state for a
+   * pass.
+   */
   ofGraph<T>(question: (nodes: readonly Node[]) => T): T;
 }
 

@@ -1,8 +1,8 @@
 // Works out how much each node's last bits matter, so that an optimisation that changes rounding can stay away.
 //
-// A demand starts at a reader that would show the change, and travels back toward the inputs. Every op hands it on,
-// unless the tables below excuse it. So in `floor(concatenate(x / 7, y))` the division must be exact, and a new op is
-// safe before anybody has thought about it.
+// A *demand* starts at a node that would make such a change visible, and propagates back toward the inputs. Every op
+// passes it on, unless this file makes an exception. So in `floor(concatenate(x / 7, y))` the division must be exact,
+// and a new op is safe by default.
 import { sizeOf } from '@heddle/types';
 import { leastOf } from '../graph/dim.js';
 import { familyOf, isInteger } from '../graph/dtype.js';
@@ -14,21 +14,25 @@ import { START_LENGTH } from '../graph/ops.js';
 import { foldConstant, isLiteral } from '../interpreter/evaluate.js';
 import { scalarFn } from '../interpreter/scalar-fns.js';
 
-/** Flags, which combine. */
+/** The kinds of demand on a value, as bit flags. */
 export const Demand = {
   /** It decides an integer, an index or a comparison, so it is computed as it was written. */
   exact: 1,
-  /** It reaches a result through plain arithmetic, where a caller would notice that 21 / 7 is not 3. */
+  /**
+   * It reaches a result through plain arithmetic, so a division must stay one: a caller would see that 21 / 7 is not 3.
+   */
   quotient: 2,
-  /** It reaches a root, a logarithm or a divisor, which blow up noise in what should have been zero. */
+  /** It reaches a root, a logarithm or a divisor, which amplify any noise in a value that should have been zero. */
   quiet: 4,
-  /** It is squared, as the deviations in a variance are. This one does not travel. */
+  /** It is squared, as the deviations in a variance are. This flag is not propagated further. */
   squared: 8,
 } as const;
 
 const TRAVELLING = Demand.exact | Demand.quotient | Demand.quiet;
 
-/** The demands that an elementwise function meets by itself. These are approximations, and the first two never reach 0. */
+/**
+ * The demands that a function does not pass on. These four are approximations anyway, and the first two never give 0.
+ */
 const excusedMaps: Partial<Record<MapFn, number>> = {
   exp: Demand.quotient | Demand.quiet,
   sigmoid: Demand.quotient | Demand.quiet,
@@ -36,8 +40,9 @@ const excusedMaps: Partial<Record<MapFn, number>> = {
   erf: Demand.quotient,
 };
 
-/** Noise is about 1e-6 of the largest value. A root or a divisor that stays above these does not make much of it. */
+/** A root's operand that stays above this does not amplify noise much. The noise is about 1e-6 of the largest value. */
 const LEAST_SAFE_RADICAND = 1e-7;
+/** The same for a divisor, or the operand of a logarithm. */
 const LEAST_SAFE_DIVISOR = 3e-4;
 /** How many ops to look through for a bound. A normalisation's divisor takes five. */
 const BOUND_DEPTH = 8;
@@ -77,6 +82,7 @@ function blowsUpNoise(node: Node): boolean {
   return isMap(node, 'div') && !y.isConstant && !(lowerBound(y) >= LEAST_SAFE_DIVISOR);
 }
 
+/** Whether a change in the last bit of an input can change the node's result by a whole step, as for a rounding. */
 function isDiscontinuous(node: Node): boolean {
   if (isMap(node, 'convert')) return familyOf(node.dtype) !== 'float' && familyOf(node.dtype) !== 'half';
   return is(node, 'map')
@@ -153,7 +159,8 @@ export function findDemands(
       const handed = node.isConstant ? 0 : handOn(node, demandsOn(node), wanted);
       if (handed) for (const input of node.inputs) demands.set(input, (demands.get(input) ?? 0) | handed);
     }
-    // A demand on a loop's state is one on the trip before too.
+    // A state comes from the trip before, so a demand on it is one on the whole loop. This repeats until nothing
+    // changes.
     hasConverged = true;
     for (const loop of loops) {
       const all = partsOfLoop(loop).states.reduce((sum, state) => sum | demandsOn(state), demandsOn(loop));

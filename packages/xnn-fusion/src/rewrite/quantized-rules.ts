@@ -1,4 +1,5 @@
-// Keeps quantised and 16-bit data narrow for as long as it can, in graphs that widen it at once, as QDQ models do.
+// Rules that keep quantised and 16-bit data narrow for as long as they can. A model in ONNX's QDQ form dequantises each
+// tensor to f32 at once, computes, and quantises again.
 import { sameList, sizeOf } from '@heddle/types';
 import { type Affine, asAffine, behindViews, byColumn, isNarrow } from '../graph/affine.js';
 import { dequantize, unpack } from '../graph/block-quantization.js';
@@ -11,15 +12,17 @@ import { isEvery } from '../interpreter/evaluate.js';
 import { overhang } from './lowering-rules.js';
 import { type Context, rule, type Rule } from './pass.js';
 
-/** A smaller table is simply widened. */
+/** A constant of fewer elements is not worth keeping narrow, and is widened when it is loaded. */
 const LEAST_TABLE = 4096;
 const MOST_I32 = 2 ** 31 - 1;
-/** Floats hold every whole number up to twice this. */
+/** The largest bias that is added as an integer. An f32 holds every whole number up to twice this. */
 const MOST_BIAS = 2 ** 23;
 
 const isPositive = (x: Node): boolean => x.isConstant && isEvery(x, (value) => value > 0 && value < Infinity);
 
-/** The 8-bit value that a zero point was converted from, as a scalar or one for each column. */
+/**
+ * A zero point in the 8-bit type of its elements, as a scalar or one for each column, if it is exactly such a value.
+ */
 function zeroAsInteger({ zero, source }: Affine): Node | undefined {
   if (!zero) return scalar(0, source.dtype);
   const { base, layout } = behindViews(zero);
@@ -47,7 +50,10 @@ export function asCentred(node: Node): Centred | undefined {
 export const depthOf = ({ op, inputs: [, weights] }: Node): Dim =>
   productOf(weights.dims.slice(op.kind === 'dot' ? -2 : 0, -1));
 
-/** An integer product that stands for a float one, as `product * scale + shift`. Its rounding was never promised. */
+/**
+ * A float product that has been replaced by `product * scale + shift`, with an integer `product`. Its rounding has
+ * changed already, so later scales and shifts may be folded into it.
+ */
 interface Layer {
   readonly product: Node;
   readonly scale: Node;
@@ -63,7 +69,7 @@ function asFloats(layer: Layer, context: Context): Node {
   return node;
 }
 
-/** A bias in steps of the layer's scale, if it is whole numbers of those, as a quantiser makes it. */
+/** A bias divided by the layer's scale, as i32, if the quotients are whole numbers. A quantiser makes them so. */
 function inWholeSteps(bias: Node, scale: Node): Node | undefined {
   const steps = map('div', [bias, scale]);
   const isWhole = (x: number): boolean =>
@@ -71,7 +77,10 @@ function inWholeSteps(bias: Node, scale: Node): Node | undefined {
   return isEvery(steps, isWhole) ? convert(map('round', [steps]), 'i32') : undefined;
 }
 
-/** The rows of a constant at some indices, with the look-up moved in to the narrow data that it is made from. */
+/**
+ * Gathers rows of a constant expression, with the gather moved inward to the narrow data. Only those rows are then
+ * widened.
+ */
 function lookUpInside(x: Node, rank: number, indices: Node): Node {
   if (x.dims.length < rank || x.dims[0] === 1) return x;
   const inner = (): Node[] => x.inputs.map((input) => lookUpInside(input, rank, indices));
@@ -131,7 +140,7 @@ export const quantizedRules: readonly Rule[] = [
     return asFloats({ product, scale: map('mul', [x.scale, weightScale]) }, context);
   }),
 
-  // Such a product takes in its bias, and the division by the scale of its result.
+  // (product * s + bias) / t -> (product + bias / s) * (s / t), for an integer product from the rule above
   rule('requantise', ['map'], (node, context) => {
     const [x, c] = node.inputs;
     const layers = context.ofGraph(newLayers);
@@ -156,7 +165,7 @@ export const quantizedRules: readonly Rule[] = [
     return asFloats(bias ? { product: map('add', [product, bias]), scale } : { product, scale, shift: c }, context);
   }),
 
-  // convert(product) * s -> s * convert(product), so that s is there when the product's kernel ends
+  // convert(product) * s -> s * convert(product), so that s is scheduled first, and this can be the product's epilogue
   rule('scale before product', ['map'], (node) => {
     const [x, scale] = node.inputs;
     const isOfProduct = (part: Node): boolean =>

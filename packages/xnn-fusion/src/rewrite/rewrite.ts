@@ -1,3 +1,4 @@
+// The list of passes that every graph goes through.
 import { bytesOf } from '@heddle/types';
 import { type Node, sortNodes } from '../graph/node.js';
 import type { Machine } from '../ir/instructions.js';
@@ -23,7 +24,7 @@ interface RewriteOptions {
 
 /** The rules of each pass, in order. */
 export const passesFor = ({ machine, useWinograd }: RewriteOptions): Record<string, readonly Rule[]> => ({
-  // These look for what the exporter wrote, before anything has been moved.
+  // These match what an exporter wrote, so they run before other rules have moved anything.
   patterns: [...attentionRules, ...accuracyRules, ...narrowingRules],
   layout: layoutRules,
   quantized: quantizedRules,
@@ -48,6 +49,6 @@ export function* rewrite(results: readonly Node[], options: RewriteOptions): Gen
     graph = verified(yield* runPass(rules, graph, options.exactResults), pass);
   }
   yield;
-  // Several products may have prepared one input alike.
+  // Products that read the same input have each made their own 8-bit form of it. Interning makes those one.
   return hasNarrowData ? verified(yield* internNodes(graph), 'intern') : graph;
 }

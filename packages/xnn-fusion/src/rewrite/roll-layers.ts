@@ -1,4 +1,5 @@
-// Turns the layers of a graph into one trip of a loop. `graph/layers.ts` says why.
+// *Rolls* a graph: replaces its repeated layers with a loop whose body is one layer, so that they are rewritten and
+// planned once. `schedule/unroll-layers.ts` later writes the steps out again for each layer.
 import { sameList, sizeOf } from '@heddle/types';
 import { keyOf, SMALL_CONSTANT } from '../graph/constant-keys.js';
 import { LayeredConstant, type Layers } from '../graph/layers.js';
@@ -6,7 +7,7 @@ import { is, makeNode, type Node, sortGraph, withInputs } from '../graph/node.js
 import type { Append } from '../graph/signature.js';
 import { findLayers, savingOf, type Stack } from './find-layers.js';
 
-/** With fewer nodes to take out, finding the layers takes as long as it saves. */
+/** Rolling must take out at least this many nodes. With fewer, finding the layers takes as long as it saves. */
 const LEAST_SAVING = 200;
 
 interface RollOptions {
@@ -15,7 +16,7 @@ interface RollOptions {
 }
 
 export interface Rolled {
-  /** A result of another layer than the last is given as its twin in the body. */
+  /** The results. Where an earlier layer computes one, its place holds the matching node of the loop's body. */
   readonly graph: readonly Node[];
   readonly layers: Layers;
 }
@@ -38,7 +39,9 @@ function joinConstants(members: readonly Node[], trip: Node): Node {
   return makeNode({ kind: 'constant', source: new LayeredConstant(trip, members) }, [], node.dtype, node.dims);
 }
 
-/** Whether a parameter or a result lies in the same way in every layer. */
+/**
+ * Whether these externals, one from each layer, have the same strides: all are appended to in the same way, or none is.
+ */
 function liesAlike(indices: readonly number[], { parameters, appends = [] }: RollOptions): boolean {
   const [first, ...others] = indices.map((index) =>
     appends.find(({ parameter, result }) => index === parameter || index === parameters + result),
@@ -71,7 +74,7 @@ function roll(
         node.op.index,
         (twins as Node<'parameter'>[]).map(({ op }) => op.index),
       );
-      // Reading the trip puts it, and all that reads it, inside the loop.
+      // With the trip as an input, the parameter and all that reads it count as inside the loop.
       return void inLoop.set(node, withInputs(node, [trip]));
     }
     const inputs = node.inputs.map((x, i) =>
@@ -113,12 +116,13 @@ export function* rollLayers(results: readonly Node[], options: RollOptions): Gen
   yield;
   const stack = yield* findLayers(nodes, results);
   if (!stack || savingOf(stack) < LEAST_SAVING) return undefined;
-  // The layout of a picture is chosen across its layers, and a loop's state would fix it.
+  // The layout rules move an image's transposes from layer to layer, and could not move them through a loop's state.
   if (stack.body.some((node) => is(node, 'convolution') || is(node, 'pool'))) return undefined;
   yield;
   const rolled = roll(results, stack, options, nodes);
   if (![...rolled.layers.externals.values()].every((indices) => liesAlike(indices, options))) return undefined;
-  // Whatever else reads the inside of a layer would have it computed a second time.
+  // If anything outside the loop reads a layer's inner values, that layer would be computed twice. The graph is then
+  // not rolled.
   const inside = new Set<Node>(stack.layers.flatMap(({ twins }) => twins.filter((node) => is(node, 'dot'))));
   return sortGraph(rolled.graph).some((node) => inside.has(node)) ? undefined : rolled;
 }

@@ -7,7 +7,7 @@ import { is, type Node, sortGraph } from '../graph/node.js';
 import type { ConstantSource } from '../graph/ops.js';
 import { asCentred } from './quantized-rules.js';
 
-/** Small i8 weights are within this of 0, and small u8 weights within this of itself. */
+/** Small i8 weights are from -64 to 64, and small u8 weights from 0 to 128. */
 export const SMALL_REACH = 64;
 
 /** About a millisecond of scanning. */
@@ -27,7 +27,7 @@ export function areSmall(weights: Node): boolean {
   return leaves.length > 0 && leaves.every(({ op }) => verdicts.get(op.source));
 }
 
-/** `lift` moves the least small value to 0. */
+/** Whether all these bytes are small weights. `lift` is what must be added to the least small value to make it 0. */
 function areBytesSmall(bytes: Uint8Array, lift: number): boolean {
   const isSmall = (byte: number): boolean => ((byte + lift) & 255) <= 2 * SMALL_REACH;
   const head = Math.min(-bytes.byteOffset & 3, bytes.length);
@@ -48,7 +48,7 @@ function* scanLeaf({ op: { source }, dtype, shape }: Node<'constant'>): Generato
   if (source.start && !areBytesSmall(bytesOfArray(source.start), lift)) return false;
   let copy: Uint8Array | undefined;
   for (let at = 0; at < sizeOf(shape); at += BYTES_PER_YIELD) {
-    // Elements that are only on loan may be gone after a pause.
+    // The elements of a lent constant may be freed while this is paused, so they are looked up again after each yield.
     const data = copy ?? source.data ?? source.inMemory;
     if (!data) source.read?.((copy = new Uint8Array(sizeOf(shape))));
     if (!areBytesSmall(bytesOfArray(data ?? (copy as Uint8Array)).subarray(at, at + BYTES_PER_YIELD), lift))

@@ -1,4 +1,5 @@
-// Trades a convolution's multiplications for additions. It runs after the scales have been folded into the weights.
+// Turns a convolution into Winograd's transforms around matrix products (`graph/winograd.ts`), which trades
+// multiplications for additions. It runs after scales have been folded into the weights.
 import { sizeOf } from '@heddle/types';
 import { type Dim, productOf, sumOf, times } from '../graph/dim.js';
 import { is, makeNode, type Node } from '../graph/node.js';
@@ -12,21 +13,30 @@ import { Demand } from './precision.js';
 type Axes = readonly [WinogradAxis, WinogradAxis];
 
 // Costs are in multiply-adds, and are estimates, checked on ResNet-50, PaddleOCR's detector and pictures of 32 and 64 channels.
-/** Of transforming one point of one channel, with its trip through the caches, or through memory if they are too small. */
+/**
+ * The cost of transforming one point of one channel, if the transformed data stays in the caches, and if it does not.
+ */
 const TRANSFORM_COST = { cached: 14, distant: 20 };
 const CACHED_BYTES = 32 * 2 ** 20;
-/** Weights that fewer blocks share come from memory more slowly than they are used. */
+/** With fewer Winograd blocks than this, reading the weights from memory takes longer than multiplying by them. */
 const FEWEST_BLOCKS = 12;
-/** The transformed weights are up to four times as large, so a small gain is not worth them. */
+/**
+ * The cost must fall to this fraction of the direct sum's, since the transformed weights are up to four times as large.
+ */
 const MOST_COST = 0.7;
-/** A smaller convolution gains less in many runs than its three kernels take to compile. */
+/** A convolution of fewer multiply-adds gains less in many runs than its three kernels take to compile. */
 const LEAST_WORK = 2 ** 23;
 /** Rounding errors grow with the points. The tests hold the stated accuracy up to this many. */
 const MOST_POINTS = 36;
-/** A line with this many blocks is a product of its own, and can then run band by band. */
+/**
+ * A line of at least this many Winograd blocks gets matrix products of its own, so that it can be one band of a chain.
+ */
 const LONG_LINE = 16;
 const MOST_TRANSFORMED_BYTES = 2 ** 30;
-/** Blocks take a program for each size of picture. That does not pay for convolutions with less of a graph's work. */
+/**
+ * Winograd needs fixed sizes, and so a program for each size of image. That pays only if the convolutions that could
+ * use it are at least this share of the graph's work.
+ */
 const LEAST_SHARE = 1 / 16;
 
 function multiplyAddsOf(node: Node): Dim {

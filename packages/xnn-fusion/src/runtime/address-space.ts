@@ -1,6 +1,6 @@
-/** Hands out ranges of addresses, lowest first, and joins those that come back. */
+/** A first-fit allocator of address ranges. It hands out the lowest free range, and merges freed neighbours. */
 export class AddressSpace {
-  /** Sorted, and never touching. */
+  /** The free ranges, sorted by address. No two are adjacent, because adjacent ones are merged. */
   readonly #free: { start: number; end: number }[];
 
   constructor(start: number, end: number) {

@@ -2,7 +2,7 @@
 export interface AsyncContext<T> {
   run<Result>(value: T, work: () => Result): Result;
   getStore(): T | undefined;
-  /** Stops its cost to every promise, until the next `run`. */
+  /** Turns the tracking off until the next `run`. While it is on, it slows every promise of the thread. */
   disable(): void;
 }
 

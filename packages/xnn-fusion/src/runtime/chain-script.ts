@@ -1,16 +1,23 @@
-// A chain in the form that native code runs it in. It makes the same calls as `runBands` of `chain.ts` does.
+// Encodes a chain as a *script*: a flat list of kernel calls for each band, which machine code can follow
+// (`targets/routines/chain-runner.ts`). It must make the same calls as `runBands` in `chain.ts`.
 //
-// A script starts with the 32-bit offset of each band's calls. Each call is followed by its arguments, and a call with
-// none ends the band.
+// A script starts with the 32-bit offset of each band's calls. Each call is followed by its arguments, and a call
+// without arguments ends the band.
 import { type ChainStep, SLIDE_BYTES, Slot, slotOffset } from './program.js';
 
 /** Byte offsets among the arguments of the kernel that runs a band. */
 export const ChainArgument = { workspaces: 0, threadBytes: 8, threads: 16, bands: 24, frame: 32, script: 40 } as const;
 
-/** Byte offsets in a call. A thread that goes on from the band before starts at a later item than one that does not. */
+/**
+ * Byte offsets in a call. A thread that ran the band before has the halo in its windows already, and starts at the item
+ * `beginGoingOn`. Any other starts at `beginAfresh`.
+ */
 export const ScriptCall = { count: 0, code: 4, beginAfresh: 8, beginGoingOn: 12, end: 16, bytes: 24 } as const;
 
-/** An argument is a double, plus the one at an offset in the run's frame, plus perhaps the address of the thread's workspace. */
+/**
+ * Byte offsets in an argument. Its value is `constant`, plus the double at the offset `slot` of the run's frame, plus
+ * the address of the thread's workspace if `isInWorkspace` is set.
+ */
 export const ScriptValue = { constant: 0, slot: 8, isInWorkspace: 12, bytes: 16 } as const;
 
 export function encodeChain({ items: bands, kernels, windows, slide }: ChainStep): Uint8Array {
@@ -31,7 +38,7 @@ export function encodeChain({ items: bands, kernels, windows, slide }: ChainStep
     words[(at + ScriptCall.end) / 4] = end;
     at += ScriptCall.bytes;
   };
-  /** A negative slot stands for the workspace. */
+  /** Adds an argument that is `constant` past the base in `slot`. A negative slot means the thread's workspace. */
   const addValue = (slot: number, constant: number): void => {
     doubles[(at + ScriptValue.constant) / 8] = constant;
     words[(at + ScriptValue.slot) / 4] = slotOffset(slot < 0 ? Slot.absolute : slot);

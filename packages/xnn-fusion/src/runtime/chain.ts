@@ -1,6 +1,8 @@
-// Runs the bands of a chain. Each thread has a workspace of its own: the number of the band that it would go on with, a
-// kernel's arguments, and a window on each intermediate. A thread that goes on from its last band slides its windows
-// and computes only what is new; any other computes the whole band, halo included.
+// Runs the bands of a chain from JavaScript. `schedule/chains.ts` explains chains, with an example.
+//
+// Each thread has a workspace, which holds the number of the band after the last that it ran, a kernel's arguments, and
+// a window for each intermediate. If a thread's next band is that one, it slides its windows and computes only what is
+// new. Otherwise it computes the whole band, halo included.
 import { type Call, HeapClient } from './heap-client.js';
 import { CHAIN_ARGUMENTS, type ChainStep, setArgument, SLIDE_BYTES } from './program.js';
 
@@ -21,6 +23,7 @@ export function startChain({ words, doubles }: HeapClient, slots: number, step: 
   for (let thread = 0; thread < step.threads; thread++) words[workspaceOf(doubles, slots, step, thread) / 4] = NO_BAND;
 }
 
+/** Runs the bands from `begin` up to `end` in the workspace of `thread`. */
 export function runBands(
   { words, doubles }: HeapClient,
   slots: number,
@@ -48,7 +51,8 @@ export function runBands(
       if (first >= items[at + 1]) continue;
       for (let i = 0; i < operands.length; i += 2) {
         const slot = operands[i];
-        // A kernel addresses the whole buffer, so it is told where that would start if the window were part of it.
+        // A kernel computes addresses as if the whole buffer existed. So it is given the address at which that buffer
+        // would have to start for this band's bytes to fall in the window.
         const base = slot >= 0 ? doubles[slots + slot] : workspace + windows[~slot].offset - windows[~slot].bytes[at];
         setArgument(words, args, i / 2, base + operands[i + 1]);
       }

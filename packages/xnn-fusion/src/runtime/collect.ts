@@ -6,7 +6,7 @@ function makeCollect(): () => void {
   const [v8, vm] = [process.getBuiltinModule('node:v8'), process.getBuiltinModule('node:vm')];
   let gc = vm.runInNewContext('globalThis.gc') as (() => void) | undefined;
   if (!gc) {
-    // The flag shows only in contexts that are made while it is set.
+    // The flag adds `gc` only to contexts that are made while it is set, so the program's own globals do not change.
     v8.setFlagsFromString('--expose-gc');
     gc = vm.runInNewContext('globalThis.gc') as (() => void) | undefined;
     v8.setFlagsFromString('--no-expose-gc');
@@ -25,7 +25,7 @@ export function collectGarbage(): void {
   try {
     (collect ??= makeCollect())();
   } catch {
-    // Another runtime may lack these modules. What it has collected by itself is still found.
+    // A runtime other than Node.js may lack these modules. Callers then find only what it has collected by itself.
     collect = () => {};
   }
 }

@@ -1,4 +1,5 @@
-// Drives a run of a program. This module is all that a worker imports.
+// The *driver* of a run is the thread that goes through the program's steps in order, and shares each one's items with
+// other threads. This module is its loop, and the tasks by which a worker becomes one. It is all that a worker imports.
 import { currentTask, type Pool, task, taskingDomain } from '@heddle/tasking';
 import { clientOf, type HeapClient } from './heap-client.js';
 import { waitAtBarrier } from './loading-gate.js';
@@ -20,7 +21,7 @@ export const areStepsTraced = (): boolean => domain.isTraced('kernel') || taskin
 interface Part {
   readonly from: number;
   readonly endsAt?: (index: number) => boolean;
-  /** Runs a stretch of native steps, in the place of the pool. */
+  /** If set, its threads run the native steps, and the pool's do not. */
   readonly team?: { runSync(run: Run, index: number): number };
 }
 
@@ -33,7 +34,7 @@ export function drive(client: HeapClient, run: Run, pool?: Pool, { from, endsAt,
   const whole = domain.isTraced('run')
     ? domain.scope('run', { label: program.name, detail: program.target })
     : undefined;
-  // The native runner neither reports a step nor looks at a signal.
+  // The native runner goes through many steps without JavaScript, so it cannot report each one or stop between two.
   const isNative = program.stepTable !== 0 && !areStepsTraced() && !signal && !endsAt;
   client.words[(run.frame + FAULT_SIZE) / 4] = 0;
   let scope;
@@ -88,7 +89,10 @@ export function warmUpTask(memory: WebAssembly.Memory, engine: Engine): void {
 
 export const warmUpTaskHandle = task(DRIVER_MODULE, 'warmUpTask', warmUpTask);
 
-/** A loop body with one item for each of `threads`. Each waits for the others, so that none takes a second. */
+/**
+ * The body of a loop that loads koffi on every thread of a pool. It has one item for each of `threads`, and each item
+ * waits for all the others, so that no thread can take two.
+ */
 export function loadEverywhere(
   _begin: number,
   _end: number,

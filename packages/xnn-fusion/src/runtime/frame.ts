@@ -3,7 +3,8 @@ import type { SizedProgram } from './loaded-program.js';
 import { BELOW_HEAP, frameScratch, frameTable, Slot, slotOffset } from './program.js';
 
 /**
- * Allocates the memory that one run owns, and fills in its sizes and addresses.
+ * Allocates a run's *frame*, the memory that only this run uses, and fills in its sizes and base addresses.
+ * `program.ts` has the layout. `externals` are the addresses of the parameters and then the results.
  * @internal
  */
 export function openFrame({ program, table, scratchBytes }: SizedProgram, externals: readonly number[]): HeapBlock {

@@ -16,7 +16,10 @@ type WasmKernel = (args: number, begin: number, end: number) => void;
 const CACHED_MODULES = 2048;
 const CACHED_PROGRAMS = 64;
 
-/** What any thread needs in order to run what lies in a heap, its own or its owner's. */
+/**
+ * One thread's access to a tensor heap, its own or another thread's: views of the memory, and ways to call the code in
+ * it.
+ */
 export class HeapClient {
   readonly memory: WebAssembly.Memory;
   buffer: ArrayBufferLike;
@@ -39,7 +42,7 @@ export class HeapClient {
   /** Makes the views show at least this many bytes, to which the owner has grown the heap. */
   reach(bytes: number): void {
     if (bytes <= this.buffer.byteLength) return;
-    // A thread may not yet have heard of another's growth. Growing by nothing makes it look.
+    // `memory.buffer` can be stale after another thread has grown the memory. Growing by 0 pages refreshes it.
     if (bytes > this.memory.buffer.byteLength) this.memory.grow(0);
     this.buffer = this.memory.buffer;
     this.words = new Uint32Array(this.buffer);
@@ -52,12 +55,13 @@ export class HeapClient {
     return (this.#arrays[dtype] ??= new (arrayOf(dtype))(this.buffer, 0, this.buffer.byteLength / bytesOf(dtype)));
   }
 
+  /** The function through which this thread calls kernels of that engine. */
   caller(engine: Engine): Call {
     if (engine === 'wasm') return this.#callWasm;
     return (this.#enterNative ??= this.#loadEntry());
   }
 
-  /** Like a native call, on one of libuv's threads. */
+  /** Calls native code as `caller('native')` does, but on one of libuv's threads. */
   callAsync(code: number, args: number, begin: number, end: number): Promise<void> {
     return new Promise((resolve, reject) =>
       (this.caller('native') as NativeFunction).async(code, args, begin, end, (error: Error | null) =>
@@ -66,6 +70,7 @@ export class HeapClient {
     );
   }
 
+  /** The program whose JSON is at this address. Each thread parses it once. */
   programAt(address: number): Program {
     const id = this.words[address / 4];
     return (
@@ -74,7 +79,7 @@ export class HeapClient {
     );
   }
 
-  // V8 knows a module by its bytes, so the threads that compile one share its optimised code.
+  // Each thread compiles a module for itself. V8 caches modules by their bytes, so all share its optimised code.
   readonly #callWasm: Call = (code, args, begin, end) => {
     const id = this.words[code / 4];
     let run = this.#modules.get(id);
@@ -98,7 +103,8 @@ export class HeapClient {
         'int32',
         'int32',
       ]);
-    // The owner has loaded koffi already, and may still run programs from its own exit listeners.
+    // The heap's owner needs no gate: it has loaded koffi already. It may also run programs from its exit listeners, by
+    // when the gate is closed.
     return ownsHeap(this.memory) ? load() : passGate(this.buffer, load);
   }
 

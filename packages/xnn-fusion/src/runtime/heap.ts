@@ -13,15 +13,20 @@ import { explainCapacity, reserveHeap } from './reservation.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
 import { WASM_PAGE } from './wasm-pages.js';
 
-/** Weights of a few MiB leave little of such a chunk over. What is never touched of the last one costs nothing. */
+/**
+ * The allocator takes memory in chunks of this size. Weights of a few MiB fill one with little waste, and untouched
+ * pages cost nothing.
+ */
 const CHUNK_BYTES = 16 * 2 ** 20;
 const CODE_CHUNK_BYTES = 2 ** 20;
-/** A smaller array holds few whole huge pages. */
+/** A smaller array holds too few whole huge pages to be worth asking for them. */
 const LEAST_HUGE_BYTES = 4 * 2 ** 20;
-/** Idle chunks past this are given back when the heap has had to grow in spite of them. */
+/**
+ * If the heap has had to take a new chunk while it holds more unused bytes than this, it gives its empty chunks back.
+ */
 const IDLE_BYTES = 16 * 2 ** 20;
 
-/** A shorter copy is over before a call into the system would have begun. */
+/** A copy of fewer bytes takes less time in JavaScript than the call to `memcpy` would. */
 const LEAST_NATIVE_COPY = 16 * 1024;
 
 export type HeapBlock = Block<number>;
@@ -30,12 +35,14 @@ export const addressOf = (block: HeapBlock): number => block.chunk + block.offse
 export class Heap {
   readonly #reservation = reserveHeap();
   readonly memory = this.#reservation.memory;
-  /** These three are replaced when the memory grows. The old ones stay valid, but end where it did. */
+  /**
+   * `buffer`, `words` and `doubles` are replaced when the memory grows. The old ones stay valid, at their old length.
+   */
   buffer: ArrayBufferLike = this.memory.buffer;
   words = new Uint32Array(this.buffer);
   doubles = new Float64Array(this.buffer);
   onGrown: ((bytes: number) => void) | undefined;
-  /** Called when the heap is full. It returns whether it freed anything. */
+  /** Called when the heap is full, to move something out of it. It returns whether it freed anything. */
   evict: (() => boolean) | undefined;
   /** The last page stays free as well, because a load may run one vector past the end of a block. */
   readonly #range = [FIXED_BYTES, this.#reservation.capacity - WASM_PAGE] as const;
@@ -44,7 +51,7 @@ export class Heap {
   #system: System | undefined;
   #hugePages: HugePages | undefined;
   #overflow: CachingAllocator<number> | undefined;
-  /** Nothing past this has ever been in use, so a system that counts committed memory need not count it. */
+  /** The end of all that has ever been in use. On Windows, the pages past it are left uncommitted. */
   #highWater = FIXED_BYTES;
 
   constructor() {
@@ -94,7 +101,10 @@ export class Heap {
     return block;
   }
 
-  /** For what only native kernels read. Once half of the heap is taken, it lies outside, and no view of the heap shows it. */
+  /**
+   * Allocates what only native kernels read. Once the heap is half full, that goes outside it, where `bytes()` cannot
+   * reach.
+   */
   allocateAnywhere(bytes: number, label: string): HeapBlock {
     if (!this.#system || this.#data.allocated + bytes <= this.buffer.byteLength / 2) return this.allocate(bytes, label);
     return (this.#overflow ??= createOverflowAllocator(this.#system, this.buffer, this.#hugePages)).allocate(
@@ -103,7 +113,10 @@ export class Heap {
     );
   }
 
-  /** Prepares a new array in ordinary memory to be filled. With small pages, their faults take longer than the copy. */
+  /**
+   * Asks for huge pages for a large new array outside the heap. With small pages, the faults take longer than filling
+   * it.
+   */
   prepareToFill(array: ArrayBufferView): void {
     if (!this.#system || !this.#hugePages || array.byteLength < LEAST_HUGE_BYTES) return;
     const { buffer } = array;
@@ -117,7 +130,7 @@ export class Heap {
     else target.set(source);
   }
 
-  /** Whole pages, for `seal`. */
+  /** Allocates whole pages for machine code, which `seal` then makes executable. */
   allocateCode(bytes: number): HeapBlock {
     return this.#take(this.#code, bytes, 'code');
   }
@@ -162,7 +175,7 @@ export class Heap {
     if (this.#system?.protect(this.bytes(addressOf(block), block.size), 'write')) block.free();
   }
 
-  /** Returns whether the heap can be used up to `end`. */
+  /** Grows or commits the heap up to `end`, and returns whether the system allowed that. */
   #raiseHighWater(end: number): boolean {
     if (end > this.buffer.byteLength) return this.#grow(end);
     if (end <= this.#highWater) return true;

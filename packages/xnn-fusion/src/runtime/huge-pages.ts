@@ -5,13 +5,21 @@
 import type { System } from './system/system.js';
 
 const HUGE_PAGE_BYTES = 2 * 2 ** 20;
-/** What the same memory costs as small pages. */
+/**
+ * A huge page whose fault takes longer than this is no better than small pages, which take about this long for 2 MiB.
+ */
 const SLOW_FAULT_MS = 1;
-/** One slow fault may only mean that the thread lost its CPU. */
+/**
+ * It gives huge pages up after this many slow faults in a row. A single one may only mean that the thread was
+ * preempted.
+ */
 const SLOW_FAULTS_IN_A_ROW = 2;
 /** One fault is timed for each growth of this much. */
 const SAMPLE_BYTES = 8 * 2 ** 20;
-/** Huge pages also make kernels a few percent faster. After this long they are asked for again, and Linux merges small ones in the background. */
+/**
+ * After this long, huge pages are asked for again, since they also make kernels a few percent faster. Linux then merges
+ * the small pages in the background.
+ */
 const RETRY_MS = 10_000;
 
 export class HugePages {

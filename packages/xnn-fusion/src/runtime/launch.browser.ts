@@ -12,7 +12,7 @@ import { runStep, setUpItems } from './run-step.js';
 import { abortError, checkFault, readQuantity, type Run } from './run.js';
 import { threadCount, warmUp } from './workers.browser.js';
 
-/** About a millisecond, and several before the browser has optimised the kernel. */
+/** The work between two yields: about a millisecond, or several before the browser has optimised the kernel. */
 const CYCLES_PER_YIELD = 2e6;
 
 function checkSignal({ program, signal }: Pick<Run, 'program' | 'signal'>): void {
@@ -63,7 +63,7 @@ function* driveInPieces(run: Run, mayGoOn: () => boolean): Generator<void, numbe
   return index;
 }
 
-/** The long runs that wait. It is set for as long as one is under way. */
+/** The queue of long runs that wait for the current one. It is `undefined` when none is under way. */
 let waiting: Line | undefined;
 
 /** Calls `work` once the long runs that came earlier have ended. One that waits here holds no scratch. */

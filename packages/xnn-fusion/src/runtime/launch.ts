@@ -1,4 +1,9 @@
-// Starts runs on the thread that owns the heap: gives each a frame, and picks the thread that drives it.
+// Starts runs, on the thread that owns the tensor heap. It gives each run a frame, and picks the thread that drives it:
+//
+//   a synchronous or short run   the caller, helped by the team or the pool
+//   a long asynchronous run      one of libuv's threads, if the team is in use and free (`team-driver.ts`)
+//                                else the caller, in time slices, while the workers are unstarted or booting (`workers.ts`)
+//                                else a worker of the pool
 import { isMainThread } from 'node:worker_threads';
 import { getThreadPool, type Pool, type Task } from '@heddle/tasking';
 import { isTurnOver, Line, takeTurn } from '@heddle/types';
@@ -54,9 +59,10 @@ export function launchSync(loaded: SizedProgram, externals: readonly number[], o
   }
 }
 
-/** The runs that a pool is driving, and those that wait. A waiting run holds no scratch. */
+/** For each pool, how many runs it is driving, and the queue of those that wait. A waiting run holds no scratch. */
 const queues = new WeakMap<Pool, { running: number; waiting: Line }>();
 
+/** Calls `work` once the pool is driving fewer runs than it has workers. */
 async function whenAdmitted(
   pool: Pool,
   name: string,
@@ -77,7 +83,10 @@ async function whenAdmitted(
 /** A step of more cycles than this, about 15 ms, would keep the event loop waiting for too long. */
 const LONGEST_STEP_CYCLES = 5e7;
 
-/** Runs steps on this thread, and lets its event loop turn between them. It gives the position of the step that is next. */
+/**
+ * Runs steps on this thread in time slices, between which its event loop is free. It stops before a long step, or when
+ * `mayGoOn` gives false, and gives the position of the next step.
+ */
 async function driveTimeSliced(run: Run, table: readonly number[], mayGoOn: () => boolean): Promise<number> {
   const { program } = run;
   const client = clientOf(getHeap().memory);
@@ -104,7 +113,7 @@ function driveOnWorker({ address, frame, signal }: Run, from: number, options: L
   return pool.run(task, [address, frame, threadCount(options), signal !== undefined, from], { signal });
 }
 
-/** This thread drives one run at a time. Any other is reason enough to wait for the workers. */
+/** Whether an asynchronous run is under way on this thread or its team. A second one then goes to the pool. */
 let isDriving = false;
 
 /** Like `launchSync`, on the team or with a worker as the driver, unless the program is short or no worker is up. */
@@ -123,7 +132,7 @@ export async function launch(
   }
   const runAt = (block: HeapBlock): Run => ({ program, address, frame: addressOf(block), threads: 1, signal });
 
-  // A profile shows a run as one call on one thread.
+  // A profile shows a run as one call on one thread, so a profiled run is never handed from one driver to another.
   const isTraced = domain.isTraced('run') || areStepsTraced();
   const team = isDriving || isTraced ? undefined : teamFor(program.engine, options);
   if (team && suitsTeam(loaded)) {

@@ -10,10 +10,13 @@ import { setImmediate } from 'node:timers';
 import { collectGarbage } from './collect.js';
 import type { Storage } from './storage.js';
 
-/** What a lease is for. A handle is a second tensor on memory that has an owner already. */
+/** What made a lease's tensor. A `handle` is a second tensor on memory that another tensor owns. */
 export type LeaseKind = 'result' | 'tensor' | 'constant' | 'handle';
 
-/** A forced collection takes from 5 ms up, which is small beside the work of filling this much. */
+/**
+ * No collection is forced until this many bytes are undisposed. One takes 5 ms or more, which is small beside filling
+ * them.
+ */
 const LEAST_LIMIT_BYTES = 256 * 2 ** 20;
 /** About what a tensor's objects take on JavaScript's heap, so that many tiny tensors count too. */
 const OVERHEAD_BYTES = 1024;
@@ -22,7 +25,7 @@ const young: Lease[] = [];
 const watched = new Set<Lease>();
 const collected = new FinalizationRegistry<Lease>((lease) => lease.end());
 let isSweepDue = false;
-/** The weight of the leases that have not ended, and how far it may grow before they are reclaimed. */
+/** The bytes of the reclaimable leases that have not ended, and the total at which a collection is next forced. */
 let [undisposedBytes, limitBytes] = [0, LEAST_LIMIT_BYTES];
 
 /**
@@ -45,7 +48,7 @@ export class Lease {
   readonly #weight: number;
   #tensor: object | undefined;
   #weakTensor: WeakRef<object> | undefined;
-  /** Its place among the young, or -1. */
+  /** Its index in `young`, or -1 once it is watched. */
   #place: number;
 
   constructor(tensor: object, storage: Storage, kind: LeaseKind) {
@@ -53,7 +56,8 @@ export class Lease {
     this.kind = kind;
     this.isReclaimable = kind === 'result' || kind === 'tensor';
     this.#weight = this.isReclaimable ? storage.bytes + OVERHEAD_BYTES : 0;
-    // Before this lease counts, so that one large tensor, made and disposed again and again, forces no collection.
+    // The check comes before this tensor's bytes are added. Otherwise one large tensor, made and disposed in a loop,
+    // would force a collection each time.
     if (undisposedBytes > limitBytes) reclaim();
     undisposedBytes += this.#weight;
     this.#tensor = tensor;
@@ -65,7 +69,7 @@ export class Lease {
     return this.isReclaimable && this.#weakTensor !== undefined && this.#weakTensor.deref() === undefined;
   }
 
-  /** For a lease that has been taken from the young. */
+  /** Goes from young to watched. The caller must have taken the lease out of `young`. */
   watch(): void {
     const tensor = this.#tensor as object;
     collected.register(tensor, this, this);

@@ -7,8 +7,9 @@ import { isJavaScriptStep } from './step-table.js';
 /** A program together with the sizes of a run. */
 export interface SizedProgram {
   readonly program: Program;
-  /** Where its JSON lies. */
+  /** The address of the program's JSON in the heap, from which other threads read it. */
   readonly address: number;
+  /** The value, on this run, of each size that the program names by a negative `Quantity`. */
   readonly table: readonly number[];
   readonly scratchBytes: number;
   readonly cycles: number;
@@ -23,7 +24,7 @@ export class LoadedProgram {
   readonly #program: Program;
   readonly #address: number;
   readonly #tabulate: (symbols: readonly number[]) => number[];
-  /** The distinct lengths of the steps that have several items. */
+  /** The distinct estimated times of the steps that have several items, and so could be shared among threads. */
   readonly #stepCycles: readonly Quantity[];
   readonly #hasJavaScriptSteps: boolean;
   #latest: { readonly symbols: readonly number[]; readonly sized: SizedProgram } | undefined;

@@ -1,13 +1,19 @@
-// Stopping a thread while koffi sets itself up in it aborts the whole process, and a thread stops its workers when it
-// ends. So a heap has two words: how many threads are loading koffi for it, and whether its owner is ending. A thread
-// counts itself in and then reads the flag; the owner sets the flag and then waits for the count to reach 0. One of
-// them sees the other's write, so no load is under way once the owner has gone on.
+// Keeps a thread from ending while one of its workers is loading koffi. A thread that ends stops its workers, and
+// stopping one in the middle of that load aborts the whole process.
+//
+// Each heap has two words: `LOADING` counts the threads that are loading koffi for it, and `CLOSED` says that its owner
+// is ending. A loader adds itself to the count and then reads the flag. The owner sets the flag and then waits for the
+// count to reach 0. One of them sees the other's write, so no load is under way once the owner goes on.
 import { HeddleError } from '@heddle/types';
 import { GATE_ADDRESS } from './fixed-addresses.js';
 
+// Indices of the two words.
 const LOADING = 0;
 const CLOSED = 1;
-/** A thread that died inside would keep the count up for ever, and a busy one may never come. */
+/**
+ * No wait is longer than this: a thread that died while loading would never lower the count, and a busy one may never
+ * come.
+ */
 const TIMEOUT_MS = 2000;
 
 const gateOf = (heap: ArrayBufferLike): Int32Array => new Int32Array(heap, GATE_ADDRESS, 2);
@@ -28,6 +34,7 @@ function count(gate: Int32Array, word: number, change: number): void {
   Atomics.notify(gate, word);
 }
 
+/** Calls `load` while the heap's owner is kept from ending. It throws if the owner is ending already. */
 export function passGate<T>(heap: ArrayBufferLike, load: () => T): T {
   const gate = gateOf(heap);
   count(gate, LOADING, 1);
@@ -39,6 +46,7 @@ export function passGate<T>(heap: ArrayBufferLike, load: () => T): T {
   }
 }
 
+/** Refuses new loads, and waits for those under way. The heap's owner calls it when it exits. */
 export function closeGate(heap: ArrayBufferLike): void {
   const gate = gateOf(heap);
   Atomics.store(gate, CLOSED, 1);

@@ -1,6 +1,6 @@
-/** Keys are written to the cache on disk, where one that only counts must not match another process's. */
+/** Keys end up in the cache on disk, so a random prefix keeps this process's count from matching another's. */
 const PREFIX = `#${Math.random().toString(36).slice(2)}.`;
 let count = 0;
 
-/** A key that nothing else has. */
+/** A new key for a constant, which no other constant in any process has. */
 export const localKey = (): string => PREFIX + String(++count);

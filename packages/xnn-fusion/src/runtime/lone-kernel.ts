@@ -1,10 +1,12 @@
-// Shares a kernel that belongs to no program, such as one that packs weights, with workers that are up already.
+// Runs a kernel that belongs to no program, such as one that packs weights, on the pool's workers. It is used only when
+// they have booted already.
 import { getThreadPool, task } from '@heddle/tasking';
 import { clientOf } from './heap-client.js';
 import { DRIVER_MODULE } from './module-urls.js';
 import type { Engine } from './program.js';
 
-/** The words that tell the loop what to run. They are written before it starts, and left until it has ended. */
+// Indices of the words that tell the loop what to run. They are written before it starts, and not again until it has
+// ended.
 const CODE = 0;
 const ARGUMENTS = 1;
 const FIRST_ITEM = 2;

@@ -1,18 +1,22 @@
-// Memory outside the heap, for packed weights that would fill it. Only native kernels can reach it: their addresses are
-// 64-bit offsets from the start of the heap, and may be negative.
+// Memory outside the tensor heap, for packed weights that would otherwise fill the heap's 4 GiB. Only native kernels
+// can reach it: their addresses are 64-bit offsets from the start of the heap, and may be negative.
 import { CachingAllocator } from '@heddle/mem-stats';
 import type { HugePages } from './huge-pages.js';
 import { inPages, PAGE_BYTES, type System } from './system/system.js';
 
 const CHUNK_BYTES = 64 * 2 ** 20;
 
+/** An allocator whose addresses are relative to the start of `heap`, although its memory is elsewhere. */
 export function createOverflowAllocator(
   system: System,
   heap: ArrayBufferLike,
   hugePages?: HugePages,
 ): CachingAllocator<number> {
   const origin = system.addressOf(new Uint8Array(heap, 0, 1));
-  /** Holding a chunk's pages keeps them alive. Like the heap's, they go back to the system with the thread. */
+  /**
+   * The pages of each chunk, by address. This map keeps them from being collected until they are freed or the thread
+   * ends.
+   */
   const chunks = new Map<number, Uint8Array>();
   const source = {
     allocate(size: number): number | undefined {

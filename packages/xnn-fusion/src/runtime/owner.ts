@@ -1,4 +1,4 @@
-// The scopes that own tensors: which one is current, and what closing one frees.
+// The state behind `scope()`. An `Owner` is one open call of it, and holds the leases of the tensors made inside.
 import { type AsyncContext, makeAsyncContext } from './async-context.js';
 import type { Lease } from './lease.js';
 
@@ -31,7 +31,7 @@ export class Owner {
     }
   }
 
-  /** Takes a lease on. What arrives after it has closed goes to the scope around it. */
+  /** Makes a lease end when this scope closes. If it has closed already, the scope around it takes the lease. */
   adopt(lease: Lease): void {
     if (this.#isOpen) lease.scope = this.#leases.add(lease);
     else this.outer?.adopt(lease);

@@ -1,4 +1,4 @@
-// Shares a step's items among a browser's Workers.
+// Shares a step's items among a browser's Web Workers. It takes the place of `pool-loop.ts` in the browser build.
 import type { HeapClient } from './heap-client.js';
 import type { ChainStep, KernelStep } from './program.js';
 import { grainOf, runPart } from './run-part.js';
@@ -16,7 +16,7 @@ export function joinPoolLoop(client: HeapClient, shared: SharedArrayBuffer): Par
   }));
 }
 
-/** Runs a step's items, on as many threads as they are worth. */
+/** Runs a step's items, on as many of `threads` as its estimated time justifies. */
 export function runInParallel(
   client: HeapClient,
   { program, address, frame }: Run,

@@ -1,4 +1,7 @@
-// The parallel loop through which a driver has the pool's help, with one step or with a stretch of the native runner.
+// Shares work among the workers of a thread pool. The *driver*, which is the thread that goes through a program's
+// steps, keeps one parallel loop of `@heddle/tasking` and runs it again and again. Each time, the loop does one of two
+// jobs: the items of one step, or a time slice of the native runner, in which the threads share many steps without
+// JavaScript.
 import { threadId } from 'node:worker_threads';
 import { getThreadPool, type Loop, participantIndex, type Pool, task } from '@heddle/tasking';
 import { HeddleError } from '@heddle/types';
@@ -11,14 +14,15 @@ import { grainOf, runPart } from './run-part.js';
 import { readQuantity, type Run } from './run.js';
 import { Control, RANGE_BYTES } from './step-table.js';
 
-// The words of a driver's notice, which tells its helpers what the current loop runs. The driver writes it before it
-// starts the loop and leaves it until the loop has ended, so the loop's own synchronisation is all that it needs.
-// `CONTROL` is the address of the native runner's control block, or 0 if the loop runs the items of one step.
+// These index the words of the *job*, which tells the helpers what the loop is to run. The driver writes the job before
+// it starts the loop and does not touch it until the loop has ended, so the words need no atomic access.
 const PROGRAM = 0;
 const STEP = 1;
 const FRAME = 2;
 const THREADS = 3;
+/** The address of the native runner's control block, or 0 if the loop runs the items of one step. */
 const CONTROL = 4;
+/** The driver's `threadId`. */
 const DRIVER = 5;
 const JOB_WORDS = 6;
 
@@ -33,7 +37,9 @@ export function runItems(
   const client = clientOf(memory);
   const thread = participantIndex();
   if (thread === 0 && job[DRIVER] !== threadId) {
-    // With such a pool every thread takes itself for the first, and they would all use that one's scratch.
+    // Only the driver may be participant 0. A pool from another version of tasking keeps its own count of participants,
+    // so `participantIndex()` gives 0 on all its workers. They would all use thread 0's workspace, and corrupt the
+    // results.
     throw new HeddleError(
       'FAILED_PRECONDITION',
       'The pool is from an incompatible version of @heddle/tasking. Leave it out, or install one version.',
@@ -41,7 +47,8 @@ export function runItems(
   }
   const program = job[CONTROL] ? undefined : client.programAt(job[PROGRAM]);
   const engine = program?.engine ?? 'native';
-  // The first call loads koffi, which must be behind the gate.
+  // On a new worker this loads koffi, safely (`loading-gate.ts`). So it must come before the calls below, which use
+  // koffi.
   const call = client.caller(engine);
   if (engine === 'native') {
     if (thread > 0) markHelperActive(placement, thread);
@@ -51,7 +58,7 @@ export function runItems(
   else call(begin === 0 ? LEAD_ADDRESS : HELP_ADDRESS, job[CONTROL], thread, thread + 1);
 }
 
-/** Names a helper's part after the step. The driver's part is the step's own `kernel` call. */
+/** Labels a helper's share of a step in profiles. The driver's share is reported as the step's own `kernel` call. */
 runItems.describe = (memory: WebAssembly.Memory, job: Uint32Array) => {
   if (participantIndex() === 0 || job[CONTROL]) return undefined;
   const { name, origins } = clientOf(memory).programAt(job[PROGRAM]).steps[job[STEP]];
@@ -80,7 +87,7 @@ function poolLoopOf(client: HeapClient, pool: Pool): PoolLoop {
   return poolLoop;
 }
 
-/** Runs a step's items, on as many threads as they are worth. */
+/** Runs a step's items, on as many of `threads` as its estimated time justifies. */
 export function runInParallel(
   client: HeapClient,
   run: Run,
@@ -106,7 +113,7 @@ export function runInParallel(
   loop.runSync(items, { threads, grain });
 }
 
-/** Runs steps from `index` on in the native runner, and gives the position of the step that comes next. */
+/** Runs steps from `index` on in the native runner, for one time slice. It gives the position of the next step. */
 export function runNativeSteps(
   client: HeapClient,
   { program, frame, threads: wanted }: Run,
@@ -130,7 +137,7 @@ export function runNativeSteps(
     job[CONTROL] = control;
     job[THREADS] = threads;
     publishDriverCpu(placement);
-    // Whichever thread gets the first item leads.
+    // The loop has one item for each thread. The thread that takes item 0 runs the leader's code, and the others help.
     loop.runSync(threads, { threads });
   }
   return words[at + Control.step / 4];

@@ -1,26 +1,41 @@
-// What the runtime runs. It is plain data, so a worker gets it as JSON through the heap.
+// A *program* is what the runtime runs: a list of steps whose code and weights have addresses in the heap. It is plain
+// data, so a worker gets it as JSON through the heap. `compile/link.ts` makes it.
 import type { DataType } from '@heddle/types';
 import type { ComputeOp } from '../interpreter/ops.js';
 
+/** How a kernel's code is run: as machine code, or as a WebAssembly module. */
 export type Engine = 'native' | 'wasm';
 
-/** An operand's address is the base in its slot plus its offset. The parameters and then the results follow these. */
+/**
+ * A run's frame has a table of base addresses, the *slots*. An operand's address is the base in its slot plus an
+ * offset. `absolute` holds 0, and `scratch` the start of the arena. The parameters and then the results start at
+ * `firstExternal`.
+ */
 export const Slot = { absolute: 0, below: 1, scratch: 2, firstExternal: 3 } as const;
 
-/** The base in `Slot.below`, for weights that lie before the heap. No process has an address this far from another. */
+/**
+ * The base in `Slot.below`. Offsets cannot be negative, so weights at a lower address than the heap count from here. No
+ * two addresses of a process are this far apart.
+ */
 export const BELOW_HEAP = -(2 ** 48);
 
-/** A number that is not negative, or `~i` for entry `i` of the table that holds the sizes of one run. */
+/**
+ * A number that may change from run to run. If it is not negative, it is the number itself. `~i` stands for entry `i`
+ * of the run's table of sizes.
+ */
 export type Quantity = number;
 
 /** The value of a quantity, given the table of one run's sizes. */
 export const valueIn = (table: readonly number[], x: Quantity): number => (x < 0 ? table[~x] : x);
 
-/** Any number, or a quantity in a list of one. */
+/**
+ * A number that may be negative and so cannot be told from a `Quantity`: a plain number, or a quantity in a list of
+ * one.
+ */
 export type SignedQuantity = number | readonly [Quantity];
 
 interface StepBase {
-  /** Slot and byte offset of each operand, in turn. */
+  /** Two entries for each operand: its slot, and its byte offset from that slot's base. */
   readonly operands: readonly Quantity[];
   readonly name: string;
   /** The names that the user gave to what it computes. */
@@ -39,17 +54,30 @@ export interface KernelStep extends SharedStep {
   readonly kind: 'kernel';
   /** The address of native code, or of a WebAssembly module's header. */
   readonly code: number;
-  /** Which of the two it is. A native program's scalar kernels are WebAssembly. */
+  /**
+   * Whether `code` is native or WebAssembly. It can differ from the program's, since scalar kernels are always
+   * WebAssembly.
+   */
   readonly engine: Engine;
-  /** Its last arguments. */
+  /** The numbers that the kernel takes as its last arguments, after the addresses. */
   readonly sizes: readonly Quantity[];
-  /** Unless it is empty, the kernel takes the address of the fault record after its operands, and errors have this name. */
+  /**
+   * For a kernel that checks indices, the name of its op in errors, and otherwise empty. Such a kernel takes the
+   * address of the frame's fault record after its operands, and writes a bad index there.
+   */
   readonly faultsAs: string;
-  /** Unless it is 0, it has a workspace for each of so many threads. Thread `t` adds `t` times `items` to its items' numbers. */
+  /**
+   * How many threads it has a workspace for, or 0 if it needs none. To tell the kernel which workspace to use, thread
+   * `t` adds `t * items` to the numbers of its items.
+   */
   readonly workspaces: number;
 }
 
-/** Its items are bands, and its one operand is the threads' workspaces. Ranges are a start and an end for each band, in turn. */
+/**
+ * A chain (`schedule/chains.ts`). Its items are its bands, and its one operand holds the threads' workspaces. A
+ * window's `bytes` and a kernel's `items` have two entries for each band: the start and the end of the range that the
+ * band needs.
+ */
 export interface ChainStep extends SharedStep {
   readonly kind: 'chain';
   readonly threads: number;
@@ -57,12 +85,12 @@ export interface ChainStep extends SharedStep {
   /** The code that slides a window. */
   readonly slide: number;
   readonly windows: readonly { readonly offset: number; readonly bytes: readonly number[] }[];
-  /** Among a link's operands, the slot `~i` stands for window `i`. */
+  /** The kernels, in order. Among their operands, the slot `~i` stands for window `i`. */
   readonly kernels: readonly {
     readonly code: number;
     readonly operands: readonly number[];
     readonly items: readonly number[];
-    /** Its last arguments. */
+    /** The numbers that the kernel takes as its last arguments, after the addresses. */
     readonly literals: readonly number[];
   }[];
 }
@@ -76,11 +104,14 @@ export interface InterpretedStep extends StepBase {
     readonly shape: readonly SignedQuantity[];
     readonly strides: readonly SignedQuantity[];
   }[];
-  /** Those of a `sizes` op. */
+  /** For a `sizes` op, the sizes that it writes. */
   readonly values?: readonly SignedQuantity[];
 }
 
-/** An end of a loop. Its operands are the i32 count of trips and, if there is one, the flag that lets the loop go on. */
+/**
+ * The start (`loop`) or the end (`repeat`) of a loop. Its operands are the i32 count of trips so far and, if the loop
+ * has a condition, the bool that must be true for another trip.
+ */
 export interface LoopStep extends StepBase {
   readonly kind: 'loop' | 'repeat';
   readonly limit: Quantity;
@@ -96,9 +127,9 @@ export interface Program {
   readonly target: string;
   readonly engine: Engine;
   readonly steps: readonly ProgramStep[];
-  /** Where the native runner finds the steps. It is 0 on WebAssembly. */
+  /** The address of the steps in the native runner's form (`step-table.ts`). It is 0 on WebAssembly. */
   readonly stepTable: number;
-  /** The most threads that its scratch has room for. */
+  /** The most threads that may run it. Its scratch has workspaces for so many. */
   readonly mostThreads: number;
   readonly slots: number;
   readonly tableLength: number;
@@ -108,7 +139,10 @@ export interface Program {
   readonly cycles: Quantity;
 }
 
-/** A kernel shorter than this is not worth a fork and a join, nor moving its data to another core's cache. */
+/**
+ * A kernel of fewer cycles runs on one thread. Sharing it would not repay the fork, the join and the traffic between
+ * caches.
+ */
 export const PARALLEL_CYCLES = 24_000;
 
 /** A program of fewer cycles, under a millisecond, runs on the caller: the way to a worker and back would add a third. */
@@ -119,10 +153,15 @@ export const HEADER_BYTES = 8;
 
 const inLines = (bytes: number): number => Math.ceil(bytes / 64) * 64;
 
-/** The least work that one thread takes from another. */
+/** The fewest cycles of work that a thread claims at a time. */
 export const GRAIN_CYCLES = 3_000;
 
-/** Byte offsets in the block that one execution owns. The fault record comes first. Slots and sizes are doubles. */
+/**
+ * The rest of this file lays out a run's *frame*, in bytes. In order, it has the fault record, the slots, the table of
+ * sizes, the current kernel's arguments, the native runner's control block, and the scratch. Slots and sizes are
+ * doubles. The fault record is a bad index as an i64 and then, at this offset, the size of its axis plus one, which is
+ * 0 if there was no fault.
+ */
 export const FAULT_SIZE = 8;
 export const slotOffset = (slot: number): number => 16 + 8 * slot;
 export const frameTable = ({ slots }: Program): number => inLines(slotOffset(slots));
@@ -131,13 +170,18 @@ export const frameControl = (program: Program): number => frameArguments(program
 /** The native runner's control block has four lines, and one for each thread. */
 export const frameScratch = (program: Program): number => frameControl(program) + 64 * (4 + program.mostThreads);
 
-/** Byte offsets in a thread's workspace of a chain. */
+/**
+ * Where a kernel's arguments start in a thread's workspace of a chain. The number of its next band comes before them.
+ */
 export const CHAIN_ARGUMENTS = 8;
 export const chainHeaderBytes = (count: number): number => inLines(CHAIN_ARGUMENTS + 8 * count);
 /** What one item of the slide kernel moves. */
 export const SLIDE_BYTES = 512;
 
-/** An argument is 64-bit and signed, because a buffer of which only a window exists may start before the heap does. */
+/**
+ * Writes one argument of a kernel. Arguments are signed and 64-bit, because the start of a buffer that exists only as a
+ * window may fall before the start of the heap.
+ */
 export function setArgument(words: Uint32Array, args: number, position: number, address: number): void {
   const at = (args >>> 2) + 2 * position;
   words[at] = address;

@@ -51,5 +51,5 @@ export function explainCapacity(capacity: number): string {
     : 'The system refused to reserve more: raise the limit on virtual memory (`ulimit -v`).';
 }
 
-/** Ordinary memory that is never touched, and so costs nothing, but which the collector counts. */
+/** Memory that is never touched, and so costs nothing, but which makes the garbage collector run sooner. */
 export const makeBallast = (bytes: number): object => Buffer.allocUnsafeSlow(bytes);

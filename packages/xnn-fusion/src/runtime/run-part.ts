@@ -1,4 +1,4 @@
-// The items of one step, and how finely they are shared among threads.
+// Runs a range of one step's items on this thread, and says how small such a range may be.
 import { runBands } from './chain.js';
 import type { HeapClient } from './heap-client.js';
 import {

@@ -48,7 +48,7 @@ function setOperands(client: HeapClient, { program, frame }: Run, { operands }: 
     );
 }
 
-/** Makes a step ready for its items to be run, and gives the most threads that may share them. */
+/** Writes a step's arguments, or empties a chain's windows. It gives the most threads that may share its items. */
 export function setUpItems(client: HeapClient, run: Run, step: KernelStep | ChainStep): number {
   const { program, frame, threads } = run;
   if (step.kind === 'chain') {
@@ -66,7 +66,9 @@ export function setUpItems(client: HeapClient, run: Run, step: KernelStep | Chai
   return workspaces > 0 ? Math.min(threads, workspaces) : threads;
 }
 
-/** Starts or counts a trip, and gives the position of the step that comes next. */
+/**
+ * Runs the start or the end of a loop: resets or raises the count of trips, and gives the position of the next step.
+ */
 function followLoop(client: HeapClient, { program, frame }: Run, step: LoopStep, index: number): number {
   const { words } = client;
   const args = (frame + frameArguments(program)) / 4;
@@ -77,7 +79,7 @@ function followLoop(client: HeapClient, { program, frame }: Run, step: LoopStep,
   return (goesOn ? Math.min : Math.max)(index, step.partner) + 1;
 }
 
-/** Gives the position of the step that comes next. */
+/** Runs the step at `index`, and gives the position of the next. */
 export function runStep(client: HeapClient, run: Run, index: number, pool: Pool | undefined): number {
   const step = run.program.steps[index];
   if (step.kind === 'kernel' || step.kind === 'chain') {

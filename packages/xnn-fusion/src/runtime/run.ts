@@ -6,7 +6,7 @@ import { FAULT_SIZE, frameTable, type KernelStep, type Program, type Quantity } 
 /** One run of a program, whose frame has its slots filled in. */
 export interface Run {
   readonly program: Program;
-  /** Where the program's JSON lies. */
+  /** The address of the program's JSON in the heap, from which other threads read it. */
   readonly address: number;
   readonly frame: number;
   readonly threads: number;
@@ -17,7 +17,7 @@ export interface Run {
 export const readQuantity = (client: HeapClient, program: Program, frame: number, x: Quantity): number =>
   x >= 0 ? x : client.doubles[(frame + frameTable(program)) / 8 + ~x];
 
-/** Throws if a step has met an index that is out of range. */
+/** Throws if the step at `index`, which has just run, wrote an index that was out of range to the fault record. */
 export function checkFault({ words, buffer }: HeapClient, { program, frame }: Run, index: number): void {
   const sizePlusOne = words[(frame + FAULT_SIZE) / 4];
   if (sizePlusOne === 0) return;

@@ -1,4 +1,6 @@
-// A program's steps in the form that the native runner reads, and the memory through which its threads share them out.
+// The data of the *native runner*: machine code that goes through a program's steps, and shares their items among
+// threads, without returning to JavaScript. Its code is in `targets/routines/runner.ts`. Here are the table of steps
+// that it reads, and the control block through which its threads work together.
 import { BAND_ADDRESS } from './fixed-addresses.js';
 import {
   type ChainStep,
@@ -11,43 +13,54 @@ import {
   slotOffset,
 } from './program.js';
 
-/** Byte offsets in a step's header. The headers of all steps come first, and then a `stop`. The fields are 32-bit. */
+/**
+ * Byte offsets of the 32-bit fields in a step's header. The table starts with all the headers, and then one of the kind
+ * `exit`.
+ */
 export const Header = { kind: 0, code: 4, values: 8, count: 12, hasWorkspaces: 16, partner: 20, bytes: 32 } as const;
 
-/** A `stop` is any step that JavaScript has to run. */
+/** At an `exit` the runner returns. It marks the end of the program, and each step that JavaScript has to run. */
 export const StepKind = { kernel: 0, loop: 1, repeat: 2, exit: 3, chain: 4 } as const;
 
-/** A chain of very few bands has workspaces for fewer threads than the runner may use. */
+/**
+ * Whether the native runner must leave a step to JavaScript. Beside what is not machine code, that is a chain of so few
+ * bands that it has workspaces for fewer threads than the runner may use.
+ */
 export const isJavaScriptStep = (step: ProgramStep, { mostThreads }: Program): boolean =>
   step.kind === 'interpreted' ||
   (step.kind === 'kernel' && step.engine === 'wasm') ||
   (step.kind === 'chain' && step.threads < mostThreads);
 
 /**
- * A value is the sum of a double and two more, which lie at these offsets in the run's frame. A step's values are its
- * items or its limit, its cycles, and then its arguments.
+ * Byte offsets in one of a step's values. The value is `constant`, plus the two doubles at the offsets `first` and
+ * `second` of the run's frame: a slot's base and a size. A step's values are its count of items (or a loop's limit),
+ * its cycles, and then its arguments.
  */
 export const ValueField = { constant: 0, first: 8, second: 12, bytes: 16 } as const;
 
-/*
- * The control block. One thread, the leader, goes through the steps, and the others help with those that it shares.
+/**
+ * Byte offsets in the control block. One thread, the leader, goes through the steps, and the others help with those
+ * that it shares.
  *
- * A shared step is cut into tiles of `grain` items, and each thread has a range of them: a 64-bit word, with the next
- * tile in its low half and the end in its high half. A thread claims a tile by an atomic addition to a range, first its
- * own and then the others'. When it finds none left, it adds the number that it has run to `done`.
+ * A shared step is cut into chunks of `grain` items, and each thread has a range of chunks: a 64-bit word, with the
+ * next chunk in its low half and the end in its high half. A thread claims a chunk by an atomic addition to a range,
+ * first its own and then the others'. When it finds none left, it adds the number that it has run to `done`.
  *
- * The leader describes a step, then writes the ranges, and moves on only when `done` has reached `due`. So a claim keeps
- * its step current, and a helper reads the description only after a claim. A helper that comes late, or never, holds
- * nothing up. Helpers leave when `isOver` is set, or when they have been idle for long.
+ * The leader describes a step, then writes the ranges, and moves on only when `done` has reached `due`. So the
+ * description cannot change while a chunk is claimed, and a helper reads it only after a claim. A helper that comes
+ * late, or never, holds nothing up. Helpers leave when `isOver` is set, or when they have been idle for long.
  */
 export const Control = {
-  // Set by JavaScript. `step` is where to start, and afterwards where to go on. Helpers read `threads` as `sharers`.
+  // JavaScript sets these. `step` is where to start, and the leader leaves the next step there. `sharers`, below, is a
+  // copy of `threads` on the cache line that helpers read.
   table: 0,
   frame: 8,
   values: 16,
   threads: 24,
   step: 32,
-  // The leader's own. When it returns, it adds `releasesHelpers` to `isOver`.
+  // Only the leader uses these. `due` counts all the chunks that it has shared, and `spent` the cycles of this time
+  // slice. When it returns it adds `releasesHelpers` to `isOver`: 1 lets a pool's workers go, and 0 keeps a team's
+  // helpers waiting.
   due: 40,
   spent: 48,
   releasesHelpers: 56,

@@ -27,13 +27,19 @@ export class Storage {
   #data: DataArray | undefined;
   #owners = 1;
   #holders = 1;
-  /** Apart, so that a read need not look at the other reads, of which a shared input may have thousands. */
+  /**
+   * The unfinished reads and writes. They are two sets so that a new read need not scan the reads, which may be
+   * thousands.
+   */
   #reads: Set<OpenAccess> | undefined;
   #writes: Set<OpenAccess> | undefined;
   #watchers: Set<() => void> | undefined;
   disposed = false;
 
-  /** Allocates under a label, takes a block over, or stands for another storage's memory with its own record of accesses. */
+  /**
+   * @param source A label under which to allocate new memory, a heap block to take over, or another storage. In the
+   * last case this is an alias of that one's memory, with its own record of accesses.
+   */
   constructor(type: TensorType, source: string | Block<number> | Storage, bytes = byteLengthOf(type)) {
     this.bytes = bytes;
     this.type = type;
@@ -55,6 +61,7 @@ export class Storage {
     return (this.#data ??= new (arrayOf(this.type.dtype))(getHeap().buffer, this.address, sizeOf(this.type.shape)));
   }
 
+  /** Keeps the memory, even if the storage is disposed, until the matching `release`. */
   retain(): void {
     this.#holders++;
   }
@@ -145,8 +152,9 @@ function allOrAbort(
 }
 
 /**
- * Runs `work` after the executions that its accesses would race with, and makes later ones wait for it in turn. Each
- * waits for all its rivals and not just the last, so one that is aborted can leave the line at once.
+ * Runs `work` after the unfinished executions that its accesses conflict with, and makes later ones wait for it. Each
+ * waits for all that it conflicts with, and not just the latest, so one that is aborted can leave at once without
+ * letting its successors overtake the others.
  */
 export async function withAccesses(
   accesses: readonly Access[],

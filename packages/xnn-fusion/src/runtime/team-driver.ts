@@ -1,5 +1,5 @@
-// Drives an asynchronous run on a team. The steps that JavaScript has to run, and short stretches between them, run on
-// the calling thread.
+// Drives an asynchronous run on a team (`team.ts`). A long span of native steps runs on the team, off the calling
+// thread. The steps that JavaScript has to run, and short spans between those, run on the calling thread.
 import { takeTurn } from '@heddle/types';
 import type { HeapClient } from './heap-client.js';
 import type { SizedProgram } from './loaded-program.js';
@@ -9,7 +9,7 @@ import { abortError, checkFault, type Run } from './run.js';
 import { isJavaScriptStep } from './step-table.js';
 import type { Team } from './team.js';
 
-/** The interpreter's steps have no estimate but the bytes that they touch. */
+/** An interpreted step has no estimate of its cycles, so its time is guessed from the bytes that it touches. */
 const INTERPRETED_CYCLES_PER_BYTE = 25;
 
 /** A rough time of a step on one thread. The ends of a loop count as nothing. */
@@ -17,7 +17,9 @@ export function cyclesOfStep(step: ProgramStep, table: readonly number[]): numbe
   return 'cycles' in step ? valueIn(table, step.cycles) : INTERPRETED_CYCLES_PER_BYTE * valueIn(table, step.bytes);
 }
 
-/** Whether the calling thread's share of a run would be small: no stop is long, or in a loop. */
+/**
+ * Whether a team would leave the event loop nearly free: no step that JavaScript has to run is long, or inside a loop.
+ */
 export function suitsTeam({ program, table, hasJavaScriptSteps }: SizedProgram): boolean {
   let openLoops = 0;
   return (
@@ -29,6 +31,7 @@ export function suitsTeam({ program, table, hasJavaScriptSteps }: SizedProgram):
   );
 }
 
+/** Whether the native steps from `from` on are too long for the calling thread. A loop always counts as long. */
 function isLongNativeSpan({ program, table, hasJavaScriptSteps }: SizedProgram, from: number): boolean {
   if (!hasJavaScriptSteps) return true;
   const { steps } = program;
@@ -38,7 +41,7 @@ function isLongNativeSpan({ program, table, hasJavaScriptSteps }: SizedProgram, 
   return false;
 }
 
-/** Nothing else may give the team an asynchronous run until this has ended. */
+/** Runs a whole program. The caller must start no other asynchronous run on the team until this one has ended. */
 export async function driveTeam(team: Team, client: HeapClient, loaded: SizedProgram, run: Run): Promise<void> {
   const { program, signal } = run;
   client.words[(run.frame + FAULT_SIZE) / 4] = 0;

@@ -17,7 +17,9 @@ export const TeamField = {
   /** The CPU that the helpers are being kept off, or -1, and the one that the leader is on now. */
   avoidedCpu: TEAM_ADDRESS + 32,
   leaderCpu: TEAM_ADDRESS + 40,
-  /** The header of a `stop`. With that for its table, the leader only wakes the helpers. */
+  /**
+   * A step table with only an `exit` in it. Given that, the leader wakes the helpers and returns, as `Team.post` needs.
+   */
   noSteps: TEAM_ADDRESS + 64,
   cpuSet: TEAM_ADDRESS + 128,
   /** The system's 32-bit id of each helper, once it has started. */

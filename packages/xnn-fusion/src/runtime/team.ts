@@ -1,8 +1,10 @@
-// A team is a few plain system threads that run nothing but native code. Starting one takes microseconds and next to no
-// memory, where a Worker takes 60 ms and 16 MiB. So the main thread uses its team for as long as the default pool has not
-// been started. The leader is the caller, or for an asynchronous run one of libuv's threads.
+// A *team* is a native thread pool: a few plain system threads that run nothing but machine code. Starting one takes
+// microseconds and next to no memory, where a Worker takes 60 ms and 16 MiB. So the main thread uses its team for as
+// long as the default pool has not been started. The leader is the caller, or for an asynchronous run one of libuv's
+// threads.
 //
-// Only Linux has teams. A Worker has none: it can be terminated without notice, and its heap would then vanish under the threads.
+// Only Linux has teams, and only its main thread. A Worker can be terminated without running any clean-up, which would
+// free its heap while the team's threads were still running code in it.
 import { setInterval } from 'node:timers';
 import { isMainThread } from 'node:worker_threads';
 import { defaultPoolSize, threadPoolState } from '@heddle/tasking';
@@ -17,14 +19,17 @@ import type { System, Threads } from './system/system.js';
 import { MOST_TEAM_THREADS, TeamField } from './team-layout.js';
 import type { ThreadOptions } from './workers.js';
 
-/** In a run's fault record, this makes the leader return after its current step. */
+/**
+ * The leader checks the run's fault record after each step. Writing this there makes it return, which is how a run is
+ * aborted.
+ */
 const CANCELLED = 2 ** 32 - 1;
 
 const control = (field: keyof typeof Control): number => TeamField.control + Control[field];
 
 /** A kernel that the helpers work on while the caller does other things. */
 export interface PostedKernel {
-  /** Does one tile on this thread, or waits a moment for the last ones. Returns whether all are done. */
+  /** Runs one chunk of items on this thread, if any is unclaimed. Returns whether all chunks have finished. */
   help(): boolean;
   isDone(): boolean;
 }
@@ -46,16 +51,17 @@ export class Team {
     this.size = size;
     this.#client.words[(TeamField.noSteps + Header.kind) / 4] = StepKind.exit;
     process.once('exit', () => this.#close());
-    // The threads' code is in the heap, so that must outlive them, even where a test runner drops this module.
+    // This timer never fires. It keeps the team, and so the heap that holds its threads' code, from being collected
+    // when a test runner drops this module.
     setInterval(() => this, 2 ** 31 - 1).unref();
   }
 
-  /** It does one thing at a time. */
+  /** Whether an asynchronous run is under way. The team can take no other work until that has ended. */
   get isBusy(): boolean {
     return this.#frame !== undefined;
   }
 
-  /** Runs steps from `index` up to a stop or a fault, and gives the position of the next. */
+  /** Runs steps from `index` on, up to one that JavaScript must run or a fault. It gives the position of the next. */
   runSync(run: Run, index: number): number {
     this.#describe(run, index);
     this.#lead();
@@ -77,7 +83,9 @@ export class Team {
     return this.#client.words[control('step') / 4];
   }
 
-  /** Hands a kernel's items to the helpers, in tiles of `grain`. Its memory is in use until `help` has returned true. */
+  /**
+   * Starts a kernel on the helpers, in chunks of `grain` items. Its memory is in use until `help` has returned true.
+   */
   post(code: number, args: number, items: number, grain: number, wanted: number): PostedKernel {
     const [{ words }, longs] = [this.#client, this.#longs];
     const threads = this.#admit(wanted);
@@ -119,13 +127,13 @@ export class Team {
     words[control('step') / 4] = index;
   }
 
-  /** Finishes any posted kernel, and makes ready for this many threads. It gives how many there are. */
+  /** Finishes any posted kernel, and lets up to `wanted` threads into the runner. It gives how many there are. */
   #admit(wanted: number): number {
     const { words } = this.#client;
     while (this.#posted?.help() === false);
     this.#posted = undefined;
     const threads = Math.min(wanted, this.#start(Math.min(wanted, this.size)));
-    // One thread shares nothing, so helpers that are still awake do it no harm.
+    // With one thread the leader shares no step, so helpers that are still awake need not be sent away.
     if (threads > 1 && threads !== words[control('sharers') / 4]) {
       this.#dismiss();
       words[control('isOver') / 4] = 0;

@@ -2,15 +2,16 @@ import { isTurnOver, Line, runColdCode, takeTurn } from '@heddle/types';
 import { abortError } from './run.js';
 
 /**
- * Long work on the calling thread, such as a compile, that is done one job at a time and in pieces. Whoever needs a
- * result works on the current job until one is there, so a caller that is aborted leaves the rest to the next.
+ * Long work on the calling thread, such as a compile, whose results are cached. The work is a generator, so it can be
+ * run at once or in time slices. One job runs at a time. A caller whose result is missing advances the current job,
+ * whoever started it, and then starts its own. So when a caller is aborted, the next one finishes its job.
  */
 export class TimeSlicedWork<Request, Result> {
   readonly #name: string;
   readonly #find: (request: Request) => Result | undefined;
   readonly #start: (request: Request) => Generator<void, void>;
   #job: { readonly request: Request; readonly pieces: Generator<void, void> } | undefined;
-  /** The callers that wait while an earlier one works. It is set for as long as one does. */
+  /** The queue of asynchronous callers behind the one that is working. It is `undefined` when none is working. */
   #waiting: Line | undefined;
 
   /** @param start Gives the work after which `find` has a result for the request. */
@@ -29,11 +30,15 @@ export class TimeSlicedWork<Request, Result> {
     return this.#waiting ? undefined : this.#find(request);
   }
 
+  /** Does all the work that the result needs, now. */
   getSync(request: Request): Result {
     return this.#find(request) ?? (this.#workUntil(request, () => false) as Result);
   }
 
-  /** Lets the event loop turn between pieces. Callers pass through one at a time, so they go on in order. */
+  /**
+   * Like `getSync`, but it leaves the event loop free between time slices. Callers are served in order, and `use` is
+   * called before the next one is, so the result cannot be evicted in between.
+   */
   async get<T>(request: Request, signal: AbortSignal | undefined, use: (result: Result) => T): Promise<T> {
     const aborted = (): Error => abortError(this.#name, signal as AbortSignal);
     if (this.#waiting) await this.#waiting.join(signal, aborted);
@@ -73,7 +78,7 @@ export class TimeSlicedWork<Request, Result> {
       if (!job.pieces.next().done) return undefined;
     } catch (error) {
       this.#job = undefined;
-      // Another caller's job fails again when that caller takes it up.
+      // Only the job's own caller gets its error. If that is another caller, it will start the job again and fail then.
       if (job.request === request) throw error;
     }
     this.#job = undefined;

@@ -1,4 +1,5 @@
-// The child process's half of `targets/self-check.ts`. It does to a small memory all that the heap does to run code.
+// The part of the self-check (`targets/self-check.ts`) that runs in a child process. On a small memory, it makes the
+// same system calls that the heap makes to run machine code, and then runs some.
 import { ENTRY_ADDRESS, OUTER_ENTRY_ADDRESS } from './fixed-addresses.js';
 import { loadSystem } from './system/load.js';
 
@@ -12,11 +13,12 @@ export interface Trial {
 
 /** One page of WebAssembly's, which is whole pages of any system. */
 const PAGE = 65536;
+// Addresses in the trial's memory. The entry has the first page.
 const KERNEL = PAGE;
 const ARGUMENTS = 2 * PAGE;
 const VALUE = ARGUMENTS + 64;
 
-/** Gives the last kernel's result, or what stood in the way. */
+/** Gives the last kernel's result as text, or the reason why the kernels could not run. */
 export function runTrial({ entry, outerEntry, kernels, input }: Trial): string {
   const system = loadSystem();
   if (typeof system === 'string') throw new Error(system);
@@ -30,7 +32,7 @@ export function runTrial({ entry, outerEntry, kernels, input }: Trial): string {
   system.discard(data);
   new Uint32Array(buffer, ARGUMENTS, 2).set([VALUE, 0]);
   const value = new Float32Array(buffer, VALUE, 1).fill(input);
-  // The kernels take turns on one page, so a CPU that kept the old instructions would give a wrong result.
+  // Each kernel overwrites the last one's page, so a CPU that kept stale instructions would give a wrong result.
   for (const kernel of kernels) {
     if (!system.protect(code, 'write')) return refusal;
     code.set(kernel);

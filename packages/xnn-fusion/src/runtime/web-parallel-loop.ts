@@ -13,7 +13,7 @@
 // lost. The leader takes items too, and so it never waits for a helper that has not come.
 import { HeddleError } from '@heddle/types';
 
-/** What several threads write lies on cache lines of its own. */
+// Indices of the 32-bit words above. Those that several threads write are 16 apart, so each has its own cache line.
 const OPEN = 0;
 const INSIDE = 16;
 const SLEEPERS = 32;
@@ -25,7 +25,10 @@ const THREADS = 67;
 const JOB = 68;
 export const LOOP_BYTES = 4 * 80;
 
-/** How often a thread looks before it sleeps. It takes about 0.2 ms, which covers the short steps between two loops. */
+/**
+ * How many times a thread polls before it sleeps. That takes about 0.2 ms, which covers the short steps between two
+ * loops.
+ */
 const SPINS = 20_000;
 
 /** Runs some items. `job` is the list of numbers that the leader gave. */
@@ -92,7 +95,7 @@ export class ParallelLoop {
     }
   }
 
-  /** Shares shrink with what is left, so that there are few of them and the threads finish together. */
+  /** Guided scheduling: each claim takes a fraction of what is left, so claims are few and threads finish together. */
   #takeItems(thread: number): void {
     const words = this.#words;
     const [items, grain, threads] = [words[ITEMS], words[GRAIN], words[THREADS]];

@@ -1,7 +1,7 @@
-// What the thread that owns a heap and its Workers tell each other.
+// The messages between a browser's thread that owns a tensor heap and the Web Workers that run its programs.
 import type { ErrorCode } from '@heddle/types';
 
-/** The first message to a Worker. Number 0 leads: it answers once when it is up, and then once for each run. */
+/** The first message to a Worker. Worker 0 is the leader: it answers once when it has booted, and once for each run. */
 export interface Setup {
   readonly thread: number;
   readonly memory: WebAssembly.Memory;

@@ -1,11 +1,11 @@
-// The Workers of a heap, as its owner sees them. They run one program at a time.
+// A browser's Web Workers, as the thread that owns the tensor heap sees them. They run one program at a time.
 import { HeddleError } from '@heddle/types';
 import { getHeap } from './heap.js';
 import { abortError, type Run } from './run.js';
 import { LOOP_BYTES } from './web-parallel-loop.js';
 import type { Answer, Request, Setup } from './web-worker-messages.js';
 
-/** The source of `worker.ts`, with all that it imports. */
+/** The source of `web-worker.ts`, with all that it imports. The build defines it. */
 declare const BROWSER_WORKER: string;
 
 declare class Worker {

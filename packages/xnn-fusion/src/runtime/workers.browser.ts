@@ -18,5 +18,5 @@ export function warmUp(_engine: unknown, cycles: number, options: Node.ThreadOpt
   return pool;
 }
 
-/** A page's main thread may not wait for another, so what it does at once, it does alone. */
+/** A page's main thread may not block, so it does synchronous work alone. */
 export const threadsReady: typeof Node.threadsReady = () => 1;

@@ -1,5 +1,5 @@
-// When the pool's workers are started. Booting them takes longer than many a whole job, so the caller's thread runs the
-// first programs alone, and goes on doing so while they boot.
+// Decides when the pool's workers are started. Booting them takes longer than many a whole job, so the calling thread
+// runs the first programs alone, and goes on doing so while they boot.
 import { isMainThread } from 'node:worker_threads';
 import { defaultPoolSize, getThreadPool, type Pool, ThreadPool, threadPoolState } from '@heddle/tasking';
 import { loadEverywhereHandle, warmUpTaskHandle } from './driver.js';
@@ -13,7 +13,9 @@ export interface ThreadOptions {
   readonly pool?: Pool;
 }
 
-/** The work that is done alone in all, which takes about as long as starting the workers would. */
+/**
+ * The total work that the main thread does alone before it starts the workers. It takes about as long as starting them.
+ */
 const ALONE_TOTAL_CYCLES = 3e8;
 /** A program that is longer than this, a few milliseconds, runs alone only if it is the first. */
 const ALONE_CYCLES = 2e7;
@@ -21,7 +23,7 @@ const ALONE_CYCLES = 2e7;
 let cyclesLeftAlone = isMainThread ? ALONE_TOTAL_CYCLES : 0;
 let hasRunLong = false;
 
-/** Whether a run of this length is to leave the workers unstarted. */
+/** Whether a run of so many cycles should stay on the calling thread, and leave the workers unstarted. */
 export const runsAlone = (cycles: number, { threads, pool }: ThreadOptions): boolean =>
   threads === undefined && pool === undefined && cycles < cyclesLeftAlone && (cycles < ALONE_CYCLES || !hasRunLong);
 
@@ -50,7 +52,7 @@ export function warmUp(engine: Engine, cycles: number, options: ThreadOptions): 
   warmPools.set(pool, state);
   const start = state.isUp ? undefined : setupDomain.scope('warm-up', { label: 'start the workers', async: true });
   for (let i = 0; i < Math.min(threadCount(options), pool.size); i++) {
-    // Whatever goes wrong here goes wrong in the run too, which reports it.
+    // An error is ignored here, because the run that follows meets the same one and reports it.
     const answered = (): void => {
       state.isUp = true;
       start?.end();
@@ -71,8 +73,9 @@ export function threadsReady(threads: number | undefined): number {
 const preloadedPools = new WeakSet<Pool>();
 
 /**
- * A Worker can be terminated with no exit listener run, which the gate needs. So before it first uses a pool for native
- * code, it waits until every worker has loaded koffi; from then on it is safe to terminate.
+ * Blocks until every worker of a pool has loaded koffi. A Worker calls it before it first uses a pool for native code.
+ * The main thread need not, since `loading-gate.ts` protects it. But that gate closes in an exit listener, and a Worker
+ * that is terminated runs none.
  */
 export function preloadKoffi(engine: Engine, pool: Pool): void {
   if (engine !== 'native' || preloadedPools.has(pool) || !(pool instanceof ThreadPool)) return;

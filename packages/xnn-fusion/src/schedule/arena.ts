@@ -1,4 +1,5 @@
-// Packs all scratch into one block, in which buffers that are never alive together share their memory.
+// The memory planner. It packs all of a program's scratch buffers into one range, the *arena*, in which buffers that
+// are never live at the same step share their memory.
 import { type Dim, isSize, maxOf, nominalOf, plus, roundUp } from '../graph/dim.js';
 import type { ScratchBuffer, Step } from './steps.js';
 
@@ -10,6 +11,7 @@ export interface Arena {
   readonly offsets: ReadonlyMap<ScratchBuffer, Dim>;
 }
 
+/** A buffer's live range: the positions of the first and the last step that use it. */
 interface Life {
   readonly buffer: ScratchBuffer;
   readonly bytes: Dim;
@@ -29,7 +31,7 @@ function findLives(steps: readonly Step[]): Life[] {
     }
     if (work.kind === 'loop') openLoops.push(step);
     if (work.kind !== 'repeat') return;
-    // What a loop takes from outside is needed again by its next trip.
+    // A buffer from before the loop that the body uses is live to the loop's end, because the next trip needs it again.
     const start = openLoops.pop() as number;
     for (const life of lives.values()) if (life.first < start && life.last > start) life.last = step;
   });
@@ -56,7 +58,10 @@ function* placeFixed(lives: readonly Life[], steps: number, offsets: Map<Scratch
   return total;
 }
 
-/** Buffers whose sizes change cannot be fitted into each other's gaps. They take turns in cells, as large as the largest. */
+/**
+ * Buffers whose sizes change cannot be fitted into each other's gaps. They are put in cells instead: a cell holds
+ * buffers whose lives do not overlap, and is as large as the largest. It returns the end of the last cell.
+ */
 function placeChanging(lives: readonly Life[], steps: number, start: Dim, offsets: Map<ScratchBuffer, Dim>): Dim {
   const cells: { members: Life[]; isTaken: Uint8Array }[] = [];
   for (const life of lives) {

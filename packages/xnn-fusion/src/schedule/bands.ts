@@ -1,19 +1,23 @@
-// Bounds inference for a chain of kernels. The last kernel's items are cut into bands; from what a band reads, each
-// earlier kernel learns which of its items the band needs, and each intermediate which of its bytes must be at hand.
+// Bounds inference for a chain of kernels; `chains.ts` has an example. The last kernel's items are cut into bands.
+// Working backward from the bytes that a band reads, this finds which items of each earlier kernel the band needs, and
+// which bytes of each intermediate must be in its window.
 import { sizeOf } from '@heddle/types';
 import { type Footprint, shiftOf } from '../kernels/footprint.js';
 import type { Buffer } from './steps.js';
 
-/** An operand that lies in a buffer that the chain writes. Its footprint counts from the start of the buffer. */
+/**
+ * An operand in a buffer that one of the chain's kernels passes to another. Its footprint counts from the buffer's
+ * start.
+ */
 export interface Stream extends Footprint {
   readonly buffer: Buffer;
   readonly writes: boolean;
 }
 
-/** The start and the end of a range for each band, in turn. Neither ever falls. */
+/** Two entries for each band: the start and the end of a range. From band to band, neither ever goes down. */
 export type Ranges = number[];
 
-/** The first of `count` items for which `holds`, which then holds for all that follow. */
+/** A binary search for the first of `count` items for which `holds`. It must hold for all later ones too. */
 function firstItem(count: number, holds: (item: number) => boolean): number {
   let low = 0;
   for (let high = count; low < high;) {
@@ -33,6 +37,7 @@ function include(ranges: Ranges | undefined, stream: Stream, items: Ranges): Ran
   );
 }
 
+/** For each band, the items of a kernel that write the bytes that later kernels need. */
 function itemsWriting(streams: readonly Stream[], needs: ReadonlyMap<Buffer, Ranges>, bands: number): Ranges {
   const count = sizeOf(streams[0].grid);
   const items: Ranges = [];

@@ -1,3 +1,4 @@
+// Turns a group's elementwise nodes into the terms of a plan, and collects the views that those terms load and store.
 import { bytesOf, type DataType } from '@heddle/types';
 import { type Dim, plus, times } from '../graph/dim.js';
 import { isInteger } from '../graph/dtype.js';
@@ -15,9 +16,9 @@ import { scratchView, type Step, type StridedType, type View, withLayout } from 
 
 /** What a planner needs from the scheduler. */
 export interface PlanContext {
-  /** Where a node that has been computed lies. */
+  /** The view from which to read a node that has been computed. */
   read(node: Node): View;
-  /** Where a node is to be written. */
+  /** The view to which a node is to be written. */
   write(node: Node): View;
   /** Adds a step that copies one view to another. */
   copy(from: View, to: View, node: Node): void;
@@ -34,6 +35,7 @@ export interface BoundExpression {
 
 const MOST_IN_LANE = 2 ** 31 - 1;
 
+/** The 32 bits that stand for a value in a vector's lane. True is all ones. */
 function laneBits(value: number, dtype: DataType): number {
   return dtype === 'f32' ? floatBits(value) : dtype === 'bool' ? -(value !== 0) | 0 : value | 0;
 }
@@ -43,7 +45,7 @@ export function byteStrides({ dtype, dims, strides }: StridedType, rank: number)
   return broadcastStrides(dims, strides, rank).map((stride) => times(stride, bytesOf(dtype)));
 }
 
-/** The term for a node that is one size, if a lane holds it. */
+/** The term for a node that holds a single size, if that fits in a 32-bit lane. */
 export function sizeTerm(node: Node): Term | undefined {
   const [value, other] = is(node, 'sizes') && fitsLane(node.dtype) ? node.op.values : [];
   if (value === undefined || other !== undefined) return undefined;
@@ -58,7 +60,10 @@ export function loadTerm(node: Node, context: PlanContext, views: View[]): Term 
   return { kind: 'literal', bits: laneBits(Number(foldConstant(node)[0]), node.dtype) };
 }
 
-/** The view of `node`, or of a dense copy if a kernel cannot take that one. */
+/**
+ * The view of `node` if `suits` accepts it. Otherwise it adds a step that makes a dense copy, and gives the view of
+ * that.
+ */
 export function readIf(node: Node, context: PlanContext, suits: (view: View) => boolean): View {
   const view = context.read(node);
   if (suits(view)) return view;
@@ -79,7 +84,10 @@ export function costOfTerms(terms: readonly Term[]): number {
   );
 }
 
-/** A gather, as a load from a table that stands still along the indices' axes. */
+/**
+ * A gather as a term. The table's view gets the stride 0 along the indices' axes, and the term adds each index's
+ * offset.
+ */
 function lookUpTerm({ op: { axis }, inputs, dims }: Node<'gather'>, context: PlanContext, views: View[]): Term {
   const [table, indices] = inputs.map((x) => context.read(x));
   const after = table.dims.slice(axis + 1).map(() => 1);
@@ -104,14 +112,14 @@ function wordsOf(view: View, which: number): View {
   return { ...view, dtype: 'i32', offset: plus(offset, which), strides };
 }
 
-/** A conversion of whole numbers in lanes to 64 bits, as a store of each word. */
+/** A conversion of integers of up to 32 bits to 64 bits, as two stores: the low word, and the sign as the high word. */
 export function bindWidening(node: Node, context: PlanContext): BoundExpression {
   const [[x], whole] = [node.inputs, context.write(node)];
   const terms: Term[] = [
     { kind: 'load', operand: 0 },
     { kind: 'map', fn: 'convert', from: x.dtype, to: 'i32', args: [0] },
     { kind: 'literal', bits: 0 },
-    // A mask is all ones, as the high word of a negative number is.
+    // A true comparison is all ones in a lane, which is just the high word of a negative number.
     { kind: 'map', fn: 'less', from: 'i32', to: 'bool', args: [1, 2] },
   ];
   const stores = [
@@ -134,7 +142,8 @@ function fromWords(view: View, to: DataType, views: View[], terms: Term[]): Term
   if (isInteger(to)) return { kind: 'map', fn: 'convert', from: 'i32', to, args: [low] };
   if (to === 'bool')
     return { kind: 'map', fn: 'convert', from: 'i32', to, args: [apply('or', 'i32', 'i32', low, word(1))] };
-  // The low word is taken as signed, so the high one gets back what that borrows.
+  // The low word is converted as signed, which is 2^32 too little if its top bit is set. So 1 is then added to the high
+  // word.
   const borrowed = apply(
     'convert',
     'bool',
@@ -159,6 +168,7 @@ export function bindExpression(group: Group, context: PlanContext, views: View[]
   const terms: Term[] = [];
   const known = new Map<Node, number>();
 
+  /** Whether `x` is a multiplication that can be fused into the one addition that reads it. */
   const isPrivateProduct = (x: Node): boolean =>
     isMap(x, 'mul') &&
     members.includes(x) &&
@@ -169,7 +179,8 @@ export function bindExpression(group: Group, context: PlanContext, views: View[]
   const makeTerm = (node: Node): Term => {
     const { op, inputs, dtype } = node;
     if (node === core) return { kind: 'core' };
-    // Literals and sizes are 32 bits, so a scalar kernel loads those too.
+    // Literal and size terms have only 32 bits, so a scalar kernel, whose types may be wider, loads those values from
+    // memory.
     if (!members.includes(node))
       return isScalar ? { kind: 'load', operand: views.push(context.read(node)) - 1 } : loadTerm(node, context, views);
     if (!isScalar && isMap(node, 'convert') && inputs[0].dtype === 'i64')

@@ -1,4 +1,5 @@
-// Fusion: decides which nodes are computed by one kernel.
+// Fusion: cuts a graph into *groups* of nodes, each of which becomes one kernel. Groups first grow forward, as each
+// node joins the group of its latest input. Then a group that only one other reads is merged into that one.
 import { bytesOf, type DataType, sameList } from '@heddle/types';
 import { type Dims, nominalOf, productOf } from '../graph/dim.js';
 import { isBig, isInteger } from '../graph/dtype.js';
@@ -10,9 +11,10 @@ import { canEmit, canEmitScalar } from '../kernels/elementwise.js';
 import { fitsLane } from '../kernels/lanes.js';
 
 /**
- * `map` is elementwise nodes, with any reductions over one set of axes. `tile` is a dot, convolution, pooling or
- * Winograd transform with elementwise nodes after it. `scalar` is like `map`, for the types and functions that vectors
- * lack. The others hold one node: a `widening` converts to 64-bit integers, and a `search` branches on its data.
+ * What kind of step a group becomes. A `map` is elementwise nodes, with any reductions over one set of axes. A `tile`
+ * is a dot, convolution, pooling or Winograd transform, and the elementwise nodes after it, its *epilogue*. A `scalar`
+ * is like a `map`, for the types and functions that vectors lack. The others hold one node: a `widening` converts to
+ * 64-bit integers, and a `search` branches on its data.
  */
 export type GroupKind =
   | 'map'
@@ -30,11 +32,13 @@ type LoopPart = 'state' | 'trip' | 'loop' | 'outcome';
 
 export interface Group {
   kind: GroupKind;
-  /** In a `tile` group, the elementwise nodes follow the one that is not. */
+  /**
+   * In a `tile` group, the first member is the dot, convolution, pooling or transform, and the rest are its epilogue.
+   */
   members: Node[];
   /** The iteration space. */
   readonly dims: Dims;
-  /** The trip of the loop that it runs in. */
+  /** The `trip` node of the loop that it runs in, if it is in one. */
   readonly region: Node | undefined;
   /** One of its reductions, which all have these axes and this shape. */
   reduction: Node<'reduce'> | undefined;
@@ -48,7 +52,10 @@ export interface Group {
 /** Bounds a kernel's code, its arguments and the time to compile it. */
 const MOST_MEMBERS = 64;
 
-/** Fewer 64-bit integers than this are mostly sizes. The interpreter has done those long before a kernel would be compiled. */
+/**
+ * A tensor of fewer 64-bit integers mostly holds sizes. It is interpreted, which takes less time than compiling a
+ * kernel.
+ */
 const FEWEST_SCALARS = 16;
 
 const isWhole = (dtype: DataType): boolean => dtype === 'bool' || isInteger(dtype);
@@ -63,7 +70,7 @@ function kindOfMap({ op: { fn }, inputs, dtype, dims }: Node<'map'>): GroupKind 
 
 const reaches = new WeakMap<Node, number>();
 
-/** The least length of an axis that these constant indices all lie in. With a negative one, there is none. */
+/** The length that an axis must have for these constant indices to be in range. It is infinite if one is negative. */
 function reachOf(indices: Node): number {
   const reach =
     reaches.get(indices) ??
@@ -72,11 +79,15 @@ function reachOf(indices: Node): number {
   return reach;
 }
 
-/** Whether a gather cannot fail, as those of a resize cannot. It is then fused like elementwise work. */
+/**
+ * Whether a gather's indices are constant and in range, as a resize's are. It then needs no check, and fuses like a
+ * map.
+ */
 function isLookUp(node: Node<'gather'>): boolean {
   const [table, indices] = node.inputs;
   if (!indices.isConstant || indices.layerTrip || indices.dtype !== 'i32' || bytesOf(node.dtype) !== 4) return false;
-  // A node outlives a compile, so each compile must compare the sizes itself, and so record its own guard.
+  // Only the reach is cached, and not the comparison. A node may be compiled several times, and each compile needs its
+  // own guard.
   const reach = reachOf(indices);
   return reach < Infinity && isAtLeast(table.dims[node.op.axis], reach);
 }
@@ -84,6 +95,7 @@ function isLookUp(node: Node<'gather'>): boolean {
 /** Whether it reads other positions of its input than its own, so that the input must be in memory. */
 const readsMemory = (node: Node): boolean => isView(node) || is(node, 'gather');
 
+/** The kind of group that a node starts. */
 export function kindOf(node: Node): GroupKind {
   const { op, inputs, dtype } = node;
   switch (op.kind) {
@@ -124,6 +136,7 @@ const GROUPS_PER_YIELD = 128;
 const sameAxes = (a: Node<'reduce'> | undefined, b: Node<'reduce'> | undefined): boolean =>
   !a || !b || sameList(a.op.axes, b.op.axes);
 
+/** Whether a node widens 8-bit values that have just been quantised back to 32 bits. */
 const widensBytes = (node: Node): boolean =>
   isMap(node, 'convert') &&
   isMap(node.inputs[0], 'quantize') &&
@@ -133,15 +146,18 @@ const widensBytes = (node: Node): boolean =>
 /** Whether a kernel of this kind can compute a node as one of its terms. */
 function canCompute(kind: GroupKind, node: Node): boolean {
   if (kind !== 'scalar') return (kind === 'map' || kind === 'tile') && kindOf(node) === 'map';
-  // It takes in logic and integer arithmetic that vectors could do too, which costs less than a pass of its own.
+  // A scalar kernel also takes logic and integer arithmetic that vectors could do. That costs less than a separate
+  // kernel.
   const isLogic =
     is(node, 'map') && isWhole(node.dtype) && node.op.fn !== 'pow' && node.inputs.every((x) => isWhole(x.dtype));
   return isLogic || kindOf(node) === 'scalar';
 }
 
+/** Whether a node can be added to a group that computes one of its inputs. */
 function accepts(group: Group, node: Node): boolean {
   if (readsMemory(node) || !canCompute(group.kind, node)) return false;
-  // What is 8-bit stays so in memory: it is widened by its reader, with which this group may still be merged.
+  // Quantised values are stored as 8 bits, so their widening starts a new group. That may later be merged into its
+  // reader.
   if (group.members.length >= MOST_MEMBERS || widensBytes(node)) return false;
   if (is(node, 'reduce'))
     return group.kind !== 'tile' && sameList(node.inputs[0].dims, group.dims) && sameAxes(group.reduction, node);
@@ -178,7 +194,7 @@ function* growGroups(nodes: readonly Node[], regions: Regions, producers: Map<No
     }
     const [kind, region] = [kindOf(node), regions.get(node)];
     const reduction = is(node, 'reduce') ? node : undefined;
-    // Reductions of one value, such as its least and its largest, share a pass over it.
+    // Reductions of the same value, such as its minimum and its maximum, share one pass over it.
     const sibling = reduction && reducers.get(node.inputs[0]);
     if (sibling && accepts(sibling, node)) last = sibling;
     if (

@@ -1,10 +1,13 @@
-// A step's cycles count arithmetic. With few rows, the time goes into reading the weights instead, which a second thread
-// does just as fast again. So such a step is worth sharing even if its arithmetic is not.
+// Adds the time of reading weights from memory to the steps' estimates, which otherwise count only arithmetic. A
+// product with few rows spends most of its time on that, and two threads read twice as fast. So such a step is worth
+// sharing among threads even if its arithmetic is not.
 import { byteLengthOf } from '@heddle/types';
 import { plus } from '../graph/dim.js';
 import type { Step } from './steps.js';
 
-/** A program with more weights than this finds none of them in a core's own cache. */
+/**
+ * If a program has more bytes of weights than this, each is gone from a core's own cache by the time it is next used.
+ */
 const CACHED_BYTES = 2 * 2 ** 20;
 /** What one core reads from memory in a cycle. */
 const BYTES_PER_CYCLE = 4;

@@ -1,4 +1,6 @@
-// A contraction reads its right side in panels of a few columns, each panel whole from its first row to its last.
+// Chooses how the right side of a dot or convolution is laid out. The kernel reads it in *panels* of a few columns,
+// each from its first row to its last. Constant weights are packed into panels once, when the program is loaded.
+// Another right side is packed by a step of each run, or read in place if that would not pay.
 import { bytesOf, type DataType, sameList, sizeOf } from '@heddle/types';
 import { asAffine, asBlocks, isUniformAlong, packedBlockOf } from '../graph/affine.js';
 import { areNumbers, ceilDiv, type Dim, type Dims, nominalOf, productOf, times } from '../graph/dim.js';
@@ -14,7 +16,7 @@ import type { PackPlan } from '../kernels/plans.js';
 import { byteStrides, type PlanContext, readIf } from './expression.js';
 import { scratchView, type StridedType, type View } from './steps.js';
 
-/** The width depends on no shape, so one packing serves every tile size, and so every size of input. */
+/** The columns of a panel. It depends only on the machine, so one packing serves every tile and every size of input. */
 const panelWidth = ({ lanes }: Machine): number => (lanes >= 16 ? lanes : 2 * lanes);
 
 export interface Panels {
@@ -24,19 +26,22 @@ export interface Panels {
   readonly isPacked: boolean;
 }
 
-/** Up to this many bytes, a right side stays in the first-level cache however it lies. */
+/** A right side of up to this many bytes is not packed: it stays in the first-level cache whatever its layout. */
 const SMALL_BYTES = 32 * 1024;
 /** With up to this many rows on the left, the right side is read too few times to repay a copy. */
 const FEW_ROWS = 24;
 
-/** Weights that are read where they lie, as panels of one vector or more. */
+/** Describes a right side that is read in place, without packing, as if it were panels of `panel` columns. */
 export const unpackedPanels = (view: View, panel: number, depthStride: Dim): Panels => ({
   view,
   layout: { packing: WORDS, panel, panelStride: panel * 4, headerBytes: 0, depthStride },
   isPacked: false,
 });
 
-/** How to pack constant weights, and the inputs of that. It keeps them as narrow as they were given. */
+/**
+ * Picks the format of constant weights, which keeps them as narrow as they were given, and the inputs of their `pack`
+ * node.
+ */
 function choosePacking(weights: Node, batchRank: number, input: DataType): [Packing, Node[]] {
   if (weights.dtype === 'i16') return [{ format: 'i16', headers: [] }, [weights]];
   if (bytesOf(weights.dtype) === 1)
@@ -57,7 +62,7 @@ function choosePacking(weights: Node, batchRank: number, input: DataType): [Pack
   if (affine && parameters.every((x) => isUniformAlong(x, depthAxes))) {
     return [{ format: affine.source.dtype as FormatName, headers }, [affine.view(affine.source), ...parameters]];
   }
-  // A scale that was folded into the weights is applied on the way.
+  // If a rewrite has folded a scale into the weights, the pack kernel applies it, which saves a pass over them.
   const [unscaled, scale] = weights.inputs;
   const isScaled = isMap(weights, 'mul') && scale.shape.length <= 1 && sameList(unscaled.shape, weights.shape);
   return [WORDS, isScaled ? [unscaled, scale] : [weights]];
@@ -96,7 +101,7 @@ export function packMatrix(
   const matrix = reshape(weights, [...weights.dims.slice(0, batchRank), ...sizes]);
   const hasWholeRows = ({ strides }: View): boolean => strides.at(-1) === 1 || sizes[1] === 1;
   const unpacked = (view: View): Panels => unpackedPanels(view, panelWidth(machine), times(view.strides[batchRank], 4));
-  // The distance between panels is a displacement in the inner loop, so it cannot change from run to run.
+  // The distance between panels is a constant in the inner loop's code, so a matrix whose size changes is not packed.
   if (!areNumbers(sizes)) return unpacked(readIf(matrix, context, hasWholeRows));
 
   const source = context.read(matrix);
@@ -115,12 +120,17 @@ export function packMatrix(
   return { view, layout, isPacked: true };
 }
 
-/** A source whose elements may be fields of bytes. Its offset and strides then count fields. */
+/**
+ * What the pack kernel reads. If `fields` is set, each byte holds several elements, which the offset and strides count.
+ */
 export interface PackSource extends StridedType {
   readonly fields?: OpOf<'unpack'>;
 }
 
-/** How to pack a right side that lies as `source`. The scales and zeros broadcast against it, but for their blocks. */
+/**
+ * The plan of a pack kernel. `scales` and `zeros` broadcast against `source`, except that their depth axis counts
+ * blocks.
+ */
 export function planPack(
   layout: PanelLayout,
   batchRank: number,

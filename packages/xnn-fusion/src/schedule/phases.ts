@@ -1,4 +1,9 @@
-// Orders a map kernel's work. A term that needs a reduction's result waits for the sweep after that reduction's.
+// Cuts a map kernel with reductions into *phases*, each one sweep over the reduced axes. A term that needs a
+// reduction's result goes in a later phase than that reduction. A softmax has three:
+//
+//   0   m = max(x)
+//   1   e = exp(x - m), stored in the output;  s = sum(e)
+//   2   output = e * (1 / s), with e loaded from the output, and 1 / s hoisted out of the sweep
 import type { DataType } from '@heddle/types';
 import { range } from '../graph/shape.js';
 import { costOf } from '../kernels/elementwise.js';
@@ -16,10 +21,11 @@ interface Options {
   readonly operands: readonly DataType[];
   /** Whether an operand moves along the reduced axes. */
   readonly moves: (operand: number) => boolean;
+  /** Whether all values stay in registers from phase to phase, so that none needs storing. */
   readonly keepsValues: boolean;
 }
 
-/** Cheaper terms are computed again in each sweep that needs them. */
+/** A term of fewer instructions is rematerialised: computed again in each phase that needs it. */
 const WORTH_STORING = 8;
 
 export function planPhases(
@@ -44,7 +50,8 @@ export function planPhases(
     stores: swept.filter(({ term }) => levels[term] === level),
   }));
 
-  // Softmax's exponentials are summed in one sweep and scaled in the next. They wait in the output meanwhile.
+  // One costly term that a later phase needs again, such as a softmax's exponential, is spilled to an f32 output. The
+  // last phase overwrites it there.
   const last = phases.length - 1;
   const spare = phases[last].stores.find(({ operand }) => operands[operand] === 'f32');
   const costly = terms.findLastIndex(

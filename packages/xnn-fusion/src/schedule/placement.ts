@@ -1,5 +1,5 @@
-// Chooses where nodes are stored before their kernels are planned, so that a kernel writes straight into the result,
-// the concatenation or the reordered tensor that would otherwise be a copy of its output.
+// Chooses where nodes are stored before their kernels are planned, to save copies. A kernel then writes straight into
+// the result, the concatenation or the transposed tensor that its output is part of.
 import { type Dim, type Dims, plus, times } from '../graph/dim.js';
 import { denseStrides, isDense, reshapeStrides } from '../graph/layout.js';
 import { partsOfLoop, type Regions } from '../graph/loops.js';
@@ -8,7 +8,7 @@ import { invertOrder, permute } from '../graph/shape.js';
 import { kindOf } from './groups.js';
 import { scratchView, type View, withLayout } from './steps.js';
 
-/** Where the input of a reshape or transpose must lie for the node itself to lie at `view`, if it can. */
+/** The view that the input of a reshape or transpose must have for the node itself to be at `view`, if there is one. */
 export function inputPlace(node: Node, view: View): View | undefined {
   const shape = node.inputs[0]?.dims;
   let strides: Dims | undefined;
@@ -17,7 +17,7 @@ export function inputPlace(node: Node, view: View): View | undefined {
   return strides && withLayout(view, shape, { offset: view.offset, strides });
 }
 
-/** Where each input of a concatenation lies in it. */
+/** The view of each input of a concatenation, inside the view of the whole. */
 export function partsOf({ op: { axis }, inputs }: Node<'concatenate'>, whole: View): View[] {
   let start: Dim = 0;
   return inputs.map(({ dims: shape }) => {
@@ -27,6 +27,7 @@ export function partsOf({ op: { axis }, inputs }: Node<'concatenate'>, whole: Vi
   });
 }
 
+/** Whether the kernel that computes `node` can write to a view with these strides, and at full speed. */
 function canWrite(node: Node, { dims: shape, strides }: View): boolean {
   const kind = kindOf(node);
   if (kind === 'gather' || kind === 'scatter' || kind === 'search') return isDense(shape, strides);
@@ -40,7 +41,7 @@ function needsCopy({ dims: shape, inputs: [x] }: Node<'reshape'>): boolean {
   return is(x, 'transpose') && !reshapeStrides(x.dims, permute(denseStrides(x.inputs[0].dims), x.op.order), shape);
 }
 
-/** How many times each node is read. A loop only names its states. */
+/** How many times each node is read. A `loop` node lists its states as inputs, but reads only their next values. */
 function countReads(nodes: readonly Node[], results: readonly Node[]): Map<Node, number> {
   const reads = new Map<Node, number>();
   const inputs = nodes.flatMap((node) =>
@@ -50,7 +51,10 @@ function countReads(nodes: readonly Node[], results: readonly Node[]): Map<Node,
   return reads;
 }
 
-/** The nodes that have a place chosen for them. `wanted` pairs results with where they must end up, and in which loop. */
+/**
+ * The views of the nodes that are written to a chosen place. Each entry of `wanted` is a result, the view where it must
+ * end up, and the trip of the loop that computes it, if any.
+ */
 export function placeNodes(
   nodes: readonly Node[],
   wanted: readonly (readonly [Node, View, region?: Node])[],
@@ -76,7 +80,7 @@ export function placeNodes(
   };
 
   let reads: Map<Node, number> | undefined;
-  /** What lies behind the reshapes of `x`, if nothing else reads any of them, so that it may be overwritten. */
+  /** The node behind any reshapes of `x`, if each of them has only one reader. That reader may then overwrite it. */
   const soleSource = (x: Node): Node | undefined => {
     reads ??= countReads(
       nodes,
@@ -92,12 +96,13 @@ export function placeNodes(
     if (is(node, 'reshape') && needsCopy(node)) place(node, scratchView(node), region);
     if (is(node, 'concatenate')) partsOf(node, placeOf(node)).forEach((part, i) => place(node.inputs[i], part, region));
     if (kindOf(node) === 'scatter') {
-      // The parts of a concatenation lie in it, and may have other readers.
+      // A scatter updates its input in place if nothing else reads that. A concatenation is not safe to update: its
+      // parts are stored inside it, and may have other readers.
       const source = soleSource(node.inputs[0]);
       if (source && !isView(source) && !is(source, 'concatenate')) place(node.inputs[0], placeOf(node), region);
     }
     if (!is(node, 'loop')) continue;
-    // A state that a trip only scatters into is updated where it lies.
+    // A loop's state is updated in place if all that a trip does to it is a scatter.
     const { trip, states, nexts } = partsOfLoop(node);
     states.forEach((state, i) => {
       const next = soleSource(nexts[i]);

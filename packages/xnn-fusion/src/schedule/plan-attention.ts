@@ -1,3 +1,4 @@
+// Plans the attention kernel (`kernels/attention-kernel.ts`), and the steps that pack its keys and values.
 import { type Dim, isSize, plus, productOf, roundUp, times } from '../graph/dim.js';
 import { axesOf, type Axis, mergeAxes } from '../graph/layout.js';
 import type { Node } from '../graph/node.js';
@@ -10,10 +11,11 @@ import type { AttentionPlan, KeyPackPlan, Term } from '../kernels/plans.js';
 import { byteStrides, costOfTerms, loadTerm, type PlanContext, readIf } from './expression.js';
 import { hasWholeRows, scratchView, type Step, type View, withLayout } from './steps.js';
 
-/** The instructions of a softmax for one vector of scores, and the cycles that each query takes whatever its keys. */
+/** About how many instructions the softmax takes for one vector of scores. */
 const SOFTMAX_COST = 28;
+/** About how many cycles each query takes, however many keys there are. */
 const QUERY_CYCLES = 100;
-/** One query reads each key once, so it waits for memory. */
+/** How fast keys and values are read. A single query uses each only once, so this limits its speed. */
 const BYTES_PER_CYCLE = 16;
 
 /** The step that packs keys, whose last operand is the result. Keys that several heads share are packed once. */
@@ -50,7 +52,7 @@ function packValues(node: Node, panel: number, context: PlanContext): [View, Dim
   return [withLayout(packed, [...batch, count, panel * panels], layout), times(count, 4)];
 }
 
-/** The terms of a score, which is the last of them. */
+/** The terms that turn the product of a query and a key into a score. The score is the last term. */
 function bindScore({ op, inputs }: Node<'attention'>, context: PlanContext, views: View[]): Term[] {
   const operands = inputs.slice(op.isBounded ? 5 : 3);
   const terms: Term[] = [{ kind: 'core' }];

@@ -1,3 +1,4 @@
+// Plans a copy between two views: as a transpose kernel where that is faster, and otherwise as a map kernel.
 import { bytesOf } from '@heddle/types';
 import { nominalOf, productOf, times } from '../graph/dim.js';
 import { axesOf, mergeAxes } from '../graph/layout.js';
@@ -8,7 +9,7 @@ import { byteStrides } from './expression.js';
 import { planMap } from './plan-map.js';
 import type { Step, View } from './steps.js';
 
-/** A smaller copy is over before the longer code of a transposition has paid for its compile. */
+/** A copy of fewer elements is too short to repay compiling a transpose kernel, whose code is long. */
 const LEAST_TRANSPOSED = 1024;
 
 /** A 64-bit tensor as pairs of 32-bit words. */

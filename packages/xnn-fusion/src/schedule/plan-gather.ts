@@ -1,3 +1,4 @@
+// Plans gathers and scatters. Each index picks a *run*: the bytes of the table's axes after the indexed one.
 import { bytesOf } from '@heddle/types';
 import { type Dim, nominalOf, plus, productOf, times } from '../graph/dim.js';
 import type { Node } from '../graph/node.js';
@@ -5,6 +6,7 @@ import type { GatherPlan } from '../kernels/plans.js';
 import { type PlanContext, readDense } from './expression.js';
 import type { Step, View } from './steps.js';
 
+/** About how many cycles one item should take. */
 const ITEM_CYCLES = 1024;
 
 /** The operands are the table, the indices and the runs. */

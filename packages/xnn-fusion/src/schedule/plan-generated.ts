@@ -5,7 +5,7 @@ import { sizeTerm } from './expression.js';
 import { planMap } from './plan-map.js';
 import type { Step, View } from './steps.js';
 
-/** The kernel that writes an `iota` or a `sizes`, if one can. */
+/** The step that writes an `iota` or a `sizes` node to memory, or `undefined` if only the interpreter can. */
 export function planGenerated(node: Node, view: View, machine: Machine): Step | undefined {
   if (is(node, 'iota')) {
     const [length] = node.dims;

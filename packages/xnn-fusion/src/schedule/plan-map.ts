@@ -1,3 +1,5 @@
+// Plans a map kernel: picks the axis that runs along a vector's lanes, orders the other loops, and cuts them into
+// items.
 import { bytesOf, HeddleError } from '@heddle/types';
 import { ceilDiv, type Dim, type Dims, growingWith, isSize, nominalOf, productOf, times } from '../graph/dim.js';
 import { familyOf } from '../graph/dtype.js';
@@ -14,12 +16,15 @@ import type { Step } from './steps.js';
 
 /** Vector instructions in one item: enough to hide its set-up, and few enough to share out evenly. */
 const ITEM_WORK = 1024;
-/** An axis of this size fills vectors well. */
+/** An axis of at least this size counts as long: it fills vectors well. */
 const LONG_AXIS = 8;
 /** Kernels count with signed 32-bit numbers. */
 const MOST_REDUCED = 2 ** 31 - 1;
 
-/** About how many instructions one element takes if `axis` lies along the lanes, with `count` of them in use. */
+/**
+ * About how many instructions one element takes if vectors run along `axis`, with `count` of their lanes in use. An
+ * operand that is not dense along that axis must be gathered or scattered, which costs much more.
+ */
 function costAlong(axis: Axis, count: number, { views, terms, stores }: BoundExpression, lanes: number): number {
   let cost = costOfTerms(terms) + 2;
   axis.strides.forEach((stride, operand) => {
@@ -38,8 +43,9 @@ const cheapest = (axes: readonly Axis[], costOf: (axis: Axis) => number): Axis =
   axes.reduce((best, next) => (costOf(next) <= costOf(best) ? next : best));
 
 /**
- * The axis along the lanes decides the order of a sum. So for sums it is chosen only by whether each axis is long, which
- * gives the same bits whether a size is fixed or changes. That is not even asked where it makes no difference.
+ * Picks the vector axis of a kernel with a float sum or product. That axis decides the order of the terms, and so the
+ * rounding, which must be the same whether a size is fixed or a symbol. So the choice depends only on whether each axis
+ * is long. That question adds a guard, so it is asked only if its answer could change the choice.
  */
 function chooseForSums(axes: readonly Axis[], expression: BoundExpression, lanes: number): Axis {
   const costIf = (axis: Axis, isLong: boolean): number =>
@@ -50,7 +56,7 @@ function chooseForSums(axes: readonly Axis[], expression: BoundExpression, lanes
   return axes.find(winsAlways) ?? cheapest(axes, (axis) => costIf(axis, isAtLeast(axis.size, LONG_AXIS)));
 }
 
-/** Divides the kept axes into items, from the innermost outward. `work` is that of one step of the innermost. */
+/** Cuts the kept axes into items of about `ITEM_WORK`. `work` is that of one position of the innermost axis. */
 function chooseItems(sizes: Dims, work: number): Pick<MapPlan, 'split' | 'strip'> {
   let split = sizes.length - 1;
   for (let size = sizes[split]; split > 0 && !isSize(size) && work * size <= ITEM_WORK; size = sizes[--split])

@@ -19,10 +19,11 @@ interface Planned {
   readonly inputs?: readonly Node[];
 }
 
+/** The cycles for one row's way through one tree. */
 const TREE_CYCLES = 40;
-/** For each level of a heap that an entry passes. */
+/** The cycles for each level of a binary heap that an entry passes. */
 const SIFT_CYCLES = 20;
-/** For each pass of a merge sort over an entry. */
+/** The cycles for each entry in each pass of a merge sort. */
 const MERGE_CYCLES = 12;
 /** A merge sort of this many keys takes 1 GiB of scratch. More are sorted in a heap, which is slower and takes none. */
 const MOST_MERGED = 2 ** 26;

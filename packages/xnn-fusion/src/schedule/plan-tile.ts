@@ -1,3 +1,6 @@
+// Plans a tile kernel. `tile-forms.ts` gives its loops, `tiling.ts` its tile and items, and this file its operands: the
+// input, the weights, the form's extras, the workspaces if it stages its weights, the bias, and then the epilogue's
+// own.
 import { bytesOf } from '@heddle/types';
 import { type Dim, isSize, nominalOf, productOf } from '../graph/dim.js';
 import { axesOf } from '../graph/layout.js';
@@ -13,7 +16,10 @@ import { dotForm, type Form, windowForm } from './tile-forms.js';
 import type { Untiled } from './tile-shape.js';
 import { chooseTiling } from './tiling.js';
 
-/** The addition of a bias for each column, if it is all that reads the core: the accumulators can start from that. */
+/**
+ * Finds the addition of a bias for each column, if nothing else reads the product. The accumulators then start from the
+ * bias.
+ */
 function findBias({ members, outputs, exact }: Group): { sum: Node; bias: Node } | undefined {
   const [core] = members;
   const [sum, ...others] = members.filter((member) => member.inputs.includes(core));
@@ -23,13 +29,17 @@ function findBias({ members, outputs, exact }: Group): { sum: Node; bias: Node }
   return !members.includes(bias) && productOf(bias.dims) === bias.dims.at(-1) ? { sum, bias } : undefined;
 }
 
-/** A stand-in for the threads' workspaces, whose size follows from the tile. */
+/** Holds the place of the workspaces among the operands until the tile, and so their size, has been chosen. */
 const NO_WORKSPACE: View = denseView({ kind: 'scratch', bytes: 0 }, { dtype: 'u8', dims: [] });
 
-/** From this many rows on, staging costs less than one more instruction for each weight in every tile. */
+/** Staging pays once the rows, times the instructions that decode a vector of weights, reach this number. */
 const STAGED_ROWS = 48;
 
-/** Whether a dot's weights are better widened once for many rows. Either way gives the same bits, but for one row of blocks. */
+/**
+ * Whether a dot *stages* its narrow weights: widens them to f32 once for each item, and not in every tile. That does
+ * not change the results, except that a single row by block-quantised weights, which is never staged, sums in another
+ * order.
+ */
 function stages(node: Node, { weights: { layout }, extras }: Form, machine: Machine): boolean {
   if (!is(node, 'dot') || node.dtype !== 'f32' || extras.length > 0 || node.inputs[1].dims.length > 2) return false;
   const rows = productOf(node.dims.slice(0, -1));

@@ -8,15 +8,16 @@ import { bindExpression, byteStrides, costOfTerms, type PlanContext, readIf } fr
 import type { Group } from './groups.js';
 import type { Step } from './steps.js';
 
-/** For one vector at one point: about six multiply-adds, a load, a store and a trip to the stack. */
+/** The floating-point operations for one element at one point of a transform: about six multiply-adds. */
 const POINT_FLOPS = 12;
+/** The cycles for one vector at one point: those multiply-adds, a load, a store, and a spill to the stack. */
 const POINT_CYCLES = 5;
 
 /** Plans a Winograd transform, and the elementwise work after it. */
 export function planWinograd(group: Group, context: PlanContext, { lanes }: Machine): Step {
   const node = group.members[0] as Node<'winograd'>;
   const { op, shape } = node;
-  // A filter is read once, so it is gathered where it lies.
+  // A filter is transformed only once, so the kernel gathers it through any strides. An image must have dense channels.
   const input = readIf(node.inputs[0], context, ({ strides }) => op.stage === 'filter' || strides.at(-1) === 1);
   const { views, terms, stores } = bindExpression(group, context, [input], node);
   const strides = views.map((view, operand) => byteStrides(view, (operand === 0 ? input.dims : shape).length).map(pin));

@@ -1,3 +1,5 @@
+// The scheduler: turns a rewritten graph into steps. It picks places for nodes (`placement.ts`), fuses nodes into
+// groups (`groups.ts`), and has a planner (`plan-*.ts`) turn each group into a step.
 import { exactDiv, maxOf, productOf, times } from '../graph/dim.js';
 import type { Layers } from '../graph/layers.js';
 import { denseStrides, viewLayout } from '../graph/layout.js';
@@ -40,7 +42,7 @@ const sameView = (a: View, b: View): boolean =>
   a.offset === b.offset &&
   a.dims.every((size, axis) => size === 1 || a.strides[axis] === b.strides[axis]);
 
-/** Keeps track of where every node lies, and collects the steps that put them there. */
+/** Keeps the view of every node, and collects the steps that compute them. */
 class Scheduler implements PlanContext {
   readonly steps: Step[] = [];
   readonly #options: ScheduleOptions;
@@ -73,7 +75,7 @@ class Scheduler implements PlanContext {
     this.steps.push(step);
   }
 
-  /** Makes sure that a node that has been computed lies at `to`. */
+  /** Copies a node that has been computed to `to`, unless it was written there in the first place. */
   deliver(node: Node, to: View): void {
     const inner = is(node, 'reshape') && !node.isConstant && !this.#views.has(node) ? inputPlace(node, to) : undefined;
     if (inner) this.deliver(node.inputs[0], inner);
@@ -130,7 +132,8 @@ class Scheduler implements PlanContext {
   #openLoop(trip: Node): Step {
     const start = this.#nodes.indexOf(trip);
     const end = this.#nodes.findIndex((node) => is(node, 'loop') && node.inputs[0] === trip);
-    // A view from outside may need a copy, which must be made once, and also if no trip is taken.
+    // Reading a view or a generated node may add a step. For those from outside the loop, that step must come before
+    // it, so that it runs once, and runs even if the loop takes no trip.
     const inside = new Set(this.#nodes.slice(start, end + 1));
     for (const node of inside)
       for (const x of node.inputs) if ((isView(x) || isGenerated(x)) && !x.isConstant && !inside.has(x)) this.read(x);
@@ -140,7 +143,8 @@ class Scheduler implements PlanContext {
   #closeLoop(node: Node<'loop'>): Step {
     const { trip, states, nexts } = partsOfLoop(node);
     const places = states.map((state) => this.read(state));
-    // A next value that lies in a state is set aside first, since that state may be overwritten before it is read.
+    // A next value that is a view of some state is copied aside first, since that state may be overwritten before it is
+    // read.
     const sources = nexts.map((next, i) => {
       const view = this.read(next);
       if (sameView(view, places[i]) || !places.some(({ buffer }) => buffer === view.buffer)) return view;
@@ -153,6 +157,9 @@ class Scheduler implements PlanContext {
     return this.#markLoop('repeat', node);
   }
 
+  /**
+   * The view of a node that no group computes: a parameter, a generated node, a constant, or a view of another node.
+   */
   #locate(node: Node): View {
     if (is(node, 'parameter')) return denseView({ kind: 'external', index: node.op.index }, node);
     if (isGenerated(node)) {
@@ -181,10 +188,12 @@ export function* schedule(results: readonly Node[], options: ScheduleOptions): G
     if (layers?.externals.has(parameters + i)) inBody.push(i);
     else if (!ofLayers.has(parameters + i)) outside.push(i);
   });
-  // The loop does not read the results of its body, so these go first, to put all that they need ahead of it.
+  // A rolled layer's own results are no inputs of the `loop` node. Sorting them first puts all that they need before
+  // that node.
   const sorted = sortGraph([...inBody, ...outside].map((i) => results[i]));
   const regions = findRegions(sorted);
-  // What follows from sizes comes first. It then parts no other nodes that would fuse if it were a constant.
+  // Nodes that depend only on sizes come first. With fixed sizes they would be constants, so they must not come between
+  // other nodes and keep those from fusing.
   const nodes = gatherLoops(
     [...sorted.filter((node) => node.isKnown), ...sorted.filter((node) => !node.isKnown)],
     regions,

@@ -1,3 +1,4 @@
+// What the scheduler makes: *steps*, whose operands are *views* of *buffers*. Nothing here has an address yet.
 import { bytesOf } from '@heddle/types';
 import { type Dim, type Dims, times } from '../graph/dim.js';
 import { denseStrides, type Layout } from '../graph/layout.js';
@@ -18,10 +19,10 @@ export type Buffer =
   | { readonly kind: 'weights'; readonly node: Node }
   | ScratchBuffer;
 
-/** A tensor, and where its elements lie from the start of some memory. */
+/** A tensor's type, with an offset and strides in elements. */
 export interface StridedType extends SymbolicType, Layout {}
 
-/** A tensor that lies in a buffer. */
+/** A tensor in a buffer. Reshapes, transposes, slices and broadcasts are only other views of the same buffer. */
 export interface View extends StridedType {
   readonly buffer: Buffer;
 }
@@ -35,21 +36,24 @@ export function scratchView(type: SymbolicType): View {
   return denseView({ kind: 'scratch', bytes: bytesIn(type) }, type);
 }
 
-/** The same memory as another tensor. */
+/** A view of the same buffer and element type, with another shape and layout. */
 export function withLayout({ buffer, dtype }: View, dims: Dims, { offset, strides }: Layout): View {
   return { buffer, dtype, dims, offset, strides };
 }
 
 export const byteOffsetOf = ({ offset, dtype }: StridedType): Dim => times(offset, bytesOf(dtype));
 
-/** Kernels that run band by band. Ranges are a start and an end for each band, in turn. */
+/** Kernels that run band by band (`chains.ts`). A list of ranges has two entries for each band: a start and an end. */
 export interface Chain {
   readonly kind: 'chain';
   readonly kernels: readonly Step[];
   readonly bands: number;
-  /** The ranges of items that each link must have run. */
+  /** For each kernel, the range of its items that each band needs. */
   readonly items: readonly (readonly number[])[];
-  /** The buffers that never exist whole: where in a thread's workspace each one's window is, and the ranges that it holds. */
+  /**
+   * The buffers that never exist whole: each one's offset in a thread's workspace, and the bytes of it that each band
+   * needs.
+   */
   readonly windows: readonly {
     readonly buffer: ScratchBuffer;
     readonly offset: number;
@@ -71,17 +75,21 @@ interface LoopMark {
 /** One kernel, a chain of them, one op for the interpreter, or an end of a loop. */
 export interface Step {
   readonly work: Plan | Chain | LoopMark | { readonly kind: 'interpret'; readonly op: ComputeOp };
-  /** A kernel's arguments; a chain's workspaces and then all outside its windows; or the op's inputs and then its output. */
+  /**
+   * For a kernel, its address arguments. For a chain, its workspaces and then its kernels' operands that have no
+   * window. For an interpreted op, its inputs and then its output.
+   */
   readonly operands: readonly View[];
-  /** What it computes, for its name. */
+  /** The nodes that it computes, from which it gets its name. */
   readonly nodes: readonly Node[];
   readonly flops: Dim;
-  /** A rough time on one thread, to tell what is worth sharing out. */
+  /** A rough time on one thread, which decides whether it is shared among threads. */
   readonly cycles: Dim;
-  /** Set if its nodes are another layer's. It gives this layer's name for each of theirs. */
+  /** Set on a step of an unrolled layer, whose `nodes` are the last layer's. It maps their names to this layer's. */
   readonly rename?: (origin: string) => string;
 }
 
 export const isLoopMark = (work: Step['work']): work is LoopMark => work.kind === 'loop' || work.kind === 'repeat';
 
+/** Whether a view is dense along its last axis. */
 export const hasWholeRows = ({ dims, strides }: View): boolean => strides.at(-1) === 1 || dims.at(-1) === 1;

@@ -18,25 +18,32 @@ import { packMatrix, type Panels, unpackedPanels } from './pack.js';
 import { hasWholeRows, type View, withLayout } from './steps.js';
 import type { Untiled } from './tile-shape.js';
 
-/** What sets dot, convolution and pooling apart. `loops` takes the output's axes, with the epilogue's strides. */
+/**
+ * All that differs between a dot, a convolution and a pooling. `loops` takes the output's axes, with the strides of the
+ * operands from 2 on, and gives the kernel's loops.
+ */
 export interface Form extends Pick<Untiled, 'core' | 'window' | 'depth'> {
   readonly input: View;
   readonly weights: Panels;
-  /** The operands that follow those two: the input's zero, or its blocks' scales and offsets. */
+  /** The operands after those two: an 8-bit input's zero point, or a block-quantised input's scales and offsets. */
   readonly extras: readonly View[];
   loops(axes: readonly Axis[]): Pick<Untiled, 'outer' | 'lines' | 'rows' | 'columns' | 'input'>;
 }
 
+/** An image's axes are swapped only if it is at most about half this wide, and its window is at most this high. */
 const NARROW = 7;
 
-/** Fewer channels than this are read as they lie, even planes apart. More would be more streams than the cache holds. */
+/**
+ * An input with fewer channels is read in place even if they are whole planes apart. More planes would thrash the
+ * cache.
+ */
 const SHALLOW = 16;
 
 const point = { size: 1, stride: 1, dilation: 1, before: 0 };
 
 const noWindow: Window = [point, point];
 
-/** Sets the strides of the input and the weights, which are operands 0 and 1. */
+/** An axis with the strides of operands 0 and 1, the input and the weights, put in front of the others'. */
 const moving = ({ size, strides }: Axis, input: Dim, weights: Dim): Axis => ({
   size,
   strides: [input, weights, ...strides],
@@ -44,17 +51,20 @@ const moving = ({ size, strides }: Axis, input: Dim, weights: Dim): Axis => ({
 
 const runsForward = ({ strides }: View): boolean => strides.every((stride) => exampleOf(stride) >= 0);
 
-/** The depth of a contraction as its kernel counts it, and the input's stride along that. */
+/**
+ * The depth as the kernel counts it, and the input's stride along that. Some integer formats take 4 bytes of it at a
+ * time.
+ */
 function inSteps({ layout }: Panels, depth: Dim, stride: Dim): [Dim, Dim] {
   const { stepDepth, multiplyAdd } = formats[layout.packing.format];
   return multiplyAdd && stepDepth > 1 ? [ceilDiv(depth, stepDepth), 4] : [depth, stride];
 }
 
-/** Whether a kernel steps through its input by several elements at a time. */
+/** Whether the kernel loads several neighbouring elements of its input at once, so that the depth must be dense. */
 const needsWholeRows = (input: Node, weights: Node): boolean =>
   bytesOf(input.dtype) < 4 || (weights.isConstant && asBlocks(weights) !== undefined);
 
-/** A kernel walks their last axis by itself. */
+/** The views of `extras`, with their last axis cut to 1: the kernel moves along that axis itself, block by block. */
 const readExtras = (node: Node, context: PlanContext): View[] =>
   node.inputs.slice(2).map((x) => {
     const view = readIf(x, context, hasWholeRows);
@@ -88,7 +98,8 @@ export function dotForm(node: Node, context: PlanContext, machine: Machine): For
     weights,
     extras: readExtras(node, context),
     loops(axes) {
-      // Batch axes that share their weights are only more rows.
+      // If the innermost of the other axes shares its weights, it is the rows. Batch axes that also share them merge
+      // into it.
       const outer = mergeAxes(axes.slice(0, -1).map((axis, i) => moving(axis, inputStrides[i], weightStrides[i])));
       const columns = moving(axes[rank - 1], 0, 0);
       const single = { size: 1, strides: columns.strides.map(() => 0) };
@@ -105,9 +116,13 @@ export function dotForm(node: Node, context: PlanContext, machine: Machine): For
   };
 }
 
+/**
+ * The form of a convolution or a pooling. A pooling has no weights, and gets its input in their place (`hasWeights`).
+ */
 export function windowForm(node: Node<'convolution' | 'pool'>, context: PlanContext, machine: Machine): Form {
   const { op } = node;
-  // Tiles run along the width. If that is too narrow to fill them, as for a column of samples, the axes trade places.
+  // A tile's rows run along the image's width. If that is too narrow to fill them, as for a column of samples, height
+  // and width are swapped.
   const swapsAxes =
     op.window[0].size <= NARROW &&
     op.window[0].before <= NARROW &&

@@ -10,6 +10,7 @@ import type { TilePlan } from '../kernels/plans.js';
 import { hasPadding } from '../kernels/row-tiles.js';
 import { heldWeights } from '../kernels/tile-cores.js';
 
+/** A tile plan before its tile and its items have been chosen. */
 export type Untiled<D extends Dim = Dim> = Omit<
   TilePlan<D>,
   'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows' | 'spillTo'
@@ -18,45 +19,56 @@ export type Untiled<D extends Dim = Dim> = Omit<
 /** Every core that the targets are meant for starts this many loads in a cycle. */
 const LOADS_PER_CYCLE = 2;
 
-/** Bytes in a cycle from the second-level cache, and the sizes of data that stay in the first two levels. */
+/** The bytes that a core reads in a cycle from the second-level cache. */
 const L2_BANDWIDTH = 32;
 
+/** Data of up to this size is taken to stay in the first-level cache. */
 const L1_BYTES = 24 * 1024;
 
+/** Data of up to this size is taken to stay in the second-level cache. */
 export const L2_BYTES = 384 * 1024;
 
 const TILE_SETUP_CYCLES = 12;
 
-/** More rows than this are more input streams than the prefetchers follow. */
+/** The most rows in a tile. Each row is a stream of input, and the hardware's prefetchers follow only so many. */
 const MOST_ROWS = 14;
 
 const MOST_VECTORS = 8;
 
-/** One row waits for its weights whatever its tile, and narrow tiles divide more evenly among threads. */
+/**
+ * The widest tile for a single row with large or narrow weights. Reading those limits its speed whatever the tile, and
+ * narrow tiles divide more evenly among threads.
+ */
 const MOST_STREAMED_VECTORS = 4;
 
-/** Rows a multiple of this apart share a set of the first-level cache. With 14 of them, a product lost up to a third. */
+/** Rows that are a multiple of this many bytes apart compete for one set of the first-level cache. */
 const CACHE_SET_SPAN = 4096;
 
+/** The most rows in a tile whose rows compete so. With 14 of them, a product lost up to a third of its speed. */
 const MOST_ALIASED_ROWS = 9;
 
 /** The most rows of a tile when their total changes. */
 const MOST_CHANGING_ROWS = 8;
 
-/** With this many rows, what whole tiles leave is too little to repay the code of a second small tile. */
+/** From this many rows on, one size of small tile is enough for the rows that whole tiles leave over. */
 const MANY_ROWS = 128;
 
-/** A contraction with fewer multiply-adds than this would need hundreds of runs to repay its fastest code. */
+/**
+ * A contraction of fewer multiply-adds is *minor*: it would need hundreds of runs to repay compiling its fastest code.
+ */
 const MINOR_MULTIPLY_ADDS = 3e6;
 
 /** How much slower a minor kernel may be for the sake of less code. */
 const NEARLY_AS_FAST = 1.1;
 
-/** Each row needs a pointer of its own if the distance between rows changes. */
+/**
+ * The most rows in a tile if the distance between rows changes, since each row then takes a register for its pointer.
+ */
 const MOST_POINTED_ROWS = 6;
 
 const ROW_UNITS = [24, 12, 8, 6, 4, 3, 2];
 
+/** What the cost model knows of a plan, with a nominal number for each size. */
 type Nominal = Pick<
   Untiled<number>,
   'core' | 'dtype' | 'window' | 'depth' | 'outer' | 'lines' | 'rows' | 'columns' | 'terms'
@@ -71,17 +83,19 @@ type Nominal = Pick<
   readonly rowUnit: number;
 };
 
-/** What one unit of a plan's depth takes. */
+/** What one unit of a plan's depth costs. */
 interface DepthCosts {
   /** Bytes of a column's weights. */
   readonly bytes: number;
-  /** Instructions for each vector of weights, and for each accumulator. */
+  /** The instructions that decode one vector of weights. */
   readonly decode: number;
+  /** The instructions that add one product to an accumulator. */
   readonly product: number;
   /** Loads, for each row and for each vector. */
   readonly loads: number;
-  /** Registers for each accumulator, and beside those. */
+  /** The registers for each accumulator. */
   readonly sums: number;
+  /** The registers that decoding and multiplying need beside those. */
   readonly temporaries: number;
   /** Whether each row's input stays in a register, and not each vector's weights. */
   readonly isByLane: boolean;
@@ -160,6 +174,9 @@ export function toNominal(plan: Untiled, machine: Machine): Nominal {
 
 export const tapsOf = ({ window: [lines, rows] }: Nominal): number => lines.size * rows.size;
 
+/**
+ * The estimated cycles of one tile: the largest of its arithmetic, its loads and its latency, for each unit of depth.
+ */
 function tileCycles(plan: Nominal, machine: Machine, rows: number, vectors: number, streamsWeights: boolean): number {
   const totals = rows * vectors;
   if (plan.core !== 'contract') {
@@ -175,7 +192,8 @@ function tileCycles(plan: Nominal, machine: Machine, rows: number, vectors: numb
   const { bytes, decode, product, isByLane } = plan.costs;
   const loads = (isByLane ? rows / machine.lanes + vectors : rows + held + (vectors - held) * rows) * plan.costs.loads;
   const streaming = streamsWeights ? (vectors * machine.lanes * bytes) / L2_BANDWIDTH : 0;
-  // Loads never hide quite entirely behind arithmetic, which also settles ties in favour of squarer tiles.
+  // The last two terms are there because loads never hide entirely behind arithmetic. They also break ties for squarer
+  // tiles.
   const step =
     Math.max(
       (totals * product + vectors * decode) / machine.pipes,
@@ -193,14 +211,20 @@ function sumOverPieces(total: number, size: number, cost: (length: number) => nu
   return Math.floor(total / size) * cost(size) + (total % size > 0 ? cost(total % size) : 0);
 }
 
-/** Each takes as long to compile as its share of the rows, so there are as few as will do. */
+/**
+ * The heights of the tiles that take the rows that whole tiles leave over. Each adds code, so there are as few as will
+ * do.
+ */
 export function smallTilesFor({ isMinor, rowUnit, rows: { size } }: Nominal, rows: number): number[] {
   const least = [8, 7, 6, 5, 4, 3, 2, 1].find((unit) => rows % unit === 0 && rowUnit % unit === 0) as number;
   const sizes = !isMinor && size < MANY_ROWS ? [4 * least, 2 * least, least] : [least];
   return sizes.filter((count) => count < rows);
 }
 
-/** The cost of a number of rows near the nominal one, on average. */
+/**
+ * The expected cost of a changing number of rows: that of the nominal number, plus what the small tiles waste on
+ * average.
+ */
 function meanOverTiles(plan: Nominal, rows: number, cost: (length: number) => number): number {
   const tiles = [rows, ...smallTilesFor(plan, rows)];
   const waste = (count: number): number => cost(count) - (count * cost(rows)) / rows;
@@ -211,7 +235,7 @@ function meanOverTiles(plan: Nominal, rows: number, cost: (length: number) => nu
 export interface TileChoice {
   readonly rows: number;
   readonly vectors: number;
-  /** For one line of the output. */
+  /** The estimated cycles for one line of the output. */
   readonly cycles: number;
 }
 

@@ -1,5 +1,5 @@
-// The cost model that picks a tile kernel's register tile, loop order and item size. Sizes that change count as
-// their nominal values. None of these choices changes the order of a sum.
+// Picks a tile kernel's loop order and the size of its items, around the register tile from `tile-shape.ts`. A size
+// that changes counts as its nominal value. None of these choices changes the order of a sum.
 import { Lru, sizeOf } from '@heddle/types';
 import { type Dim, growingWith } from '../graph/dim.js';
 import type { Machine } from '../ir/instructions.js';
@@ -11,15 +11,18 @@ import { chooseTile, L2_BYTES, smallTilesFor, tapsOf, type TileChoice, toNominal
 
 export type Tiling = Pick<TilePlan, 'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
 
-/** The same from the last-level cache or from memory. */
+/** The bytes that a core reads in a cycle from the last-level cache or from memory. */
 const DISTANT_BANDWIDTH = 8;
+/** About how many cycles one item should take. */
 const ITEM_CYCLES = 2048;
-/** An item widens its weights afresh, which this many rows make up for. */
+/** Each item stages its weights anew, so it takes this many rows to make up for that. */
 const STAGED_ITEM_ROWS = 256;
 /** An input that is read again and again, and is this large, comes from far enough away to be worth prefetching. */
 const DISTANT_BYTES = 2 * 2 ** 20;
 
-/** Multiply-adds in a trip of the inner loop: enough to hide the loop's own instructions, and nearly enough. */
+/**
+ * The multiply-adds in one trip of the inner loop. `fast` hides the loop's own instructions, and `short` nearly does.
+ */
 const TRIP_SIZE = { fast: 40, short: 8 };
 
 const CACHED_TILES = 1024;
@@ -49,8 +52,9 @@ export function chooseTiling(given: Untiled, machine: Machine, { isPacked, view 
   const lineCycles = best.cycles + (plan.rows.size * allVectors * costOfTerms(plan.terms)) / machine.pipes;
   const rowTiles = Math.ceil(plan.rows.size / best.rows);
   const columnTiles = Math.ceil(allVectors / best.vectors);
-  // Weights that outgrow the cache are read once, while the input is read again for each block of them. So are weights
-  // that few rows share, which is also how those divide among threads.
+  // With `columnsFirst`, all rows pass by one strip of columns before the next. The weights are then read once, and the
+  // input once for each strip. That is better for weights that outgrow the cache, and for few rows, which would
+  // otherwise give the threads too few items.
   const hasFewRows = lines * rowTiles < Math.min(8, columnTiles);
   const matrices = view.buffer.kind === 'weights' ? plan.outer.slice(0, countWeightAxes(plan)) : [];
   const isDistant = weightBytes * sizeOf(matrices.map((axis) => axis.size)) > L2_BYTES;

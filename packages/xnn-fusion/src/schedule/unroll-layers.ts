@@ -28,7 +28,10 @@ function stepIn(step: Step, layers: Layers, layer: number): Step {
   };
 }
 
-/** A rolled graph has no other loop. */
+/**
+ * Replaces the loop with a copy of its steps for each layer. A graph that has loops of its own is never rolled, so
+ * there is one.
+ */
 export function* unrollLayers(steps: readonly Step[], layers: Layers): Generator<void, Step[]> {
   const [start, end] = ['loop', 'repeat'].map((kind) => steps.findIndex(({ work }) => work.kind === kind));
   const unrolled = steps.slice(0, start);

@@ -45,7 +45,7 @@ function remember(folder: string, file: string, verdict: string): void {
     writeFileSync(`${file}.${process.pid}`, verdict);
     renameSync(`${file}.${process.pid}`, file);
   } catch {
-    // The next process checks again.
+    // The verdict could not be saved, so the next process runs the check again.
   }
 }
 
@@ -55,7 +55,7 @@ export function checkInChild(
   target: Target,
   folder = join(homedir(), 'Library', 'Caches', 'heddle'),
 ): string | undefined {
-  // Any other program, such as a packaged application, would start its own code again.
+  // Only Node.js or Bun can be started as the child. A packaged application would run its own code, and not the check.
   if (!/^(node|bun)/.test(basename(process.execPath)))
     return 'native code is untested on this system, and only Node.js and Bun can check it in a child process';
   const trial = trialFor(cpu, target);
@@ -71,7 +71,8 @@ export function checkInChild(
         encoding: 'utf8',
         timeout: TIMEOUT_MS,
       });
-    // These say nothing about native code, so they are not remembered.
+    // A child that could not be started, or that failed without a crash, says nothing about native code. That verdict
+    // is not saved.
     if (error || (!signal && status !== 0))
       return `the self-check of native code could not run (${error?.message ?? `exit code ${status}`})`;
     verdict = signal ?? (stdout.trim() === String(EXPECTED) ? PASSED : stdout.trim() || 'no result');

@@ -2,7 +2,7 @@ import type { Kernel, Machine } from '../ir/instructions.js';
 import type { Engine } from '../runtime/program.js';
 
 export interface Target {
-  /** With no optional extension. */
+  /** The machine without its optional extensions. `targetNamed` adds those that the CPU has. */
   readonly machine: Machine;
   readonly engine: Engine;
   /** The kind of CPU that a native target is for, as `process.arch` names it. */

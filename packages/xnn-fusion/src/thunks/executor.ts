@@ -28,8 +28,9 @@ function usesOf(thunk: Thunk, position: number): BufferUse[] {
 }
 
 /**
- * An execution claims its buffers from start to finish, so its thunks get second handles on the same memory. Those do
- * not see the claim, and stay usable if the caller disposes of the first ones meanwhile.
+ * Second tensors on the memory of an execution's buffers, which it gives to its thunks. The execution holds an access
+ * to the first ones from start to finish, so a thunk that used those would wait for it for ever. The second ones also
+ * stay usable if the caller disposes of the first.
  */
 class BufferAliases implements Disposable {
   readonly buffers: Buffer[];

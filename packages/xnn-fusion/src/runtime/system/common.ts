@@ -6,7 +6,10 @@ export type Library = ReturnType<typeof Koffi.load>;
 
 /** @param libc The library that has `memcpy`. */
 export function bindCommon(koffi: typeof Koffi, libc: Library): Pick<System, 'copy' | 'addressOf' | 'functionAt'> {
-  /** A worker meets one heap through several clones of its memory, and binds its entry only for the first. */
+  /**
+   * Functions by address and signature. A worker gets several clones of one heap's memory, and binds its entry only
+   * once.
+   */
   const functions = new Map<string, NativeFunction>();
   const memcpy = libc.func('memcpy', 'void', ['void *', 'void *', 'size_t']);
   return {

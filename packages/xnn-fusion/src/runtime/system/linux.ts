@@ -25,7 +25,8 @@ function bindThreads(koffi: typeof Koffi, libc: Library): Threads {
     leaveCpu(cpu, thread = 0) {
       // The id of a thread that has ended may belong to another process by now.
       if (thread !== 0 && syscall(numbers.tgkill, process.pid, thread, 0) !== 0) return;
-      // The main thread's set, which is never narrowed here. Another thread may be moving this one right now.
+      // The CPUs to go back to are read from the main thread, which this never narrows. The set of `thread` itself
+      // cannot be trusted, because another thread may have narrowed it a moment ago.
       const allowed = new Uint8Array(CPU_SET_BYTES);
       if (cpu < 0 || cpu >= 8 * CPU_SET_BYTES || getAffinity(process.pid, CPU_SET_BYTES, allowed) !== 0) return;
       const others = allowed.with(cpu >> 3, allowed[cpu >> 3] & ~(1 << (cpu & 7)));

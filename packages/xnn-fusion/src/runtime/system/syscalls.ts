@@ -7,6 +7,7 @@ export const syscalls = {
 
 export type Syscall = keyof typeof syscalls.x64;
 
+// Operations of `futex`.
 export const FUTEX_WAIT_PRIVATE = 128;
 export const FUTEX_WAKE_PRIVATE = 129;
 

@@ -12,7 +12,7 @@ export interface NativeFunction {
   async(...args: unknown[]): void;
 }
 
-/** Files in the place of memory. */
+/** Maps files over pages of the heap. */
 export interface FileMapper {
   /** The size of a page on this very machine. */
   readonly pageBytes: number;
@@ -40,7 +40,7 @@ export interface Threads {
 
 /** For a system that counts memory against its limit from the moment that it may be touched. */
 export interface Commitment {
-  /** Makes pages usable. Returns whether the system had room for them. */
+  /** Makes pages usable. Returns whether the system had enough memory for them. */
   commit(pages: Uint8Array): boolean;
   /** Stops counting pages. Touching them afterwards ends the process. */
   decommit(pages: Uint8Array): void;

@@ -118,7 +118,7 @@ export class Arm64Routine extends Routine {
     a.access('str.x', LOADED, word);
   }
 
-  /** The counter's own rate is anything from 24 MHz to 1 GHz. */
+  /** Scales the system's counter, which runs at anything from 24 MHz to 1 GHz, to about three ticks in a nanosecond. */
   readClock(): void {
     const { a } = this;
     a.mrs(LOADED, 'cntfrq_el0');
@@ -128,7 +128,10 @@ export class Arm64Routine extends Routine {
     a.general('mul', real[ACC], LOADED, WORKED);
   }
 
-  /** `yield` takes no time on a core that runs one thread. This takes about as long as x86's `pause`. */
+  /**
+   * It does not use `yield`, which takes no time on a core that runs one thread. This takes about as long as x86's
+   * `pause`.
+   */
   pause(): void {
     this.a.plain('isb');
   }

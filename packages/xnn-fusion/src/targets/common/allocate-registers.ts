@@ -87,7 +87,10 @@ function findFree(
   return -1;
 }
 
-/** The machine register whose value is cheapest to keep on the stack. Ids from `spillable` up are stand-ins. */
+/**
+ * The machine register whose value is cheapest to spill. Ids from `spillable` up are reloads, and cannot be spilled
+ * again.
+ */
 function findVictim(
   sources: readonly IrOperand[],
   position: number,
@@ -147,7 +150,7 @@ function addStackMoves(
     return standIns.get(register.id) as Register;
   };
   const { op, target, detail } = instruction;
-  // Not by `map`, whose arrays V8 lays out in another way. It would then have to optimise the scan a second time.
+  // A loop, and not `map`: V8 gives the arrays of `map` another internal type, and would have to optimise `scan` again.
   const sources: IrOperand[] = [];
   for (const source of instruction.sources) {
     if (source.kind === 'memory')

@@ -19,9 +19,11 @@ import {
   T0,
 } from './routine.js';
 
-/** The thread's workspace, the current call of the script, and the offset of the field that has its first item. */
+/** The register with the address of the thread's workspace. */
 const WORKSPACE = S0;
+/** The register with the address of the script's current call. */
 const CALL = S1;
+/** The register with the offset of the field that gives a call's first item: `beginAfresh` or `beginGoingOn`. */
 const BEGIN = S2;
 
 /** Marks every thread's windows as empty. `given` is where the chain's arguments start. */

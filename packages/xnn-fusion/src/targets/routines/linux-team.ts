@@ -28,7 +28,10 @@ function callRunner(a: Routine, kernel: number): void {
   a.callKernel();
 }
 
-/** Linux tends to wake a thread on its waker's CPU, where it would wait for milliseconds. So helpers may use any other. */
+/**
+ * Bars the helpers from the leader's CPU. Linux tends to wake a thread on its waker's CPU, where it would wait for
+ * milliseconds.
+ */
 function keepHelpersAway(a: Routine): void {
   syscall(a, 'getcpu', team('leaderCpu'), 0, 0);
   a.mov(S0, team('leaderCpu'));
@@ -50,7 +53,10 @@ function keepHelpersAway(a: Routine): void {
   a.label('placed');
 }
 
-/** A kernel that leads stretch after stretch, up to a `stop` or a fault, and wakes the helpers whenever one is missing. */
+/**
+ * A kernel that calls the leader for one time slice after another, up to an `exit` or a fault. It wakes any helper that
+ * sleeps.
+ */
 export function writeLeadTeam(a: Routine): void {
   a.beginKernel();
   a.label('time slice');
@@ -91,7 +97,7 @@ export function writeThread(a: Routine): void {
 
   a.label('woken');
   a.mov32(S0, team('generation'));
-  // Otherwise an old `isClosed` could be read with a new `generation`, and the thread would sleep for ever.
+  // Without this fence, an old `isClosed` could be read with a new `generation`, and the thread would sleep for ever.
   a.fence();
   a.goIfNumber(team('isClosed'), 'ne', 0, 'return');
   a.addAtomically(team('awake'), 1);

@@ -1,5 +1,6 @@
-// The native runner: two kernels that go through a program's steps with no return to JavaScript between them. Their
-// argument is the control block, whose protocol is in `runtime/step-table.ts`, and their item is the thread's number.
+// The native runner: two kernels, a leader and a helper, that go through a program's steps with no return to JavaScript
+// between them. Their argument is the control block, whose protocol is in `runtime/step-table.ts`, and their item is
+// the thread's number.
 import { YIELD_ADDRESS } from '../../runtime/fixed-addresses.js';
 import { FAULT_SIZE, GRAIN_CYCLES, PARALLEL_CYCLES } from '../../runtime/program.js';
 import { Control, Header, RANGE_BYTES, StepKind, ValueField } from '../../runtime/step-table.js';
@@ -22,19 +23,26 @@ import {
   T0,
 } from './routine.js';
 
-/** The leader returns after about this much work, so that a thread can be stopped, and its helpers can take other tasks. */
+/**
+ * The leader returns after about this much work, so that its thread can be stopped, and a pool's workers can take other
+ * tasks.
+ */
 const TIME_SLICE_CYCLES = 1e7;
-/** It returns sooner if a helper is missing, so that it can be called. */
+/** If a helper is missing, the leader returns after this much, so that its caller can wake that helper. */
 const SHORT_TIME_SLICE_CYCLES = 6e5;
 /** What a step counts for beside its own cycles. */
 const STEP_CYCLES = 200;
-/** A thread's range has about this many tiles at most. More would only add claims. */
+/** A thread's range has about this many chunks at most. More would only add atomic claims. */
 const CHUNKS_PER_THREAD = 32;
-/** Clock ticks of waiting after which a thread offers its CPU to others, and after which a helper leaves. */
+/** After this many clock ticks of waiting, a thread offers its CPU to others. A nanosecond has about three. */
 const YIELD_TICKS = 4e4;
+/** After this many, a helper leaves the runner. */
 const IDLE_TICKS = 1.5e6;
 
-/** These outlive the call of a kernel. `COUNT` and `CURSOR` have a use in each part of the code. */
+/**
+ * These name the registers that a kernel's call keeps. `COUNT` and `CURSOR` hold different things in each function
+ * below.
+ */
 const CONTROL = ARGUMENTS;
 const THREAD = ITEM;
 const HEADER = S0;
@@ -63,7 +71,7 @@ function loadRange(a: Routine, thread: number): void {
   a.mov(ACC, from(A3));
 }
 
-/** Leaves the next tile of the range in ACC there, and jumps if there is none. */
+/** Splits the range in ACC, leaves its next chunk there, and jumps if the range is empty. */
 function goIfEmpty(a: Routine, name: string): void {
   a.mov(A2, ACC);
   a.shift('right', A2, 32);
@@ -71,7 +79,7 @@ function goIfEmpty(a: Routine, name: string): void {
   a.goIf(ACC, 'ge', A2, name);
 }
 
-/** Runs tiles until none is left in any range. */
+/** Claims and runs chunks until none is left in any range. */
 function runChunks(a: Routine): void {
   a.set(COUNT, 0);
   a.mov(CURSOR, THREAD);
@@ -125,7 +133,13 @@ function resolveValues(a: Routine): void {
   a.countDown(A3, 'value');
 }
 
-const [ITEMS, LIMIT, CYCLES, COUNTER, FLAG] = [0, 0, 8, 16, 24].map((offset) => from(COUNT, offset));
+// Where a step's values are, once `resolveValues` has put their address in `COUNT`. A loop has its limit in the place
+// of a kernel's items, and then the addresses of its counter and its condition.
+const ITEMS = from(COUNT, 0);
+const LIMIT = from(COUNT, 0);
+const CYCLES = from(COUNT, 8);
+const COUNTER = from(COUNT, 16);
+const FLAG = from(COUNT, 24);
 const FIRST_ARGUMENT = 16;
 
 /** Starts or counts a trip. It goes on after the earlier of the loop's ends to take the trip, or else after the later. */
@@ -158,7 +172,7 @@ function followLoop(a: Routine): void {
   }
 }
 
-/** Describes the step to the helpers, takes part in it, and waits for all its tiles. The grain is in ACC. */
+/** Describes the step to the helpers, takes part in it, and waits for all its chunks. The grain is in ACC. */
 function shareStep(a: Routine): void {
   a.store(control('grain'), ACC, 8);
   a.mov32(ACC, header('code'));
@@ -172,7 +186,7 @@ function shareStep(a: Routine): void {
   a.combine('mul', A2, ACC);
   a.store(control('stride'), A2, 8);
 
-  // A0 is the number of tiles, and T0 that of each range.
+  // A0 becomes the number of chunks, and T0 the number in each range.
   a.divideUp(control('grain'));
   a.mov(A0, ACC);
   a.mov(A2, control('due'));
@@ -208,7 +222,10 @@ function shareStep(a: Routine): void {
   a.go('finished');
 }
 
-/** Runs steps from `step` on, up to a `stop`, a fault or the end of a stretch. It runs at least one that is no `stop`. */
+/**
+ * The leader. It runs steps from `step` on, up to an `exit`, a fault or the end of its time slice, which is never
+ * before the first.
+ */
 export function writeLead(a: Routine): void {
   a.beginKernel();
   a.label('step');
@@ -272,7 +289,7 @@ function spend(a: Routine): void {
   a.store(control('spent'), ACC, 8);
 }
 
-/** Helps with the leader's steps, until its stretch is over or it has shared nothing for long. */
+/** A helper. It takes chunks of the leader's steps, until `isOver` is set or the leader has shared nothing for long. */
 export function writeHelp(a: Routine): void {
   a.beginKernel();
   a.addAtomically(control('helpers'), 1);

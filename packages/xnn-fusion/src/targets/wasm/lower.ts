@@ -53,6 +53,7 @@ const widenings: Record<Exclude<Narrow, 'f16'>, SimdOpcode> = {
 };
 const comparisons = { eq: 'i32.eq', ne: 'i32.ne', lt: 'i32.lt_s', ge: 'i32.ge_s', below: 'i32.lt_u' } as const;
 
+// Indices of the locals of a module's `item` function: its two parameters, and then the first of the IR's registers.
 const ARGUMENTS = 0;
 const ITEM = 1;
 const FIRST_LOCAL = 2;

@@ -71,16 +71,16 @@ export function outerEntryCode(convention: Convention): Uint8Array {
     for (let kept = FIRST_KEPT; kept < 16; kept++)
       a.vector(mnemonic, kept, 0, { base: rsp, offset: 16 * (kept - FIRST_KEPT) }, { width: 16, evex: false });
   };
-  const room = 16 * (16 - FIRST_KEPT);
+  const savedBytes = 16 * (16 - FIRST_KEPT);
   for (const register of [rdi, rsi]) a.push(register);
-  a.combineImmediate('sub', rsp, room);
+  a.combineImmediate('sub', rsp, savedBytes);
   moveKept('vmovupsStore');
   argumentRegisters['system-v'].forEach((register, i) => a.mov(register, argumentRegisters.windows[i]));
   a.leaStart(rax);
   a.combineImmediate('add', rax, entry);
   a.call(rax);
   moveKept('vmovups');
-  a.combineImmediate('add', rsp, room);
+  a.combineImmediate('add', rsp, savedBytes);
   for (const register of [rsi, rdi]) a.pop(register);
   a.plain('ret');
   return a.finish();

@@ -73,7 +73,7 @@ export class X64Routine extends Routine {
     this.a.lockXadd(address(to), real[register]);
   }
 
-  /** An x86 CPU keeps that order by itself. */
+  /** An x86 CPU never reorders those loads and stores, so this needs no instruction. */
   fence(): void {}
 
   clearBit(bits: Address, register: number): void {
