@@ -2,7 +2,7 @@
 import { bytesOf } from '@heddle/types';
 import { type Dim, type Dims, times } from '../graph/dim.js';
 import { denseStrides, type Layout } from '../graph/layout.js';
-import { is, type Node } from '../graph/node.js';
+import type { Node } from '../graph/node.js';
 import { bytesIn, checkFitsMemory, type SymbolicType } from '../graph/shape.js';
 import type { ComputeOp } from '../interpreter/ops.js';
 import type { Plan } from '../kernels/plans.js';
