@@ -29,7 +29,18 @@ describe('trace.kernels()', () => {
       ['a', 4, 1],
       ['b', 1, 1],
     ]);
-    expect(trace.findings().join()).toContain('`a`: 4.00 ms in one run of each model');
+    expect(trace.findings().join()).toContain('`a`: 4.00 ms in a run of `once`, 80.0%');
+  });
+
+  test("gives a kernel that models share each model's own time in the finding", () => {
+    const trace = staged((at) => {
+      for (const from of [0, 2]) runOf(at, 'small', 'dot', from, from + 2);
+      runOf(at, 'large', 'dot', 4, 9);
+      runOf(at, 'other', 'exp', 9, 10);
+    });
+    expect(trace.findings()).toContain(
+      "The slowest kernel is `dot`: 5.00 ms in a run of `large` and 2.00 ms in a run of `small`, 87.5% of the kernels' time.",
+    );
   });
 
   test('keeps apart runs that overlap, and counts the time of each', () => {

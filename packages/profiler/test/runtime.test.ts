@@ -78,6 +78,22 @@ test('client requests that queue for one connection each belong to the span that
   await written(trace);
 });
 
+test('requests whose paths differ only in an id share a label, and keep the path as metadata', async () => {
+  const get = await listen((_, response) => response.end());
+  const withIds = ['7', '123e4567-e89b-12d3-a456-426614174000', '507f1f77bcf86cd799439011'].map(
+    (id) => `v2/${id}/feed`,
+  );
+  using profile = startProfile({ runtime: true });
+  for (const name of [...withIds, 'v2/7up/feed']) await get(`${name}?key=secret`);
+  const trace = profile.stop();
+  const requests = trace.events.filter(({ op }) => op === 'http.server');
+  expect(requests.map(({ label, metadata }) => [label, metadata.path])).toEqual([
+    ...withIds.map((name) => ['GET /v2/:id/feed', `/${name}`]),
+    ['GET /v2/7up/feed', undefined],
+  ]);
+  expect(trace.totals({ op: 'http.client' }).find(({ count }) => count === 3).label).toMatch(/:\d+\/v2\/:id\/feed$/);
+});
+
 test('on one connection, a late body, a pipelined request and an upgrade each keep to their own request', async () => {
   const mark = (name) => span(name, () => {});
   const server = http.createServer((request, response) => {

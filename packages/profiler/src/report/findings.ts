@@ -1,5 +1,6 @@
 // The sentences with which the report opens. Each rule reads general facts of the events, and says nothing if it finds
 // nothing. A name in a sentence stands between backticks.
+import type { Activity } from '@heddle/hip-callbacks';
 import { groupBy, wallNsOf } from '../trace/activities.js';
 import type { TraceData } from '../trace/data.js';
 import { kernelsOf } from '../trace/kernels.js';
@@ -60,12 +61,30 @@ const runTimes: Rule = (_, { byName }) =>
       return { text: runs.includes(all[0]) ? text : `${text} The first run took ${showTime(durationOf(all[0]))}.` };
     });
 
+/** What a kernel's events cost in a run of each model that has it. Their sum would be the time of no run. */
+function timesByModel(events: readonly Activity[], { byName }: Runs): string {
+  const own = new Set(events);
+  const times = Array.from(byName, ([name, all]) => {
+    const runs = typicalRuns(all);
+    const found = runs.flatMap(({ kernels }) => kernels.filter((kernel) => own.has(kernel)));
+    return { name, count: found.length, ns: found.reduce((sum, { begin, end }) => sum + end - begin, 0) / runs.length };
+  })
+    .filter(({ count }) => count > 0)
+    .sort((a, b) => b.ns - a.ns);
+  const parts = times
+    .slice(0, MOST_ITEMS)
+    .map(({ name, ns }) => `${showTime(ns)} in a run of \`${name || 'unnamed'}\``);
+  if (times.length > MOST_ITEMS) parts.push(`no more in ${showCount(times.length - MOST_ITEMS, 'other model')}`);
+  return showList(parts);
+}
+
 const slowestKernel: Rule = (_, runs) => {
-  const totals = kernelsOf(runs).map(({ total }) => total);
-  if (totals.length === 0) return [];
+  const kernels = kernelsOf(runs);
+  if (kernels.length === 0) return [];
+  const totals = kernels.map(({ total }) => total);
   const [{ ns, share }] = totals;
   const models = runs.byName.size;
-  const time = showTime(ns) + (models > 1 ? ' in one run of each model' : models > 0 ? ' a run' : '');
+  const time = models > 1 ? timesByModel(kernels[0].events, runs) : showTime(ns) + (models > 0 ? ' a run' : '');
   const texts = [
     `The slowest kernel is \`${showName(totals[0])}\`: ${time}, ${showShare(share, 1)} of the kernels' time.`,
   ];

@@ -31,10 +31,16 @@ const openRequests = new WeakMap<object, OpenRequest>();
 /** A query or a URL's user part often holds secrets, and would give every request a row of its own. */
 const publicPart = (url: string): string => url.replace(/[?#].*/s, '').replace(/(?<=^\w+:\/\/)[^/]*@/, '');
 
+/** A segment of a path that is a number, a UUID or a long hexadecimal key. The look-behind passes over a URL's host. */
+const ID_SEGMENT = /(?<!:\/)\/(?:\d+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{16,})(?=\/|$)/gi;
+
 function beginRequest(op: 'http.server' | 'http.client' | 'fetch', method: string, url: string): OpenRequest {
-  const label = `${method} ${publicPart(url)}`;
+  const path = publicPart(url);
+  // The requests of one route share a label, so that they have one row in the report and one series in the metrics.
+  const route = path.replace(ID_SEGMENT, '/:id');
+  const metadataAtEnd = () => ({ status: open.status, path: route === path ? undefined : path });
   const open: OpenRequest = {
-    scope: nodeDomain.scope(op, { label, async: true, metadataAtEnd: () => ({ status: open.status }) }),
+    scope: nodeDomain.scope(op, { label: `${method} ${route}`, async: true, metadataAtEnd }),
   };
   return open;
 }
