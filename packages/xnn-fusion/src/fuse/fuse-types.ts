@@ -62,6 +62,12 @@ export type OneForEach<Parameters extends BuilderParameters, Each> = number exte
     : { readonly [Name in keyof Parameters[0]]: Each };
 
 /**
+ * `Data`, or its union with `Wanted` where the code around a call wants another typed array. The union can be cast to
+ * `Wanted`, which corrects a wrong hint, but it cannot be assigned to it.
+ */
+type Castable<Data, Wanted> = Data | Extract<Wanted, DataArray>;
+
+/**
  * A tensor that a run gave, whose `read()` has the array of its element type. Any tensor is assignable to it, so a variable
  * or a list that starts with one may hold others later. `Declared` is the type of the variable that it is assigned to.
  */
@@ -71,11 +77,11 @@ export interface Result<
 > extends Tensor<Declared> {
   // The checker ignores the type parameters of overloads when it compares two types, which is what allows any tensor.
   /** A copy of the elements, with an exact, unshared buffer of its own. */
-  read<Data extends DataArrays[Type] = DataArrays[Type]>(): Data;
+  read<Wanted = unknown>(): Castable<DataArrays[Type], Wanted>;
   /** The same, for a tensor of any type. */
   read(): DataArrays[Declared];
   /** The elements themselves. Nothing guards them from executions, and they dangle once the tensor is disposed or collected. */
-  unsafeView<Data extends DataArrays[Type] = DataArrays[Type]>(): Data;
+  unsafeView<Wanted = unknown>(): Castable<DataArrays[Type], Wanted>;
   /** The same, for a tensor of any type. */
   unsafeView(): DataArrays[Declared];
 }
