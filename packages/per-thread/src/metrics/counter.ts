@@ -49,7 +49,7 @@ const checkOptions = optionChecker<MetricOptions>('counter()', { name: true, hel
  */
 export function counter(options: MetricOptions): Labelled<Counter>;
 /** The counter with this name and these labels, the same in every thread. */
-export function counter(name: string, labels?: Labels): Labelled<Counter>;
+export function counter(name: string, labels?: Labels): Counter;
 export function counter(name: string | MetricOptions, labels?: Labels): Labelled<Counter> {
   const given = labels === undefined ? NO_LABELS : labels;
   const known = counters.find(name, given);

@@ -122,7 +122,7 @@ export function histogram(options: HistogramOptions): Labelled<Histogram>;
  *
  * @param bounds The buckets' inclusive upper bounds, rising. One more bucket takes what lies above them.
  */
-export function histogram(name: string, bounds: readonly number[], labels?: Labels): Labelled<Histogram>;
+export function histogram(name: string, bounds: readonly number[], labels?: Labels): Histogram;
 export function histogram(
   name: string | HistogramOptions,
   bounds?: readonly number[],
