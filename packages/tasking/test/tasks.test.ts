@@ -150,7 +150,7 @@ describe('failures', () => {
     await expect(pool.run(() => 1, [])).rejects.toThrow(/handle from pool\.load/);
     await expect(pool.run(work.add, 1)).rejects.toThrow(/arguments of "add" must be an array/);
     await expect(pool.run(work.add, [], { signal: {} })).rejects.toThrow(/signal must be/);
-    await expect(pool.load('./work.js')).rejects.toThrow(/URL or an absolute path/);
+    await expect(pool.load('./work.js')).rejects.toThrow("absolute path, such as import.meta.resolve('./work.js')");
   });
 });
 

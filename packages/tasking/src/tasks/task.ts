@@ -136,7 +136,7 @@ function moduleUrl(module: string | URL): string {
     if (isAbsolute(module)) return pathToFileURL(module).href;
     if (URL.canParse(module)) return module;
   }
-  throw invalid('A task module', "a URL or an absolute path, such as new URL('./work.js', import.meta.url)", module);
+  throw invalid('A task module', "a URL or an absolute path, such as import.meta.resolve('./work.js')", module);
 }
 
 function functionNames(exports: Record<string, unknown>): string[] {
