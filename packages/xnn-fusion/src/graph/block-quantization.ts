@@ -4,7 +4,8 @@
 import { minus, times } from './dim.js';
 import { toTensorData } from './host-data.js';
 import { is, makeNode, type Node } from './node.js';
-import type { BlockQuantization, OpOf } from './ops.js';
+import type { OpOf } from './ops.js';
+import type { BlockQuantization } from './packing.js';
 import { convert, gather, literal, map, padAxis, reshape, scalar, sliceAxis } from './primitives.js';
 import { range } from './shape.js';
 

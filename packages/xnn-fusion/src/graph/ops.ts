@@ -4,7 +4,7 @@ import type { DataArray } from '@heddle/types';
 import type { Dim, Dims } from './dim.js';
 import type { MapFn } from './map-fns.js';
 import type { Value } from './node.js';
-import type { Packing } from './packing.js';
+import type { BlockQuantization, Packing } from './packing.js';
 import type { Stage, WinogradAxis } from './winograd.js';
 
 /** One spatial axis of a convolution or pooling window. Output `o` reads `o * stride - before + tap * dilation`. */
@@ -31,16 +31,6 @@ export interface ScoreOp {
   readonly operands: number;
   /** Where the score so far stands among the function's arguments. */
   readonly position: number;
-}
-
-/** How codes stand for numbers: `(level - zero) * scale`, where the level is the code itself unless there is a table. */
-export interface BlockQuantization {
-  readonly bits: number;
-  /** How many codes share a scale. */
-  readonly block: number;
-  /** The zero of all blocks, unless each has its own. */
-  readonly zero: number;
-  readonly levels?: readonly number[];
 }
 
 /** A place in an open file. */

@@ -1,5 +1,4 @@
 // Names the layout of packed weights, which a `pack` node carries. `kernels/formats.ts` says how each format is read.
-import type { BlockQuantization } from './ops.js';
 
 /** The keys of the table in `kernels/formats.ts`. */
 export type FormatName = 'words' | 'f16' | 'bf16' | 'i8' | 'u8' | 'i16' | 'pairs' | 'quads' | 'blocks4' | 'blocks8';
@@ -16,4 +15,14 @@ export interface Packing {
    * Set for `blocks4` and `blocks8`, which have headers for each block. The others have one set for the whole depth.
    */
   readonly blocks?: BlockQuantization;
+}
+
+/** How codes stand for numbers: `(level - zero) * scale`, where the level is the code itself unless there is a table. */
+export interface BlockQuantization {
+  readonly bits: number;
+  /** How many codes share a scale. */
+  readonly block: number;
+  /** The zero of all blocks, unless each has its own. */
+  readonly zero: number;
+  readonly levels?: readonly number[];
 }

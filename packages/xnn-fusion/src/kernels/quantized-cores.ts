@@ -1,7 +1,7 @@
 // The inner loops of a tile kernel for block-quantised weights: codes of a few bits, with a scale for each block of
 // them along the depth. `floatRow` takes one row of f32, `integerRows` takes an input that has been quantised to i8,
 // and `widenPanel` stages weights for many rows of f32.
-import type { BlockQuantization } from '../graph/ops.js';
+import type { BlockQuantization } from '../graph/packing.js';
 import { range } from '../graph/shape.js';
 import type { IrOperand, MemoryRef, Register } from '../ir/instructions.js';
 import { at, bits, floatBits, KernelBuilder, splatAt } from '../ir/kernel-builder.js';
@@ -18,7 +18,7 @@ import {
 import { addLaneProducts } from './lane-products.js';
 import { store } from './lanes.js';
 import type { TilePlan } from './plans.js';
-import type { Tile } from './tile-cores.js';
+import type { Tile } from './row-tiles.js';
 
 /** The most steps of a block that are written out in one trip of its loop. */
 const UNROLLED_STEPS = 4;

@@ -111,3 +111,22 @@ export function walkChangingRows(
   };
   k.when(row, 'lt', end, () => k.doWhile(step, row, 'lt', end));
 }
+
+/** One tile, as a core (`tile-cores.ts`) gets it. */
+export interface Tile {
+  readonly run: TileRows;
+  /** By row, then by vector. */
+  readonly totals: readonly (readonly Register[])[];
+  /**
+   * Pointers to the input of the first row, as if there were no padding, and to this line's weights. A core must
+   * restore both.
+   */
+  readonly input: Register;
+  readonly weights: Register;
+  /** The start of the tile's first panel. */
+  readonly headers: Register;
+  /** Every operand, at the tile's first row and column. */
+  readonly pointers: readonly Register[];
+  /** A core calls this once for every `steps` of the depth that it writes, to spread prefetches through its loop. */
+  readonly prefetch: (steps: number) => void;
+}

@@ -12,25 +12,7 @@ import { addLaneProducts } from './lane-products.js';
 import { load } from './lanes.js';
 import type { Core, TilePlan } from './plans.js';
 import { contractBlocks } from './quantized-cores.js';
-import type { TileRows } from './row-tiles.js';
-
-export interface Tile {
-  readonly run: TileRows;
-  /** By row, then by vector. */
-  readonly totals: readonly (readonly Register[])[];
-  /**
-   * Pointers to the input of the first row, as if there were no padding, and to this line's weights. A core must
-   * restore both.
-   */
-  readonly input: Register;
-  readonly weights: Register;
-  /** The start of the tile's first panel. */
-  readonly headers: Register;
-  /** Every operand, at the tile's first row and column. */
-  readonly pointers: readonly Register[];
-  /** A core calls this once for every `steps` of the depth that it writes, to spread prefetches through its loop. */
-  readonly prefetch: (steps: number) => void;
-}
+import type { Tile, TileRows } from './row-tiles.js';
 
 const CACHE_LINE = 64;
 

@@ -12,8 +12,8 @@ import { headerAt, layOutPanels, weightOffset, WORDS } from './formats.js';
 import { store, vectorsAcross } from './lanes.js';
 import type { TilePlan } from './plans.js';
 import { widenPanel } from './quantized-cores.js';
-import { type PickTile, tileRuns, walkChangingRows } from './row-tiles.js';
-import { cores, loadInputZero, prefetcher, type Tile } from './tile-cores.js';
+import { type PickTile, type Tile, tileRuns, walkChangingRows } from './row-tiles.js';
+import { cores, loadInputZero, prefetcher } from './tile-cores.js';
 
 /**
  * If the number of rows changes, the first this many tiles do the prefetching, since it matters most when rows are few.
