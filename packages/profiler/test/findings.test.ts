@@ -54,6 +54,18 @@ describe('trace.kernels()', () => {
     expect(costs(trace)).toEqual([['dot', 3, 1]]);
   });
 
+  test('takes the run that follows a compile as cold, unless the compile was part of the run before', () => {
+    const trace = staged((at) => {
+      at(engine, 'compile', 'net', 0, 1);
+      runOf(at, 'net', 'dot', 2, 9);
+      runOf(at, 'net', 'dot', 10, 11);
+      runOf(at, 'net', 'dot', 12, 16);
+      at(engine, 'compile', 'net', 13, 14);
+      runOf(at, 'net', 'dot', 17, 20);
+    });
+    expect(costs(trace)).toEqual([['dot', 2, 1]]);
+  });
+
   test('takes the first run after a load as cold, and the runs of another API as none', () => {
     const trace = staged((at) => {
       at(session, 'load', 'net', 0, 1);

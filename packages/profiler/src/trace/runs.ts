@@ -13,7 +13,7 @@ import { groupBy, originIdOf, workOf } from './activities.js';
 
 export interface Run {
   readonly event: Activity;
-  /** Whether loading, compiling or the start of workers went on during it, or it is the first since its model was loaded. */
+  /** Whether loading, compiling or the start of workers went on during it, or it is the first since its model was loaded or compiled. */
   readonly isCold: boolean;
   readonly kernels: Activity[];
 }
@@ -39,14 +39,17 @@ function withoutParts(runs: readonly Activity[]): Activity[] {
 function markCold(runs: readonly Activity[], preparations: readonly Activity[]): Run[] {
   let next = 0;
   let preparedUntil = -Infinity;
+  let ranUntil = -Infinity;
   return runs.map((event) => {
-    let followsLoad = false;
+    let isFirst = false;
     for (; preparations[next]?.begin < event.begin; next++) {
-      const { op, label, end } = preparations[next];
+      const { op, label, begin, end } = preparations[next];
       preparedUntil = Math.max(preparedUntil, end);
-      followsLoad ||= op === 'load' && label === event.label;
+      // A compile that began inside an earlier run has made that run cold, and that run tried its code first.
+      isFirst ||= label === event.label && (op === 'load' || (op === 'compile' && begin >= ranUntil));
     }
-    const isCold = followsLoad || preparedUntil > event.begin || preparations[next]?.begin < event.end;
+    ranUntil = Math.max(ranUntil, event.end);
+    const isCold = isFirst || preparedUntil > event.begin || preparations[next]?.begin < event.end;
     return { event, isCold, kernels: [] };
   });
 }
