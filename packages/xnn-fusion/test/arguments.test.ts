@@ -60,6 +60,19 @@ test('inputs may come by name, in any order', async () => {
   expect(() => fuse((g, a, b) => g.sub(a, b)).runSync({ a: 1, b: 2 })).toThrow(/takes 2 inputs in an array/);
 });
 
+test('an input that is missing by name may be optional, and is named if the builder fails', () => {
+  using shift = fuse((g, { x, bias }) => (bias ? g.add(x, bias) : g.neg(x)), { name: 'shift' });
+  expect([...shift.runSync({ x: 2 }).read()]).toEqual([-2]);
+  expect(() => shift.runSync({ X: 2, bias: 1 })).toThrow(
+    coded('INVALID_ARGUMENT', /shift has no input named x\. It was given: X, bias\./),
+  );
+});
+
+test.each(['sort', 'cumsum'])('%s says that options come after the axis', (name) => {
+  using misused = fuse((g, x) => g[name](x, {}));
+  expect(() => misused.runSync([new Float32Array(2)])).toThrow(coded('INVALID_ARGUMENT', /Options come after it/));
+});
+
 describe.each(availableTargets())('on %s, out', (target) => {
   test('takes the results, and nothing stays allocated', async () => {
     using one = fuse((g, x) => g.neg(x), { target });

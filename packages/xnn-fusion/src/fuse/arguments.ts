@@ -1,5 +1,5 @@
 // Reads and checks what a fused function is called with.
-import { sameList, type TensorData, type TensorType } from '@heddle/types';
+import { HeddleError, sameList, type TensorData, type TensorType } from '@heddle/types';
 import { checkDataType } from '../graph/dtype.js';
 import { type HostData, isScalar, toTensorData } from '../graph/host-data.js';
 import { checkType, invalid, showType } from '../graph/shape.js';
@@ -48,6 +48,32 @@ export function readArguments(given: unknown, wanted: unknown, name: string): Ar
   if (wanted === undefined) return { inputs, names, out: undefined, overlaps: false };
   const out = readOut(wanted, name);
   return { inputs, names, out, overlaps: out.some((result) => inputs.some((input) => shareMemory(result, input))) };
+}
+
+/**
+ * Calls a builder with its values by name. An input may be optional, so reading one that was not given is no fault. But it
+ * is the likely cause if an operator then refuses its operands, so that error names it.
+ */
+export function withNamedValues(
+  names: readonly string[],
+  values: readonly unknown[],
+  name: string,
+  build: (named: object) => unknown,
+): unknown {
+  const missing = new Set<string>();
+  const named = new Proxy(Object.fromEntries(names.map((key, i) => [key, values[i]])), {
+    get(target, key) {
+      if (typeof key === 'string' && !(key in target)) missing.add(key);
+      return Reflect.get(target, key) as unknown;
+    },
+  });
+  try {
+    return build(named);
+  } catch (cause) {
+    if (missing.size === 0 || !(cause instanceof HeddleError) || cause.code !== 'INVALID_ARGUMENT') throw cause;
+    const hint = `${name} has no input named ${[...missing].join(' or ')}. It was given: ${names.join(', ') || 'none'}.`;
+    throw new HeddleError(cause.code, `${cause.message} ${hint}`, { cause });
+  }
 }
 
 export function checkInput(input: unknown, what: string): Tensor | Constant | TensorData {

@@ -17,6 +17,7 @@ import {
   checkOut,
   fitBindings,
   readArguments,
+  withNamedValues,
 } from './arguments.js';
 import { checkFuseOptions, checkRunOptions, checkRunSyncOptions, type FuseOptions, fusionFor } from './fuse-options.js';
 import type {
@@ -208,7 +209,9 @@ export class Fused<Values extends Built = Built, Parameters extends BuilderParam
     for (const { type, captured } of bindings)
       family += captured ? captured.key : `;${type.dtype}:${type.shape.length}`;
     const build = atOnce((g, values) =>
-      names ? this.#build(g, Object.fromEntries(names.map((name, i) => [name, values[i]]))) : this.#build(g, ...values),
+      names
+        ? withNamedValues(names, values, this.#fusion.name, (named) => this.#build(g, named))
+        : this.#build(g, ...values),
     );
     const match =
       this.#fusion.find(

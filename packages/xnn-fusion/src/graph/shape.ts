@@ -57,6 +57,7 @@ export function checkFitsMemory(type: SymbolicType, what: string): void {
 /** Counts a negative axis from the end. */
 export function resolveAxis(axis: number, rank: number, what: string): number {
   if (Number.isInteger(axis) && axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
+  if (typeof axis === 'object') invalid(`${what}: the axis must be a number. Options come after it.`);
   return invalid(`${what}: there is no axis ${axis} in a tensor of rank ${rank}.`);
 }
 
