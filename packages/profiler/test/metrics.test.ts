@@ -126,6 +126,16 @@ describe.each([
     );
   });
 
+  test("a worker's death is counted", async () => {
+    const name = `dying ${library}`;
+    await using pool = new ThreadPool({ size: 1, name });
+    using metrics = start();
+    const work = await pool.load(new URL('./fixtures/tasks.js', import.meta.url));
+    await expect(pool.run(work.exit, [])).rejects.toMatchObject({ code: 'WORKER_DIED' });
+    const deaths = named('pool_worker_deaths_total', 'pool.worker_deaths');
+    expect(await metrics.collect()).toContainEqual([deaths, { pool: name }, 1]);
+  });
+
   test('only the chosen domains count, in a bounded number of series', async () => {
     using metrics = start({ domains: ['span'], maxLabels: 2 });
     for (const id of [1, 2, 3, 4, 1]) span(`request ${id}`, () => jobs.scope('run').end());

@@ -26,6 +26,7 @@ const sums = [
   poolSeries('submitted_total', 'submitted', '{task}', 'Tasks that were submitted'),
   poolSeries('completed_total', 'completed', '{task}', 'Tasks that have resolved'),
   poolSeries('failed_total', 'failed', '{task}', 'Tasks that have rejected'),
+  poolSeries('worker_deaths_total', 'worker_deaths', '{thread}', 'Workers that have died'),
   poolSeries('wait_seconds', 'wait_time', 's', 'The time that tasks have waited for a worker'),
   poolSeries('run_seconds', 'run_time', 's', 'The time that tasks have run'),
 ];
