@@ -64,6 +64,19 @@ describe.each(availableTargets())('on %s', (target) => {
   });
 });
 
+// Two threads compute a halo, and each would keep its raw sums in the result while the other reads or finishes them.
+test('a convolution that keeps unfinished sums in a result is not chained', () => {
+  const build = (isResult) => (g, x) => {
+    const gate = g.sigmoid(convolve(g, x));
+    const y = convolve(g, g.mul(gate, gate));
+    return isResult ? [gate, y] : [y];
+  };
+  const planOf = (isResult) =>
+    String(run(build(isResult), random([1, 64, 64, 16]), { useSlinky: true, threads: 2 }).plan);
+  expect(planOf(false)).toContain('bands of');
+  expect(planOf(true)).not.toContain('bands of');
+});
+
 test('random chains of stencils, with skips and extra results, give the same bits', () => {
   const first = Number(process.env.HEDDLE_SEED ?? 0);
   let chained = 0;

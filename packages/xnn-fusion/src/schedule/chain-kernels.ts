@@ -36,8 +36,11 @@ export const outputsOf = (kernel: ChainKernel): Buffer[] =>
   kernel.operands.filter((_, i) => writes(kernel, i)).map(({ buffer }) => buffer);
 
 /** The outputs in which a kernel may keep unfinished values while an item runs. */
-export const spillTargetsOf = (kernel: ChainKernel): Buffer[] =>
-  kernel.work.kind === 'map' && kernel.work.maySpill ? outputsOf(kernel) : [];
+export function spillTargetsOf(kernel: ChainKernel): Buffer[] {
+  const { work, operands } = kernel;
+  if (work.kind === 'tile') return work.spillTo === undefined ? [] : [operands[work.spillTo].buffer];
+  return work.kind === 'map' && work.maySpill ? outputsOf(kernel) : [];
+}
 
 /** An upper bound on a kernel's arguments: `compile/literals.ts` may turn any of its literals into one. */
 export const countArguments = ({ operands, work }: ChainKernel): number =>
