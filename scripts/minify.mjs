@@ -3,11 +3,14 @@ import { transformSync } from 'esbuild';
 
 const IMPORT = /^import ([^;]* from )?"[^"]+";$/gm;
 const EXPORT = /^export (\{[^}]*\}|\* from "[^"]+");$/gm;
+const PLACEHOLDER = '__importMetaUrl';
+/** Within a string, the limit on a line's length may put an escaped line break between any two letters. */
+const MINIFIED_PLACEHOLDER = new RegExp([...PLACEHOLDER].join('(?:\\\\\\n)?'), 'g');
 
 /** esbuild keeps the top-level names only of a script, so what marks the text as a module is hidden from it. */
 export function minifyScript(text) {
-  const script = `"use strict";${text.replaceAll('import.meta.url', '__importMetaUrl')}`;
-  return transformSync(script, { minify: true, lineLimit: 160 }).code.replaceAll('__importMetaUrl', 'import.meta.url');
+  const script = `"use strict";${text.replaceAll('import.meta.url', PLACEHOLDER)}`;
+  return transformSync(script, { minify: true, lineLimit: 160 }).code.replace(MINIFIED_PLACEHOLDER, 'import.meta.url');
 }
 
 /** Splits a module that esbuild has written into its import statements, its minified body and its export statements. */

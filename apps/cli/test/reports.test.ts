@@ -117,7 +117,7 @@ describe.concurrent('the command line', () => {
     const { status, stdout } = await heddle('--help');
     expect([status, stdout.match(/(?<=^ {2})\w+(?= \[options)/gm)]).toEqual([
       0,
-      ['inspect', 'run', 'compile', 'bench', 'profile', 'ocr', 'doctor'],
+      ['inspect', 'run', 'compile', 'bench', 'profile', 'serve', 'ocr', 'doctor'],
     ]);
     const { version } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
     expect(await heddle('--version')).toMatchObject({ status: 0, stdout: `${version}\n` });

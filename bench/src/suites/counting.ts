@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import { counter, histogram } from '@heddle/per-thread';
+import { counter, type Counter as OurCounter, type Labelled, histogram } from '@heddle/per-thread';
 import { Counter, Histogram } from 'prom-client';
 import { batched, type Comparison, comparisonSuite, expectEqual } from '../harness/comparisons.js';
 import { median } from '../harness/statistics.js';
@@ -49,7 +49,7 @@ function labelled(name: string, beside: string, ours: () => Side, theirs: () => 
   };
 }
 
-function ourCounter(name: string, bind: (metric: ReturnType<typeof counter>) => Update): () => Side {
+function ourCounter(name: string, bind: (metric: Labelled<OurCounter>) => Update): () => Side {
   return () => ({ update: bind(counter({ name, labelNames })), count: (labels) => counter(name, labels).total() });
 }
 
