@@ -11,10 +11,11 @@ const reference = join(root, 'docs/api');
 
 /** The name of each page, by its file of declarations. */
 const pages = new Map([[join(root, 'packages/xnn-fusion/dist/builder/subgraph.d.cts'), 'xnn-fusion builder']]);
-for (const name of readdirSync(join(root, 'packages'))) {
-  const { exports } = JSON.parse(readFileSync(join(root, 'packages', name, 'package.json'), 'utf8'));
+const workspaces = ['packages', 'apps'].flatMap((group) => readdirSync(join(root, group)).map((name) => [group, name]));
+for (const [group, name] of workspaces) {
+  const { exports = {} } = JSON.parse(readFileSync(join(root, group, name, 'package.json'), 'utf8'));
   for (const [subpath, { types }] of Object.entries(exports)) {
-    if (types) pages.set(join(root, 'packages', name, types.require), posix.join(name, subpath));
+    if (types) pages.set(join(root, group, name, types.require), posix.join(name, subpath));
   }
 }
 

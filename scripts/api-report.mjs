@@ -68,9 +68,12 @@ function section({ specifier }, config, compilerState, scratch) {
 
 /** The text of every report, by file name. */
 function generate(scratch) {
-  const packages = readdirSync(join(root, 'packages'))
-    .filter((name) => existsSync(join(root, 'packages', name, 'package.json')))
-    .map((name) => ({ name, entries: entryPoints(join(root, 'packages', name)) }));
+  const packages = ['packages', 'apps']
+    .filter((group) => existsSync(join(root, group)))
+    .flatMap((group) => readdirSync(join(root, group)).map((name) => ({ name, folder: join(root, group, name) })))
+    .filter(({ folder }) => existsSync(join(folder, 'package.json')))
+    .map(({ name, folder }) => ({ name, entries: entryPoints(folder) }))
+    .filter(({ entries }) => entries.length > 0);
   const entries = packages.flatMap(({ entries }) => entries);
   const files = entries.map(({ file }) => file);
   const compilerState = CompilerState.create(configure(entries[0], files, scratch));
