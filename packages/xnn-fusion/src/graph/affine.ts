@@ -19,7 +19,10 @@ export function behindViews(node: Node): { base: Node; layout: Layout } {
 
 /** A value as `(view(source) - zero) * scale`. The zero and the scale are scalars, or have the value's shape. */
 export interface Affine {
-  /** The narrow elements: 8-bit integers or 16-bit floats. */
+  /**
+   * The narrow elements: 8-bit integers or 16-bit floats. They are read as their own type says, so codes that stand for
+   * other numbers need a matcher of their own, as `asBlocks` is.
+   */
   readonly source: Node;
   /** Applies the value's views to anything of the source's shape. */
   view(x: Node): Node;
@@ -87,7 +90,10 @@ export function asBlocks(matrix: Node): Node<'dequantize'> | undefined {
   return isTranspose && (block % 8 === 0 || block >= depth) && (!levels || bits === 4) ? base : undefined;
 }
 
-/** Whether constant weights are held in fewer bytes than their type has. */
+/**
+ * Whether constant weights are held in fewer bytes than their type has. It must know every such pattern that
+ * `choosePacking` does. Otherwise a rewrite folds a scale into the weights, and they are packed as f32.
+ */
 export const isNarrow = (weights: Node): boolean =>
   weights.isConstant && Boolean(asAffine(weights) ?? asBlocks(weights));
 

@@ -71,7 +71,10 @@ function integerPower(base: bigint, exponent: bigint): bigint {
   return result;
 }
 
-/** Where small integers differ from floats. Dividing by zero stores 0. */
+/**
+ * Where integers of up to 32 bits need more than `onNumbers`. Division does not: storing its result truncates it, and
+ * makes 0 of the infinity or NaN that a division by zero gives.
+ */
 const onIntegers: Partial<Record<MapFn, Fn<number>>> = {
   mul: Math.imul,
   pow: (a, b) => Number(BigInt.asIntN(32, integerPower(BigInt(a), BigInt(b)))),

@@ -12,7 +12,10 @@ import { cos, sin } from './trigonometry.js';
 
 type Emit = (k: KernelBuilder, a: IrOperand, b: IrOperand) => IrOperand;
 
-/** How a function is computed on vectors, for each family of types. A family without an entry takes a scalar kernel. */
+/**
+ * How a function is computed on vectors, by the type of its operands. Without an entry for that type, and for every type
+ * that does not fit a lane, it takes a scalar kernel: see `targets/wasm/scalars.ts`.
+ */
 interface Lowering {
   readonly f32?: Emit;
   /** For all integer types. `emitMap` wraps its result to the width of the type. */
@@ -64,6 +67,7 @@ const lowerings: Record<Exclude<MapFn, 'copy' | 'select' | 'convert'>, Lowering>
   erf: { f32: math.erf, cost: 20 },
   tanh: { f32: math.tanh, cost: 18 },
   sigmoid: { f32: math.sigmoid, cost: 18 },
+  // `emitMap` has its code, which needs the result's type.
   quantize: { cost: 4 },
   floor: { f32: unary('floor') },
   ceil: { f32: unary('ceil') },

@@ -22,9 +22,12 @@ interface Format {
   readonly stepBytes: number;
   /** How many weights those bytes hold. */
   readonly stepDepth: number;
-  /** Loads one depth step for a vector of columns, with each column in its 32-bit lane. */
+  /**
+   * Loads one depth step for a vector of columns, with each column in its 32-bit lane. For an input of f32 it gives f32,
+   * except in the formats of blocks, whose codes `quantized-cores.ts` takes apart.
+   */
   load(k: KernelBuilder, from: MemoryRef): IrOperand;
-  /** The vector instructions that this takes beside the load. */
+  /** About how many vector instructions `load` takes. It is 0 if the product can read the weights from memory as they are. */
   loadCost(machine: Machine): number;
   /**
    * How an integer format multiplies. Each lane of its input holds `stepDepth` elements too. Other formats use a plain

@@ -69,7 +69,7 @@ const checks: { [Kind in Op['kind']]?: Check<OpOf<Kind>> } = {
   trees: (_, shape, [x, , , roots, leaves]) => sameList(shape, [x[0], roots[0], leaves[1]]),
 };
 
-/** The inputs that must have the type of the result. */
+/** The inputs that must have the type of the result. An elementwise function that changes the type is listed here. */
 function alikeInputs({ op, inputs }: Node): readonly Node[] {
   if (op.kind === 'map')
     return op.fn === 'convert' || op.fn === 'quantize' || op.fn === 'orderKey' || mapFns[op.fn].compares

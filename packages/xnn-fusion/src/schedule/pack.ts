@@ -40,7 +40,10 @@ export const unpackedPanels = (view: View, panel: number, depthStride: Dim): Pan
 
 /**
  * Picks the format of constant weights, which keeps them as narrow as they were given, and the inputs of their `pack`
- * node.
+ * node: the narrow elements, with the depth and the columns as their last axes, and then one input for each `scale` or
+ * `zero` header. For a float product, `weights` is the f32 expression that widens the elements. One that is not
+ * recognised here is computed and packed as f32.
+ * @param input The type of the product's left side.
  */
 function choosePacking(weights: Node, batchRank: number, input: DataType): [Packing, Node[]] {
   if (weights.dtype === 'i16') return [{ format: 'i16', headers: [] }, [weights]];
@@ -60,6 +63,7 @@ function choosePacking(weights: Node, batchRank: number, input: DataType): [Pack
   const parameters = headers.map((header) => affine?.[header] as Node);
   const depthAxes = range(weights.dims.length - 1).slice(batchRank);
   if (affine && parameters.every((x) => isUniformAlong(x, depthAxes))) {
+    // f16, bf16, i8 and u8 each have a format of the same name.
     return [{ format: affine.source.dtype as FormatName, headers }, [affine.view(affine.source), ...parameters]];
   }
   // If a rewrite has folded a scale into the weights, the pack kernel applies it, which saves a pass over them.

@@ -1,7 +1,7 @@
 // The scalar ops of the IR in WebAssembly. They mean what `interpreter/scalar-fns.ts` says.
 import { bytesOf, type DataType } from '@heddle/types';
 import { familyOf, rangeOf } from '../../graph/dtype.js';
-import type { MapFn } from '../../graph/map-fns.js';
+import type { IntegerMapFn, MapFn } from '../../graph/map-fns.js';
 import type { Details } from '../../ir/instructions.js';
 import type { WasmWriter } from './module.js';
 
@@ -34,7 +34,7 @@ const accesses: Record<DataType, readonly [load: number, store: number]> = {
 
 const AS_BOOL = 'i64.extend_i32_u';
 
-/** The others are imported from JavaScript. */
+/** A function that is not listed calls the interpreter's, which the module imports as a function of two doubles. */
 const onFloats: Partial<Record<MapFn, Recipe>> = {
   neg: ['a', 'f64.neg'],
   abs: ['a', 'f64.abs'],
@@ -56,7 +56,14 @@ const onFloats: Partial<Record<MapFn, Recipe>> = {
 
 const signOf = (dtype: DataType): 's' | 'u' => (familyOf(dtype) === 'signed' ? 's' : 'u');
 
-function onIntegers(dtype: DataType): Partial<Record<MapFn, Recipe>> {
+/**
+ * An import takes only doubles, so each function of integers needs a recipe. The exceptions are those that `recipeFor`
+ * handles itself, `quantize`, which always has vector code, and `pow`, which is interpreted.
+ */
+type IntegerRecipes = Partial<Record<MapFn, Recipe>> &
+  Record<Exclude<IntegerMapFn, 'copy' | 'select' | 'convert' | 'quantize' | 'pow'>, Recipe>;
+
+function onIntegers(dtype: DataType): IntegerRecipes {
   const sign = signOf(dtype);
   const isLess: Recipe = ['a', 'b', `i64.lt_${sign}`];
   const isShort: Recipe = ['b', 64n, 'i64.lt_u'];
