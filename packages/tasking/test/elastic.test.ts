@@ -1,4 +1,5 @@
-import { getTaskGroup, getThreadPool, setup, shutdown, ThreadPool } from '@heddle/tasking';
+import { setImmediate } from 'node:timers/promises';
+import { getTaskGroup, getThreadPool, setup, shutdown, task, ThreadPool } from '@heddle/tasking';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JobQueue } from '../dist/owner/job-queue.js';
@@ -69,6 +70,17 @@ describe('an elastic pool', () => {
     await shrunkTo(0);
     await pool.run(feature('loopUntilHelped'), [ints()]);
     expect(started.length).toBeGreaterThanOrEqual(4);
+  });
+
+  test("keeps a worker that a loop asks for while it imports the loop's module", async () => {
+    const { pool, started } = await watched({ maxWorkers: 1, idleTimeout: 0 });
+    const helped = ints();
+    using loop = await pool.loop(task(new URL('./fixtures/slow-import.js', import.meta.url), 'noteHelper'), [helped]);
+    while (Atomics.load(helped, 0) === 0 && started.length < 3) {
+      loop.runSync(2, { threads: 2 });
+      await setImmediate();
+    }
+    expect(Atomics.load(helped, 0)).toBeGreaterThan(0);
   });
 
   test('fails its tasks if its workers cannot start, and recovers', async () => {

@@ -20,8 +20,8 @@ export class IdleTimer {
   readonly #pool: Shrinkable;
   readonly #board: Board;
   readonly #timeout: number;
-  /** When each worker was last seen in use, and the board's count of its turns at loops then. */
-  readonly #seen = new WeakMap<WorkerLink, { at: number; watches: number }>();
+  /** When each worker was last seen in use, and the board's `useCount` for it then. */
+  readonly #seen = new WeakMap<WorkerLink, { at: number; useCount: number }>();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(pool: Shrinkable, board: Board, timeout: number) {
@@ -57,10 +57,10 @@ export class IdleTimer {
 
   /** `Infinity` for a worker that is in use now. */
   #lastUsed(worker: WorkerLink, now: number): number {
-    const watches = this.#board.watches(worker.seat);
+    const useCount = this.#board.useCount(worker.seat);
     const inUse = worker.hasWork || this.#board.activity(worker.seat) !== FREE;
-    let seen = this.#seen.get(worker) ?? { at: 0, watches: 0 };
-    if (inUse || watches !== seen.watches) this.#seen.set(worker, (seen = { at: now, watches }));
+    let seen = this.#seen.get(worker) ?? { at: 0, useCount: 0 };
+    if (inUse || useCount !== seen.useCount) this.#seen.set(worker, (seen = { at: now, useCount }));
     return inUse || seen.at === now ? Infinity : Math.max(seen.at, worker.lastProgress);
   }
 }

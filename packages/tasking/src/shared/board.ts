@@ -127,9 +127,12 @@ export class Board {
     this.setActivity(seat, loop);
   }
 
-  /** A number that changes whenever the worker helps with a loop. */
-  watches(seat: number): number {
-    return Atomics.load(this.#words, seatAt(seat) + WATCHES);
+  /**
+   * A number that changes whenever the worker helps with a loop, or is asked to. A worker that is still importing the
+   * loop's module can only be asked, and is no more idle than one that helps.
+   */
+  useCount(seat: number): number {
+    return Atomics.load(this.#words, seatAt(seat) + WATCHES) + this.doorbell(seat).count;
   }
 
   /**
