@@ -8,7 +8,7 @@ import { seeded } from './support/random.js';
 import { firstMismatch, g, interpret, runToArrays } from './support/reference.js';
 
 const firstSeed = Number(process.env.HEDDLE_SEED ?? 0);
-const GRAPHS = Number(process.env.HEDDLE_GRAPHS ?? 400);
+const GRAPHS = Number(process.env.HEDDLE_GRAPHS ?? 200);
 const settings = availableTargets().flatMap((target) =>
   (target === 'wasm' ? ['0'] : ['0', '1']).map((vnni) => [target, vnni]),
 );

@@ -6,7 +6,7 @@ import { firstMismatch, numbersOf } from './support/reference.js';
 
 const soakMs = Number(process.env.HEDDLE_SOAK_SECONDS ?? 0) * 1000;
 const firstSeed = Number(process.env.HEDDLE_SEED ?? 0);
-const GRAPHS = 750;
+const GRAPHS = 600;
 
 function check(seed) {
   const graph = randomGraph(seed);

@@ -16,7 +16,7 @@ const [QUOTE, BACKSLASH, BRACKET, BRACE, COLON] = Buffer.from('"\\[{:');
 const UNSUPPORTED_PARAMETERS = ['classification', 'shared_memory_region', 'sequence_id'];
 
 /** An output that a request asks for. */
-export interface WantedOutput {
+interface WantedOutput {
   readonly name: string;
   readonly isBinary: boolean;
 }
