@@ -55,7 +55,7 @@ export default {
       ignoreDependencies: ['@heddle/piscina'],
     },
     'apps/server': {
-      entry: ['src/index.ts', 'src/protocol/codec.ts', ...tests],
+      entry: ['src/index.ts', 'src/protocol/codec.ts', 'src/pool/worker-setup.ts', ...tests],
       // Fastify depends on it. It is named to hold it back: later versions bring a `cookie` that refuses Node.js 20.
       ignoreDependencies: ['light-my-request'],
     },

@@ -13,6 +13,7 @@ import { refuse } from './http/refusals.js';
 import { performWork } from './http/work.js';
 import { Catalogue } from './models/catalogue.js';
 import { readOptions, type ServerOptions, type Settings } from './options.js';
+import { startPool } from './pool/start-pool.js';
 
 /** A request must arrive whole within this time. */
 const REQUEST_TIMEOUT_MS = 60_000;
@@ -85,6 +86,7 @@ async function listen(app: FastifyInstance, { host, port }: Settings): Promise<s
  */
 export async function serve(options: ServerOptions): Promise<Server> {
   const settings = readOptions(options);
+  startPool();
   const service: Service = {
     catalogue: new Catalogue(settings.models),
     admission: new Admission(settings),

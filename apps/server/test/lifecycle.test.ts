@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { connect } from 'node:net';
+import { getPriority } from 'node:os';
 import { InferenceSession, Tensor } from '@heddle/onnx';
 import { serve } from '@heddle/server';
+import { getThreadPool, task } from '@heddle/tasking';
 import { afterEach, expect, test, vi } from 'vitest';
 import { graph, model, node, stored } from '../../../packages/onnx/test/support/writer.js';
 import { clientOf, identity, input, PATIENT, start } from './support.js';
@@ -200,4 +202,14 @@ test('a start that fails says why', async () => {
   ]) {
     await expect(serve(options)).rejects.toThrow(reason);
   }
+});
+
+test.runIf(process.platform === 'linux')("the pool's workers have a lower priority than the event loop", async () => {
+  const before = getPriority();
+  await start(models);
+  const priorities = await getThreadPool().runOnAll(
+    task('data:text/javascript,export{getPriority}from"node:os"', 'getPriority'),
+    [],
+  );
+  expect([getPriority(), ...new Set(priorities)]).toEqual([before, Math.min(before + 10, 19)]);
 });
