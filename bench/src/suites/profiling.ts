@@ -30,15 +30,15 @@ function measures(count: number, end?: string): void {
 /**
  * A contender that is timed while a profile is open. It checks that the profile recorded all `expected()` new events.
  */
-function profiled(contender: Contender, op: string, expected: () => number): Contender {
+function profiled(contender: Contender, kind: { domain: string; op: string }, expected: () => number): Contender {
   return {
     async turn(ms) {
       using profile = startProfile({ limit: Infinity });
       const before = expected();
       const time = await contender.turn(ms);
-      const heard = profile.stop().totals({ op });
+      const heard = profile.stop().totals(kind);
       expectEqual(
-        `The number of ${op} events`,
+        `The number of ${kind.op} events`,
         heard.reduce((sum, { count }) => sum + count, 0),
         expected() - before,
       );
@@ -48,7 +48,7 @@ function profiled(contender: Contender, op: string, expected: () => number): Con
 }
 
 const marks = (count: number): void => measures(count);
-const recorded = (): Contender => profiled(batched(BATCH, spans), 'level-1', () => calls);
+const recorded = (): Contender => profiled(batched(BATCH, spans), { domain: 'span', op: 'level-1' }, () => calls);
 
 const beside = 'a mark and a measure';
 const spanCases: Comparison[] = [
@@ -94,7 +94,11 @@ const modelCase = (threads: number): Comparison => ({
     const feeds = { [session.inputNames[0]]: new Tensor('float32', data as Float32Array, shape) };
     let runs = 0;
     const running = repeating(() => (runs++, session.run(feeds)));
-    return { ours: profiled(running, 'run', () => runs), theirs: running, finish: () => session.release() };
+    return {
+      ours: profiled(running, { domain: 'onnx', op: 'run' }, () => runs),
+      theirs: running,
+      finish: () => session.release(),
+    };
   },
 });
 
