@@ -20,7 +20,8 @@ describe("with this repository's TypeScript and @types/node", () => {
     writeExample(project, manifest.name);
     writeEntries(project, entriesOf(manifest));
     // Whoever imports this entry has installed its optional peer.
-    const absentPeer = /\/dist\/(prometheus|metrics|opentelemetry)\/.* Cannot find module '(prom-client|@opentelemetry\/api)'/;
+    const absentPeer =
+      /\/dist\/(prometheus|metrics|opentelemetry)\/.* Cannot find module '(prom-client|@opentelemetry\/api)'/;
     for (const [resolution, files] of [
       ['nodenext', [...KINDS, 'example.mjs']],
       ['bundler', [...KINDS, 'example.mjs']],
