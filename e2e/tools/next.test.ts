@@ -1,13 +1,12 @@
 // A Next.js route that runs a model, served from the standalone output after that has left the project.
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import path from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { env as usersEnv } from '../test/support/pack-workspaces.js';
 import { INSTALL_TIMEOUT, installLibraries, newFolder, node } from '../test/support/pack.js';
 import { env as poolEnv, scored, writePrograms } from './support/deployed.js';
+import { freePort } from './support/free-port.js';
 
 const env = { ...poolEnv, NEXT_TELEMETRY_DISABLED: '1', NODE_ENV: 'production' };
 
@@ -28,14 +27,6 @@ beforeAll(async () => {
   mkdirSync(path.join(project, 'app'));
   writeFileSync(path.join(project, 'app/route.js'), ROUTE);
 }, INSTALL_TIMEOUT);
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Builds the project, and gives the folder to deploy. Until the test ends, no path into the project leads anywhere. */
 async function build(config) {

@@ -1,8 +1,6 @@
 // The server with programs that we did not write: Triton's client, and nginx in front of two replicas.
 import { spawn, spawnSync } from 'node:child_process';
-import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { folderWith } from '../../apps/cli/test/support/heddle.js';
@@ -11,6 +9,7 @@ import { startServer } from '../../apps/cli/test/support/serve.js';
 import { writeMnist } from '../test/support/pack-examples.js';
 import { root } from '../test/support/pack-workspaces.js';
 import { run } from '../test/support/pack.js';
+import { freePort } from './support/free-port.js';
 
 const NGINX = '/usr/sbin/nginx';
 const PATIENT = { timeout: 60_000 };
@@ -51,14 +50,6 @@ test('tritonclient can use every type, in binary and in JSON', { timeout: 300_00
     tooLarge: ['413', 'The body is past the limit of 1048576 bytes.'],
   });
 });
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** The configuration that the docs give, with these ports, and with every file of nginx's in `folder`. */
 function nginxConfig(folder, front, replicas) {
