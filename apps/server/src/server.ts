@@ -41,10 +41,9 @@ function makeApp(service: Service, { endpoints, profiling, meteredDomains }: Set
     delete raw.headers['content-type'];
     done();
   });
+  app.addContentTypeParser('*', (_request, _body, done) => done(null));
   // A client that asks before it sends its body is told to go on only once it is admitted.
   app.server.on('checkContinue', (request, response) => app.server.emit('request', request, response));
-  app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', (_request, _body, done) => done(null));
   app.setErrorHandler(refuse);
   app.setNotFoundHandler(({ method, url }) => {
     const extensions = url.startsWith('/v2/') ? " Of Triton's extensions, only binary tensor data is supported." : '';

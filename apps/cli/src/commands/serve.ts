@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { type Batching, type ModelSource, readRepository, serve as startServer } from '@heddle/server';
+import { type ModelSource, readRepository, serve as startServer } from '@heddle/server';
 import { invalid, quote } from '../errors.js';
 import { type SessionFlags, sessionOptions } from '../flags.js';
 import { print } from '../print/result.js';
@@ -54,7 +54,7 @@ function withBatching(models: readonly ModelSource[], { batch, batchDelay }: Ser
   return models.map((model) => {
     const maxBatchSize = batch?.get(model.name) ?? model.batching?.maxBatchSize;
     const maxDelayMs = batchDelay?.get(model.name) ?? model.batching?.maxDelayMs;
-    if (maxBatchSize !== undefined) return { ...model, batching: { maxBatchSize, maxDelayMs } satisfies Batching };
+    if (maxBatchSize !== undefined) return { ...model, batching: { maxBatchSize, maxDelayMs } };
     return maxDelayMs === undefined ? model : invalid(`--batch-delay for ${quote(model.name)} needs --batch too.`);
   });
 }
