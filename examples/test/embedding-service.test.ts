@@ -111,7 +111,8 @@ describe('the embedding service', () => {
     await Promise.allSettled(impatient);
     await expect.poll(openRequests, { timeout: 30_000 }).toBe(0);
     // A length that comes often gets a program of its own. A leak of one small tensor for each request would be more.
-    expect((await held('Allocated')) - before).toBeLessThan(2 ** 20);
+    // It is polled because a request that its client gave up may reach the server late.
+    await expect.poll(async () => (await held('Allocated')) - before, { timeout: 30_000 }).toBeLessThan(2 ** 20);
     expect(await held('Cache')).toBe(30 * 1024);
   });
 

@@ -82,6 +82,20 @@ test.for([
   await expect.poll(held, PATIENT).toBe(0);
 });
 
+test('a request whose client has gone keeps its place until its work stops', async () => {
+  const calls = [];
+  const work = (_, signal) => new Promise((finish) => calls.push({ signal, finish }));
+  const { begin, post, openRequests } = await start({}, { maxRequests: 1, endpoints: { '/work': work } });
+  const impatient = begin('/work', { 'content-length': 0 });
+  await expect.poll(() => calls.length, PATIENT).toBe(1);
+  impatient.destroy();
+  await expect.poll(() => calls[0].signal.aborted, PATIENT).toBe(true);
+  expect(await openRequests()).toBe(1);
+  expect((await post('/work', '')).status).toBe(503);
+  calls[0].finish();
+  await expect.poll(openRequests, PATIENT).toBe(0);
+});
+
 test('a broken connection aborts and frees every request that was pipelined on it', async () => {
   const signals = [];
   const wait = (_, signal) => (signals.push(signal), once(signal, 'abort'));

@@ -17,8 +17,11 @@ export function onEnd({ socket }: IncomingMessage, response: ServerResponse, lis
   response.on('close', end);
 }
 
-/** A request's place among the open ones, which it keeps until its response ends. */
-export interface Ticket {
+/**
+ * A request's place among the open ones. It is kept until the response has ended and the ticket has been disposed of,
+ * since the work for a client that has gone takes memory until it stops.
+ */
+export interface Ticket extends Disposable {
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
   /** Makes room for a body of this size, or throws. */
@@ -58,12 +61,17 @@ export class Admission {
     }
     reserve(Number(request.headers['content-length'] ?? 0));
     this.#requests++;
-    onEnd(request, response, () => {
+    let holders = 2;
+    const release = (): void => {
+      if (--holders > 0) return;
       this.#requests--;
       this.#addBytes(-reserved);
+    };
+    onEnd(request, response, () => {
+      release();
       if (!response.writableEnded) gone.abort();
     });
-    return { signal: gone.signal, reserve };
+    return { signal: gone.signal, reserve, [Symbol.dispose]: release };
   }
 
   #addBytes(bytes: number): void {

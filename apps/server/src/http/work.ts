@@ -29,7 +29,7 @@ async function perform(
     responses.labels(work.label, status).add();
     if (status === 200) requestSeconds.labels(work.label).observe((performance.now() - start) / 1000);
   });
-  const ticket = admission.admit(request.raw, response);
+  using ticket = admission.admit(request.raw, response);
   // Node.js has refused any expectation but 100-continue.
   if (request.headers.expect && request.raw.httpVersion === '1.1') response.writeContinue();
   try {
