@@ -25,7 +25,9 @@ const MAX_DRIFT_MS = 2;
 
 /** Reads the system's clock. That can be set, and runs on while a machine sleeps, so a long program reads it again. */
 export function wallClock(): WallClock {
-  const drift = Date.now() - (performance.timeOrigin + performance.now());
+  // Being preempted between the two clocks can only lower a reading, so the highest is the truest.
+  const readings = Array.from({ length: ATTEMPTS }, () => Date.now() - (performance.timeOrigin + performance.now()));
+  const drift = Math.max(...readings);
   const originMs = performance.timeOrigin + (Math.abs(drift) > MAX_DRIFT_MS ? drift : 0);
   // Nanoseconds since 1970 do not fit in a float, so the whole seconds are kept apart.
   const originSeconds = Math.floor(originMs / 1000);
