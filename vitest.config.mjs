@@ -14,6 +14,8 @@ export default defineConfig({
     env: { HEDDLE_VERIFY: '1' },
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    // The default of a second is too short for a busy machine.
+    expect: { poll: { timeout: 30_000 } },
     server: { deps: { external: [/\/dist\//] } },
   },
 });

@@ -13,8 +13,6 @@ import { expectClose, ISOLATED, open, PAGES, test } from './support/browser.js';
 /* global ort, xnn, Worker, wrongIn */
 
 const testData = process.env.HEDDLE_TEST_DATA;
-/** The debugger hears of Workers and warnings a while after the page has. */
-const PATIENCE = { timeout: 20_000 };
 const weights = new Tensor('float32', [1, 2, 3, 4], [2, 2]);
 const product = (initializer) =>
   model({
@@ -148,7 +146,7 @@ describe.for(PAGES)('on $kind', ({ headers }) => {
     expect(seen).toEqual({ wrong: [0, 0, 0, 0, 0, 0], posted: isIsolated ? 5 : 0, threads });
     // A run that blocked the page would leave it one tick at most.
     expect(ticks).toBeGreaterThan(2);
-    await expect.poll(() => page.workers().length, PATIENCE).toBe(isIsolated ? threads : 0);
+    await expect.poll(() => page.workers().length).toBe(isIsolated ? threads : 0);
     expect(warnings).toEqual([]);
   });
 
@@ -251,7 +249,7 @@ test('a page that forbids Workers gets right results, and one warning that says 
     return [await wrongIn(session, 500), await wrongIn(session, 500)];
   });
   expect(wrong).toEqual([0, 0]);
-  await expect.poll(() => warnings, PATIENCE).toEqual([expect.stringContaining('worker-src blob:')]);
+  await expect.poll(() => warnings).toEqual([expect.stringContaining('worker-src blob:')]);
 });
 
 test('a page that forbids WebAssembly is told what to allow', async () => {

@@ -56,7 +56,7 @@ test.for([
   let [stdout, stderr] = ['', ''];
   server.stdout.on('data', (text) => (stdout += text));
   server.stderr.on('data', (text) => (stderr += text));
-  await expect.poll(() => stdout + stderr, { timeout: 30_000 }).toContain('Ready');
+  await expect.poll(() => stdout + stderr).toContain('Ready');
 
   const body = await (await fetch(`http://127.0.0.1:${PORT}/`)).text();
   expect(stderr).toBe('');

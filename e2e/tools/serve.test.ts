@@ -12,7 +12,6 @@ import { run } from '../test/support/pack.js';
 import { freePort } from './support/free-port.js';
 
 const NGINX = '/usr/sbin/nginx';
-const PATIENT = { timeout: 60_000 };
 const lacks = (program) => !process.env.CI && spawnSync(program, ['-h']).error !== undefined;
 
 test('tritonclient can use every type, in binary and in JSON', { timeout: 300_000 }, async ({ skip }) => {
@@ -78,13 +77,11 @@ test('of two replicas on one cache behind nginx, one stops and no request is los
   onTestFinished(() => void nginx.kill('SIGKILL'));
   const url = `http://127.0.0.1:${front}`;
   await expect
-    .poll(
-      () =>
-        fetch(`${url}/health`).then(
-          ({ ok }) => ok,
-          () => false,
-        ),
-      PATIENT,
+    .poll(() =>
+      fetch(`${url}/health`).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
     )
     .toBe(true);
 
@@ -100,7 +97,7 @@ test('of two replicas on one cache behind nginx, one stops and no request is los
   expect(again).toEqual(scores);
 
   let answered = 0;
-  let limit = 5000;
+  let limit = Infinity;
   async function client() {
     while (answered < limit) {
       const id = answered;
@@ -112,10 +109,9 @@ test('of two replicas on one cache behind nginx, one stops and no request is los
   async function stopOne() {
     const served = async () =>
       /model="slow",status="200"\} \d\d/.test(await (await fetch(`${replicas[0].url}/metrics`)).text());
-    await expect.poll(served, PATIENT).toBe(true);
+    await expect.poll(served).toBe(true);
     replicas[0].kill('SIGTERM');
     expect(await replicas[0].exited).toEqual([0, null]);
-    expect(answered).toBeLessThan(limit);
     limit = answered + 50;
   }
   await Promise.all([stopOne(), ...Array.from({ length: 16 }, client)]);

@@ -109,10 +109,10 @@ describe('the embedding service', () => {
       post(`${i} ${'a '.repeat(99)}`, AbortSignal.timeout(20 + i)),
     );
     await Promise.allSettled(impatient);
-    await expect.poll(openRequests, { timeout: 30_000 }).toBe(0);
+    await expect.poll(openRequests).toBe(0);
     // A length that comes often gets a program of its own. A leak of one small tensor for each request would be more.
     // It is polled because a request that its client gave up may reach the server late.
-    await expect.poll(async () => (await held('Allocated')) - before, { timeout: 30_000 }).toBeLessThan(2 ** 20);
+    await expect.poll(async () => (await held('Allocated')) - before).toBeLessThan(2 ** 20);
     expect(await held('Cache')).toBe(30 * 1024);
   });
 
@@ -124,10 +124,10 @@ describe('the embedding service', () => {
       request(`${url}/embed`, { method: 'POST' }).on('error', () => {}),
     );
     for (const each of unfinished) each.write('word');
-    await expect.poll(openRequests, { timeout: 30_000 }).toBe(64);
+    await expect.poll(openRequests).toBe(64);
     expect((await post('word')).status).toBe(503);
     for (const each of unfinished) each.destroy();
-    await expect.poll(async () => (await post('word')).status, { timeout: 30_000 }).toBe(200);
+    await expect.poll(async () => (await post('word')).status).toBe(200);
   });
 
   test('ends by itself on SIGTERM', async () => {

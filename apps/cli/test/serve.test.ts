@@ -11,7 +11,6 @@ import { startServer } from './support/serve.js';
 const net = echo({ x: port(['n']) });
 const folder = folderWith({ 'net.onnx': net, 'lr=0.1/shelved/3/model.onnx': net });
 const bodyOf = (data) => JSON.stringify({ inputs: [{ name: 'x', datatype: 'FP32', shape: [data.length], data }] });
-const PATIENT = { timeout: 30_000 };
 
 async function infer(url, name, data) {
   const response = await fetch(`${url}/v2/models/${name}/infer`, { method: 'POST', body: bodyOf(data) });
@@ -37,9 +36,9 @@ test('SIGTERM answers the open request, and then ends the process', async () => 
     );
   const open = request(`${url}/v2/models/net/infer`, { method: 'POST' });
   open.flushHeaders();
-  await expect.poll(health, PATIENT).toMatchObject({ openRequests: 1 });
+  await expect.poll(health).toMatchObject({ openRequests: 1 });
   kill('SIGTERM');
-  await expect.poll(health, PATIENT).toBe('ECONNREFUSED');
+  await expect.poll(health).toBe('ECONNREFUSED');
   const [response] = await once(open.end(bodyOf([7])), 'response');
   expect(JSON.parse(Buffer.concat(await response.toArray())).outputs[0].data).toEqual([7]);
   expect(await exited).toEqual([0, null]);
@@ -48,7 +47,7 @@ test('SIGTERM answers the open request, and then ends the process', async () => 
 test('during --drain-delay it serves but is not ready, and a second signal ends it at once', async () => {
   const { url, kill, exited } = await startServer(['net.onnx', '--drain-delay', '3600'], folder);
   kill('SIGTERM');
-  await expect.poll(async () => (await fetch(`${url}/v2/health/ready`)).status, PATIENT).toBe(400);
+  await expect.poll(async () => (await fetch(`${url}/v2/health/ready`)).status).toBe(400);
   expect(await infer(url, 'net', [1])).toEqual([1]);
   kill('SIGINT');
   expect(await exited).toEqual([null, 'SIGINT']);

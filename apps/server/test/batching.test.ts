@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { model, node } from '../../../packages/onnx/test/support/writer.js';
-import { arithmetic, identity, input, lookUp, PATIENT, start } from './support.js';
+import { arithmetic, identity, input, lookUp, start } from './support.js';
 
 /** A batch leaves only when it is full, so no test depends on timing. */
 const whenFull = (maxBatchSize) => ({ batching: { maxBatchSize, maxDelayMs: 3_600_000 } });
@@ -86,10 +86,10 @@ test('a client that goes away leaves the queue, and is never run', async () => {
   const ask = (id, options) => infer('left', { inputs: [input('ids', [id], 'INT64')] }, options);
   const leaving = new AbortController();
   const gone = ask(1, { signal: leaving.signal }).catch(() => {});
-  await expect.poll(queued, PATIENT).toBe(1);
+  await expect.poll(queued).toBe(1);
   leaving.abort();
   await gone;
-  await expect.poll(queued, PATIENT).toBe(0);
+  await expect.poll(queued).toBe(0);
   await Promise.all([ask(2), ask(3)]);
   expect(await runsOf(metrics, 'left')).toEqual({ runs: 1, requests: 2 });
 });

@@ -7,7 +7,7 @@ import { serve } from '@heddle/server';
 import { getThreadPool, task } from '@heddle/tasking';
 import { afterEach, expect, test, vi } from 'vitest';
 import { graph, model, node, stored } from '../../../packages/onnx/test/support/writer.js';
-import { clientOf, identity, input, PATIENT, start } from './support.js';
+import { clientOf, identity, input, start } from './support.js';
 
 const models = { m: identity('float32') };
 const body = JSON.stringify({ inputs: [input('x', [1])] });
@@ -22,7 +22,7 @@ function untilRefused(url) {
       ({ code }) => code,
     );
   };
-  return expect.poll(attempt, PATIENT).toBe('ECONNREFUSED');
+  return expect.poll(attempt).toBe('ECONNREFUSED');
 }
 
 /** Takes the sine of a large tensor as many times as it is asked to. */
@@ -47,7 +47,7 @@ test('a client that goes away aborts its run', async () => {
   const ask = (trips, options) => infer('m', { inputs: [input('trips', [trips], 'INT64', [])] }, options);
   const leaving = new AbortController();
   const gone = ask(1e9, { signal: leaving.signal }).catch(() => {});
-  await expect.poll(() => run.mock.calls.length, PATIENT).toBe(1);
+  await expect.poll(() => run.mock.calls.length).toBe(1);
   leaving.abort();
   await gone;
   await expect(run.mock.results[0].value).rejects.toMatchObject({ code: 'ABORTED' });
@@ -65,7 +65,7 @@ test('while its models load it is live, but not ready', async () => {
     .mockImplementationOnce(create)
     .mockImplementation((...args) => gate.then(() => create(...args)));
   const starting = start({ ...models, last: models.m }, { port: Number(new URL(url).port) });
-  await expect.poll(() => loading.mock.calls.length, PATIENT).toBe(2);
+  await expect.poll(() => loading.mock.calls.length).toBe(2);
   const { call, post } = clientOf(url);
   const statuses = async () =>
     [
@@ -81,9 +81,9 @@ test('while its models load it is live, but not ready', async () => {
 test('closing answers the open requests, and refuses new connections', async () => {
   const { begin, close, call, openRequests } = await start(models, { drainTimeoutMs: 60_000 });
   const open = begin('/v2/models/m/infer');
-  await expect.poll(openRequests, PATIENT).toBe(1);
+  await expect.poll(openRequests).toBe(1);
   const closed = close();
-  await expect.poll(() => call('/health').catch(({ cause }) => cause.code), PATIENT).toBe('ECONNREFUSED');
+  await expect.poll(() => call('/health').catch(({ cause }) => cause.code)).toBe('ECONNREFUSED');
   open.end(body);
   expect(await open.answer).toMatchObject({ status: 200, headers: { connection: 'close' }, outputs: [{ data: [1] }] });
   await closed;
@@ -143,7 +143,7 @@ test('closing runs a batch that waits for more requests', async () => {
   const batching = { maxBatchSize: 2, maxDelayMs: 3_600_000 };
   const { post, close, openRequests } = await start(models, { batching, drainTimeoutMs: 60_000 });
   const answer = post('/v2/models/m/infer', body);
-  await expect.poll(openRequests, PATIENT).toBe(1);
+  await expect.poll(openRequests).toBe(1);
   await close();
   expect((await answer).outputs[0].data).toEqual([1]);
 });
@@ -161,7 +161,7 @@ test('a connection that never sends a request does not hold up a drain', async (
 test('a request that outlasts the timeout of a drain is dropped', async () => {
   const { begin, close, openRequests } = await start(models, { drainTimeoutMs: 10 });
   const stalled = begin('/v2/models/m/infer');
-  await expect.poll(openRequests, PATIENT).toBe(1);
+  await expect.poll(openRequests).toBe(1);
   await close();
   expect(await stalled.answer).toMatchObject({ code: 'ECONNRESET' });
 });

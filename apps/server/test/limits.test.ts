@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { expect, test, vi } from 'vitest';
-import { arithmetic, identity, input, PATIENT, start } from './support.js';
+import { arithmetic, identity, input, start } from './support.js';
 
 const models = { m: identity('float32') };
 const ROUTE = '/v2/models/m/infer';
@@ -70,16 +70,16 @@ test.for([
   const { begin, infer, openRequests, metrics } = await start(models, limits);
   const held = async () => (await metrics())['heddle_memory_bytes{device="host",stat="RequestBodies"}'];
   const stalled = [1, 2].map(() => begin(ROUTE, { 'content-length': 100 }));
-  await expect.poll(openRequests, PATIENT).toBe(2);
+  await expect.poll(openRequests).toBe(2);
   expect(await held()).toBe(200);
   expect(await begin(ROUTE, { 'content-length': 60 }).answer).toMatchObject({
     status: 503,
     headers: { 'retry-after': '1' },
   });
   for (const each of stalled) each.destroy();
-  await expect.poll(openRequests, PATIENT).toBe(0);
+  await expect.poll(openRequests).toBe(0);
   expect((await infer('m', good)).status).toBe(200);
-  await expect.poll(held, PATIENT).toBe(0);
+  await expect.poll(held).toBe(0);
 });
 
 test('a request whose client has gone keeps its place until its work stops', async () => {
@@ -87,13 +87,13 @@ test('a request whose client has gone keeps its place until its work stops', asy
   const work = (_, signal) => new Promise((finish) => calls.push({ signal, finish }));
   const { begin, post, openRequests } = await start({}, { maxRequests: 1, endpoints: { '/work': work } });
   const impatient = begin('/work', { 'content-length': 0 });
-  await expect.poll(() => calls.length, PATIENT).toBe(1);
+  await expect.poll(() => calls.length).toBe(1);
   impatient.destroy();
-  await expect.poll(() => calls[0].signal.aborted, PATIENT).toBe(true);
+  await expect.poll(() => calls[0].signal.aborted).toBe(true);
   expect(await openRequests()).toBe(1);
   expect((await post('/work', '')).status).toBe(503);
   calls[0].finish();
-  await expect.poll(openRequests, PATIENT).toBe(0);
+  await expect.poll(openRequests).toBe(0);
 });
 
 test('a broken connection aborts and frees every request that was pipelined on it', async () => {
@@ -102,9 +102,9 @@ test('a broken connection aborts and frees every request that was pipelined on i
   const { url, openRequests, metrics } = await start({}, { endpoints: { '/wait': wait } });
   const socket = connect(Number(new URL(url).port), '127.0.0.1');
   socket.write('POST /wait HTTP/1.1\r\nhost: x\r\ncontent-length: 1\r\n\r\n!'.repeat(3));
-  await expect.poll(() => signals.length, PATIENT).toBe(3);
+  await expect.poll(() => signals.length).toBe(3);
   socket.destroy();
-  await expect.poll(openRequests, PATIENT).toBe(0);
+  await expect.poll(openRequests).toBe(0);
   expect(signals.map(({ aborted }) => aborted)).toEqual([true, true, true]);
   expect((await metrics())['heddle_server_requests_total{model="/wait",status="499"}']).toBe(3);
 });

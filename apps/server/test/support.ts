@@ -75,5 +75,3 @@ export function clientOf(url) {
 }
 
 export const input = (name, data, datatype = 'FP32', shape = [1, data.length]) => ({ name, datatype, shape, data });
-
-export const PATIENT = { timeout: 30_000 };

@@ -52,7 +52,7 @@ test('a scrape counts busy and killed piscina workers, under names that this thr
   const stick = async (route, seconds) => {
     const [stuck, controller] = [new Int32Array(new SharedArrayBuffer(4)), new AbortController()];
     pool.run({ route, seconds, stuck }, { signal: controller.signal }).catch(() => {});
-    await expect.poll(() => Atomics.load(stuck, 0), { timeout: 30_000 }).not.toBe(0);
+    await expect.poll(() => Atomics.load(stuck, 0)).not.toBe(0);
     return { id: stuck[0], controller, share: `{route="${route}",thread="${stuck[0]}",thread_name="${route}"}` };
   };
   const [busy, killed] = [await stick('busy', 5), await stick('killed', 50)];

@@ -109,7 +109,7 @@ describe.each([
     const flags = new Int32Array(new SharedArrayBuffer(8));
     await pool.run(work.add, [1, 2]);
     const tasks = [pool.run(work.hold, [flags]), pool.run(work.add, [1, 2]), pool.run(work.add, [1, 2])];
-    await expect.poll(() => Atomics.load(flags, 0), { timeout: 30_000 }).toBe(1);
+    await expect.poll(() => Atomics.load(flags, 0)).toBe(1);
     const collected = await metrics.collect();
     Atomics.store(flags, 1, 1);
     Atomics.notify(flags, 1);

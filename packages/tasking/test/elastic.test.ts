@@ -66,7 +66,7 @@ describe('an elastic pool', () => {
     const flags = ints();
     pool.loopSync(work.together, [flags, ints(400), 3]).runSync(30, { threads: 3 });
     expect(flags[0]).toBe(3);
-    await vi.waitUntil(() => started.length === 2);
+    await expect.poll(() => started.length).toBeGreaterThanOrEqual(2);
     await shrunkTo(0);
     await pool.run(feature('loopUntilHelped'), [ints()]);
     expect(started.length).toBeGreaterThanOrEqual(4);
