@@ -2,6 +2,7 @@ import { completion } from './completion.js';
 import { embedding } from './embedding.js';
 import type { Job } from './job.js';
 import { transcription } from './transcription.js';
+import { translation } from './translation.js';
 
 // Tolerances, as a share of the largest value. A q8 model rounds its activations to 8 bits at run time, so a last-bit
 // difference moves some of them by a whole step, and that grows with depth. onnxruntime differs from itself by 0.05 on
@@ -32,4 +33,11 @@ export const jobCases: readonly Job[] = [
   job('whisper-tiny', 'fp32', transcription([60, 40]), FLOAT),
   job('whisper-tiny', 'q8', transcription([60, 40]), Q8_TRANSCRIBER),
   job('smollm-135m', 'fp32', completion(64), FLOAT, { extra: true }),
+  // `bench/decoders` makes these models.
+  job('gpt2', 'fp32', completion(64), FLOAT, { extra: true }),
+  job('gpt2', 'q8', completion(64), Q8_DECODER, { extra: true }),
+  job('qwen2', 'fp32', completion(64), FLOAT, { extra: true }),
+  job('qwen2', 'q8', completion(64), Q8_DECODER, { extra: true }),
+  job('t5-small', 'fp32', translation(32), FLOAT, { extra: true }),
+  job('t5-small', 'q8', translation(32), Q8_DECODER, { extra: true }),
 ];
