@@ -61,6 +61,20 @@ describe('an elastic pool', () => {
     expect(started).toHaveLength(2);
   });
 
+  test.each([2, 8])(
+    'grows for tasks that wait behind blocked ones, with %d tasks to a worker',
+    async (tasksPerWorker) => {
+      const { pool, work, started } = await watched({ maxWorkers: 3, tasksPerWorker });
+      // Each round leaves one more worker ready, so that the next round's tasks first go to workers that exist.
+      for (const count of [1, 2, 3]) {
+        const flags = ints();
+        const threads = await Promise.all(Array.from({ length: count }, () => pool.run(work.barrier, [flags, count])));
+        expect(new Set(threads).size).toBe(count);
+      }
+      expect(started).toHaveLength(3);
+    },
+  );
+
   test("grows for the owner's loops and a task's, and shrinks after them", async () => {
     const { pool, work, shrunkTo, started } = await watched({ maxWorkers: 2, idleTimeout: 0 });
     const flags = ints();

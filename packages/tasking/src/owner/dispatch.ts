@@ -10,7 +10,7 @@ import type { WorkerLink } from './worker-link.js';
 export function dispatch(scheduler: SchedulerState): void {
   const { queue, supervisor } = scheduler;
   const now = performance.now();
-  rebalance(supervisor.workers, queue, now);
+  rebalance(supervisor.workers, queue, now, supervisor.canGrow);
   if (scheduler.pinned.length > 0)
     scheduler.pinned = scheduler.pinned.filter((job) => !placePinned(scheduler, job, now));
   for (let job; (job = queue.peek());) {

@@ -48,15 +48,15 @@ export function recallBelow(workers: readonly WorkerLink[], queue: JobQueue, pri
   for (const worker of workers) worker.recall(Infinity, (job) => queue.unshift(job), isOutranked);
 }
 
-/** Returns to the queue the jobs that would start sooner elsewhere. */
-export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: number): void {
+/** Returns to the queue the jobs that would start sooner elsewhere, which may be on a new worker if the pool `canGrow`. */
+export function rebalance(workers: readonly WorkerLink[], queue: JobQueue, now: number, canGrow: boolean): void {
   const idle = queue.peek() ? undefined : freeWorker(workers);
   for (const worker of workers) {
     if (worker.load === 0) continue;
     const stalled = now - worker.lastProgress > STALL_MS;
     let most = 0;
     if (worker.state !== 'serving' || (stalled && idle?.ready)) most = worker.load;
-    else if (stalled) most = worker.load - worker.concurrency;
+    else if (stalled) most = worker.load - (canGrow ? 1 : worker.concurrency);
     else if (idle) most = (worker.load - worker.concurrency + 1) >> 1;
     if (most <= 0) continue;
     const before = worker.load;
