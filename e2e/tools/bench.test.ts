@@ -30,9 +30,9 @@ test("a model runs beside its target's peer, and the mean is over the cases that
   expect(stdout).toMatch(/^\| mnist-8 +(\| +[\d.]+ ){3}\| +\d+% \|\n\| Geometric mean, 1 of 1 /m);
 });
 
-test('a job runs on each engine, with its time and its peak memory', ({ skip }) => {
+test.for(['jobs', 'jobs-by-path'])('%s runs on each engine, with time and peak memory', (suite, { skip }) => {
   skip(!existsSync(`${process.env.HEDDLE_TEST_DATA}/hub`), 'Set HEDDLE_TEST_DATA, with its hub, to run this test.');
-  const { status, stdout, stderr } = bench(['jobs', '--only', 'stories-260k fp32']);
+  const { status, stdout, stderr } = bench([suite, '--only', 'stories-260k fp32']);
   expect([status, stderr]).toEqual([0, '']);
   expect(stdout).toMatch(/^\| stories-260k fp32: .* tokens each (\| +[\d.]+ ){7}\|\n\| Geometric mean, 1 of 1 /m);
 });

@@ -97,6 +97,16 @@ describe('@huggingface/transformers', () => {
     expect(texts).toEqual([story, story]);
   });
 
+  test("streams a model's file, but not after the README's sample", async ({ skip }) => {
+    const readme = readFileSync(new URL('../../packages/onnx/README.md', import.meta.url), 'utf8');
+    const [sample] = /^\/\/ paths\.mjs\n[^]*?(?=^```)/m.exec(readme);
+    const folder = hubFolder('stories-260k', skip);
+    const [, plain] = await beforeAndAfter('streams.js', folder, '');
+    expect(plain.streamed).toEqual(['model.onnx']);
+    const byPath = { text: plain.text, streamed: [] };
+    expect(await beforeAndAfter('streams.js', folder, sample)).toEqual([byPath, byPath]);
+  });
+
   test('extracts the same features from a padded batch and from one sentence', async ({ skip }) => {
     skip(!testData, 'Set HEDDLE_TEST_DATA to run this test.');
     const folder = path.join(newFolder('client'), 'minilm');

@@ -2,7 +2,7 @@ import type { Suite } from '../harness/suite.js';
 import { browser } from './browser/suite.js';
 import { callbacks } from './callbacks.js';
 import { counting } from './counting.js';
-import { jobs } from './jobs/suite.js';
+import { jobs, jobsByPath } from './jobs/suite.js';
 import { kernels } from './kernels/suite.js';
 import { layer } from './layer.js';
 import { memory } from './memory.js';
@@ -17,6 +17,7 @@ import { tasking } from './tasking/suite.js';
 /** Every suite, in the order in which they run. */
 export const suites: readonly Suite[] = [
   jobs,
+  jobsByPath,
   browser,
   sizes,
   narrow,

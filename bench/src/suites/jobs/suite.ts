@@ -7,7 +7,7 @@ import { testData } from '../../harness/test-data.js';
 import { jobCases } from './cases.js';
 import type { Job } from './job.js';
 import type { JobEngine } from './runtime.js';
-import { runTrial, type Trial } from './trial.js';
+import { runTrial, type Trial, type TrialSetup } from './trial.js';
 
 const ENGINES: readonly JobEngine[] = ['heddle', 'onnxruntime-node'];
 const DEFAULT_ROUNDS = 3;
@@ -19,20 +19,20 @@ function asTensor({ rows }: Trial) {
 }
 
 /** Each engine's trials, in the order of `ENGINES`. The order of the turns reverses each round. */
-async function runRounds(job: Job, hub: string, rounds: number, threads?: number): Promise<Trial[][]> {
+async function runRounds(job: Job, rounds: number, setup: Omit<TrialSetup, 'engine' | 'job'>): Promise<Trial[][]> {
   const trials: Trial[][] = ENGINES.map(() => []);
   for (let round = 0; round < rounds; round++) {
     for (const side of round % 2 ? [1, 0] : [0, 1]) {
-      trials[side].push(await runTrial({ engine: ENGINES[side], job: job.name, hub, threads }));
+      trials[side].push(await runTrial({ ...setup, engine: ENGINES[side], job: job.name }));
     }
     checkResult('The result', asTensor(trials[0][round]), asTensor(trials[1][round]), job.tolerance);
   }
   return trials;
 }
 
-export const jobs: Suite = {
-  name: 'jobs',
-  description: 'whole jobs through transformers.js, from import to last result, each in a new process',
+const suiteOf = (name: string, description: string, streams: boolean): Suite => ({
+  name,
+  description,
   cases: jobCases.map(({ name }) => name),
   async run(names, options) {
     const data = testData();
@@ -48,7 +48,11 @@ export const jobs: Suite = {
     let allRight = true;
     for (const job of chosen) {
       try {
-        const trials = await runRounds(job, path.join(data, 'hub'), rounds, options.threads[0]);
+        const trials = await runRounds(job, rounds, {
+          hub: path.join(data, 'hub'),
+          threads: options.threads[0],
+          streams,
+        });
         const medians = (key: 'seconds' | 'peakMiB' | 'lateMs'): number[] =>
           trials.map((side) => median(side.map((trial) => trial[key])));
         const [ours, theirs] = medians('seconds');
@@ -69,4 +73,15 @@ export const jobs: Suite = {
     }
     return allRight;
   },
-};
+});
+
+export const jobs = suiteOf(
+  'jobs',
+  'whole jobs through transformers.js, from import to last result, each in a new process',
+  true,
+);
+export const jobsByPath = suiteOf(
+  'jobs-by-path',
+  "the same jobs, with transformers.js's stream of the model turned off for both engines",
+  false,
+);

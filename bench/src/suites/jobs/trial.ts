@@ -10,6 +10,8 @@ export interface TrialSetup {
   readonly hub: string;
   /** Without it, the engine chooses. */
   readonly threads?: number;
+  /** Whether transformers.js streams the model's files, as it does unless it is told otherwise. */
+  readonly streams: boolean;
 }
 
 export interface Trial {
