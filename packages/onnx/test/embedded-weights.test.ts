@@ -34,6 +34,19 @@ test('the results are those from its bytes, and a packed matrix is held once', a
   expect(hostStat('Allocated').current - before).toBeLessThan(1.2 * weights.data.byteLength);
 });
 
+test('the memory that a large matrix took before it was packed is given back', async ({ skip }) => {
+  const large = random([1024, 8000]);
+  const nodes = [node('MatMul', ['x', 'w'], ['y'])];
+  const ports = { inputs: { x: { type: 'float32', dims: [2, 1024] } }, outputs: { y: { type: 'float32' } } };
+  await using session = await InferenceSession.create(
+    save(model({ ...ports, initializers: [stored('w', large)], nodes })),
+  );
+  skip(session.target.name === 'wasm', 'WebAssembly cannot give memory back.');
+  const before = hostStat('Reserved').current;
+  await session.run(feeds);
+  expect(hostStat('Reserved').current - before).toBeLessThan(0.7 * large.data.byteLength);
+});
+
 test.for(['before', 'after'])('the file may be overwritten %s the first run', async (when) => {
   const file = save(bytesWith(weights));
   await using session = await InferenceSession.create(file);

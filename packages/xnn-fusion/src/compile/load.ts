@@ -12,7 +12,7 @@ import { codeFor, type KernelCode, loadCode, newId, writeWithHeader } from './co
 import { type Compiled, storedAs } from './compile.js';
 import { keepKernels } from './fold.js';
 import { link, type Linked, placeAt, plansOf } from './link.js';
-import { acquireWeights, type Defer, type WeightStore } from './weights.js';
+import { acquireWeights, areLoaded, type Defer, type WeightStore } from './weights.js';
 
 /** What a loaded program is made of. */
 export interface Contents {
@@ -21,6 +21,9 @@ export interface Contents {
   readonly weights: ReadonlyMap<Node, number>;
   readonly codes: ReadonlyMap<Plan, KernelCode>;
 }
+
+/** Packing leaves about as much memory unused as its largest weights took. From this size on, that is given back. */
+const LARGE_WEIGHTS_BYTES = 8 * 2 ** 20;
 
 function loadBytes(bytes: Uint8Array, defer: Defer): number {
   const block = getHeap().allocate(bytes.length, 'program');
@@ -72,10 +75,14 @@ export function* load(compiled: Compiled, defer: Defer, stored?: WeightStore): G
     key,
     rank: node.inputs.length === 0 ? 2 ** 32 : byteLengthOf(node),
   }));
+  const packsMuch = ranked.some(
+    ({ node, key }) => node.inputs.length > 0 && byteLengthOf(node) >= LARGE_WEIGHTS_BYTES && !areLoaded(key),
+  );
   for (const { node, key } of ranked.sort((a, b) => b.rank - a.rank)) {
     weights.set(node, storedAs(node)?.address ?? (yield* acquireWeights(node, key, packer, defer, stored)));
     yield;
   }
+  if (packsMuch) yield getHeap().discardUnused();
   yield* emitting;
   const code = loadCode(codes.values(), target.engine);
   defer(() => code[Symbol.dispose]());

@@ -33,6 +33,9 @@ export interface WeightStore {
  */
 const packings = new Map<string, { storage: Placed; users: number }>();
 
+/** Whether some program has put the weights with this key in the heap. */
+export const areLoaded = (key: string): boolean => packings.has(key);
+
 /**
  * A constant of this size or more is mapped from its file. Most of such a table, as of a model's embeddings, is never
  * read.

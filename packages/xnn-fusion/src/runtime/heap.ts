@@ -6,7 +6,7 @@ import { type Block, CachingAllocator } from '@heddle/mem-stats';
 import { HeddleError } from '@heddle/types';
 import { AddressSpace } from './address-space.js';
 import { FIXED_BYTES } from './fixed-addresses.js';
-import { HugePages } from './huge-pages.js';
+import { HUGE_PAGE_BYTES, HugePages } from './huge-pages.js';
 import { explainUndisposed, reclaim } from './lease.js';
 import { createOverflowAllocator } from './overflow-memory.js';
 import { explainCapacity, reserveHeap } from './reservation.js';
@@ -86,6 +86,24 @@ export class Heap {
     this.#data.release();
     this.#code.release();
     this.#overflow?.release();
+  }
+
+  /**
+   * Like `trim`, but also for the large gaps between blocks, which stay reserved. It gives only whole huge pages back,
+   * so that those in use are not split.
+   */
+  discardUnused(): void {
+    const system = this.#system;
+    if (!system) return;
+    this.#data.release();
+    const start = system.addressOf(this.bytes(0, 1));
+    for (const { chunk, blocks } of this.#data.snapshot().chunks) {
+      for (const { offset, size } of blocks.filter(({ free }) => free)) {
+        const first = inPages(start + chunk + offset, HUGE_PAGE_BYTES) - start;
+        const pages = Math.floor((chunk + offset + size - first) / HUGE_PAGE_BYTES);
+        if (pages > 0) system.discard(this.bytes(first, pages * HUGE_PAGE_BYTES));
+      }
+    }
   }
 
   bytes(address: number, length: number): Uint8Array {

@@ -4,7 +4,7 @@
 // best. So some faults are timed as the heap grows, and while they are slow it takes small pages.
 import type { System } from './system/system.js';
 
-const HUGE_PAGE_BYTES = 2 * 2 ** 20;
+export const HUGE_PAGE_BYTES = 2 * 2 ** 20;
 /**
  * A huge page whose fault takes longer than this is no better than small pages, which take about this long for 2 MiB.
  */
