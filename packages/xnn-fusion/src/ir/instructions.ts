@@ -114,8 +114,8 @@ export interface Details extends Record<BinaryOp | UnaryOp, undefined>, Record<S
   loadInt: undefined;
   /** (int, memory) */
   storeInt: undefined;
-  /** (memory): a hint that the line will be read soon. It never faults. */
-  prefetch: undefined;
+  /** (memory): a hint to bring the line into this level of the cache. It never faults. */
+  prefetch: CacheLevel;
 
   /** Starts a loop, whose body runs at least once. */
   loop: undefined;
@@ -179,6 +179,8 @@ export interface Kernel {
   readonly registers: readonly Register[];
 }
 
+export type CacheLevel = 1 | 2;
+
 /** All that a kernel knows of a target. */
 export interface Machine {
   readonly name: string;
@@ -205,4 +207,9 @@ export interface Machine {
   readonly widensF16: boolean;
   /** Whether one instruction stores a whole vector of narrow elements. */
   readonly storesNarrow: boolean;
+  /**
+   * Whether a core reads memory faster the more streams it follows, as Intel's do. On an Ice Lake Xeon, two cores read
+   * 20 GB/s as one stream each, 26 as four and 28 as eight.
+   */
+  readonly likesManyStreams: boolean;
 }

@@ -4,6 +4,7 @@ import { familyOf } from '../graph/dtype.js';
 import type {
   Bank,
   BinaryOp,
+  CacheLevel,
   Comparison,
   Details,
   Instruction,
@@ -164,8 +165,8 @@ export class KernelBuilder implements Kernel {
     this.#emit('storeInt', undefined, [value, to], undefined);
   }
 
-  prefetch(address: MemoryRef): void {
-    this.#emit('prefetch', undefined, [address], undefined);
+  prefetch(address: MemoryRef, level: CacheLevel = 2): void {
+    this.#emit('prefetch', undefined, [address], level);
   }
 
   /** Runs `body`, and again for as long as the comparison then holds. */

@@ -8,6 +8,7 @@ import type { MapFn } from '../graph/map-fns.js';
 import type { OpOf, ReduceFn, Window } from '../graph/ops.js';
 import type { FormatName, Packing } from '../graph/packing.js';
 import type { Side, Stage, WinogradAxis } from '../graph/winograd.js';
+import type { CacheLevel } from '../ir/instructions.js';
 import type { PanelLayout } from './formats.js';
 import type { SearchPlan } from './search-plans.js';
 
@@ -136,10 +137,10 @@ export interface TilePlan<D extends Dim = Dim> extends Expression {
   readonly smallTiles: readonly number[];
   /** The tiles of one item. */
   readonly item: { readonly rowTiles: number; readonly columnTiles: number };
-  /**
-   * Whether all rows pass by one strip of columns before the next. That next strip's weights are prefetched meanwhile.
-   */
+  /** Whether all rows pass by one strip of columns before the next. */
   readonly columnsFirst: boolean;
+  /** If set, that next strip's weights are prefetched meanwhile: from first to last, or all its panels side by side. */
+  readonly stripPrefetch: { readonly level: CacheLevel; readonly isByPanel: boolean } | undefined;
   /** Whether a tile prefetches the next one's input, which follows its own without a gap. */
   readonly prefetchesRows: boolean;
   /**

@@ -14,20 +14,9 @@ import type { Core, TilePlan } from './plans.js';
 import { contractBlocks } from './quantized-cores.js';
 import type { Tile, TileRows } from './row-tiles.js';
 
-const CACHE_LINE = 64;
-
 /** How many of a step's weight vectors a contraction keeps in registers. The rest are read again for each row. */
 export function heldWeights({ registers }: Machine, rows: number, vectors: number): number {
   return rows === 1 ? 0 : Math.min(vectors, registers - rows * vectors - 1);
-}
-
-/** Prefetches `bytesPerStep` for each step of the inner product, from a pointer that it moves along. */
-export function prefetcher(k: KernelBuilder, ahead: Register, bytesPerStep: number): Tile['prefetch'] {
-  return (steps) => {
-    const bytes = Math.ceil(steps * bytesPerStep);
-    for (let offset = 0; offset < bytes; offset += CACHE_LINE) k.prefetch(at(ahead, offset));
-    k.add(ahead, bytes, ahead);
-  };
 }
 
 function multiplyAdd(k: KernelBuilder, plan: TilePlan, total: Register, input: IrOperand, weights: IrOperand): void {

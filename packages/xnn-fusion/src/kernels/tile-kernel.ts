@@ -1,8 +1,7 @@
 // The skeleton that dot, convolution and pooling share. For each tile, it starts the accumulators, has a core
 // (`tile-cores.ts`) add each line of the window to them, applies the epilogue, and stores the results. An item is a
 // strip of rows by a strip of columns, each a whole number of tiles.
-import { sizeOf } from '@heddle/types';
-import { areNumbers, ceilDiv, type Dims, isSize, leastOf, minus, plus, productOf, times } from '../graph/dim.js';
+import { ceilDiv, type Dims, isSize, leastOf, minus, plus, productOf, times } from '../graph/dim.js';
 import type { IrOperand, Register } from '../ir/instructions.js';
 import type { Int, KernelBuilder } from '../ir/kernel-builder.js';
 import { advance, locateItem, pickRun, repeat, scaleAll, seek, stripLength, walkStrip } from '../ir/loops.js';
@@ -13,12 +12,8 @@ import { store, vectorsAcross } from './lanes.js';
 import type { TilePlan } from './plans.js';
 import { widenPanel } from './quantized-cores.js';
 import { type PickTile, type Tile, tileRuns, walkChangingRows } from './row-tiles.js';
-import { cores, loadInputZero, prefetcher } from './tile-cores.js';
-
-/**
- * If the number of rows changes, the first this many tiles do the prefetching, since it matters most when rows are few.
- */
-const PREFETCHING_TILES = 4;
+import { cores, loadInputZero } from './tile-cores.js';
+import { startPrefetch } from './tile-prefetch.js';
 
 /** How many of the outermost axes have other weights at each position. */
 export function countWeightAxes({ outer }: Pick<TilePlan, 'outer'>): number {
@@ -103,25 +98,8 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
     stageWeights(k, plan, packed, columnStrip, starts[1]);
   }
 
-  /** The tiles that use one strip's weights each prefetch an equal share of the next strip's. */
-  const startPrefetch = ([input, weights]: readonly Register[], rowTile: Register): Tile['prefetch'] => {
-    // A single row uses f32 weights as fast as memory gives them. Prefetching the next strip, which may be another
-    // thread's, slows it.
-    if (!columnsFirst || (rows.size === 1 && plan.weights.packing.format === 'words')) return () => {};
-    const sharing = [...axes.map((axis) => axis.size), rowTiles].slice(columnAxisOf(plan));
-    const [counts, indices]: [readonly number[], Int[]] = areNumbers(sharing)
-      ? [sharing, [...position, rowTile].slice(columnAxisOf(plan))]
-      : [[PREFETCHING_TILES], [k.atMost(k.set(rowTile), PREFETCHING_TILES - 1)]];
-    const share = stripBytes / sizeOf(counts);
-    const ahead = k.add(staging ? packed : weights, stripBytes);
-    indices.forEach((index, i) => seek(k, [ahead], [Math.floor(share * sizeOf(counts.slice(i + 1)))], index));
-    const prefetchers = [
-      prefetcher(k, ahead, share / (plan.window[0].size * plan.window[1].size * (plan.depth as number))),
-    ];
-    if (plan.prefetchesRows)
-      prefetchers.push(prefetcher(k, k.add(input, times(rows.strides[0], tile.rows)), tile.rows * 4));
-    return (steps) => prefetchers.forEach((prefetch) => prefetch(steps));
-  };
+  /** The axes along which tiles use the same strip of weights. */
+  const sharing = [...axes.map((axis) => axis.size), rowTiles].slice(columnAxisOf(plan));
 
   /**
    * Writes one tile. `height` is its number of rows, in a register, for the loop over them that `plan.spillTo` asks
@@ -154,7 +132,12 @@ export function emitTileKernel(k: KernelBuilder, plan: TilePlan): void {
       const sums = plan.inputZero === undefined ? undefined : headerAt(plan.weights, pointers[1], 'sum', v * lanes);
       return sums ? k.binary('isub', initial, k.binary('imul', loadInputZero(k, plan, pointers), sums)) : initial;
     };
-    const prefetch = startPrefetch(pointers, rowTile);
+    const prefetch = startPrefetch(k, plan, {
+      input: pointers[0],
+      strip: staging ? packed : pointers[1],
+      sharing,
+      position: [...position, rowTile].slice(columnAxisOf(plan)),
+    });
     pick((run) => {
       const totals: Register[][] = [];
       for (let row = 0; row < run.rows; row++)

@@ -78,7 +78,15 @@ const COMPUTE_BOUND_BAND_BYTES = 2 ** 20;
 function byRows(kernel: ChainKernel): ChainKernel {
   const { work } = kernel;
   if (work.kind !== 'tile' || !work.columnsFirst) return kernel;
-  return { ...kernel, work: { ...work, columnsFirst: false, item: { ...work.item, columnTiles: work.columns.size } } };
+  return {
+    ...kernel,
+    work: {
+      ...work,
+      columnsFirst: false,
+      stripPrefetch: undefined,
+      item: { ...work.item, columnTiles: work.columns.size },
+    },
+  };
 }
 
 /** Chains wherever that takes less scratch, even if large weights must then be read again for each band. */

@@ -13,7 +13,7 @@ import { heldWeights } from '../kernels/tile-cores.js';
 /** A tile plan before its tile and its items have been chosen. */
 export type Untiled<D extends Dim = Dim> = Omit<
   TilePlan<D>,
-  'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows' | 'spillTo'
+  'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'stripPrefetch' | 'prefetchesRows' | 'spillTo'
 >;
 
 /** Every core that the targets are meant for starts this many loads in a cycle. */
@@ -40,6 +40,9 @@ const MOST_VECTORS = 8;
  * narrow tiles divide more evenly among threads.
  */
 const MOST_STREAMED_VECTORS = 4;
+
+/** From this many vectors of columns on, wide tiles divide evenly enough, and a machine may take them for their streams. */
+const MANY_VECTORS = 96;
 
 /** Rows that are a multiple of this many bytes apart compete for one set of the first-level cache. */
 const CACHE_SET_SPAN = 4096;
@@ -246,8 +249,10 @@ export function chooseTile(plan: Nominal, machine: Machine, allVectors: number, 
   const { sums, temporaries, isByLane } = plan.costs;
   const panelVectors = plan.panel / lanes;
 
-  const mostVectors =
-    plan.rows.size === 1 && (weightBytes > L2_BYTES || plan.costs.bytes !== 4) ? MOST_STREAMED_VECTORS : MOST_VECTORS;
+  const isStreamed = plan.rows.size === 1 && (weightBytes > L2_BYTES || plan.costs.bytes !== 4);
+  // Block-quantised weights, with two sums for each vector, would run short of registers.
+  const wantsStreams = machine.likesManyStreams && sums === 1 && allVectors >= MANY_VECTORS;
+  const mostVectors = isStreamed && !wantsStreams ? MOST_STREAMED_VECTORS : MOST_VECTORS;
 
   const choices: TileChoice[] = [];
   for (let vectors = 1; vectors <= Math.min(allVectors, mostVectors); vectors++) {

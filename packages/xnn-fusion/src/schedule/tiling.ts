@@ -5,11 +5,15 @@ import { type Dim, growingWith } from '../graph/dim.js';
 import type { Machine } from '../ir/instructions.js';
 import type { TilePlan } from '../kernels/plans.js';
 import { countWeightAxes } from '../kernels/tile-kernel.js';
+import { PREFETCHING_TILES } from '../kernels/tile-prefetch.js';
 import { costOfTerms } from './expression.js';
 import type { Panels } from './pack.js';
 import { chooseTile, L2_BYTES, smallTilesFor, tapsOf, type TileChoice, toNominal, type Untiled } from './tile-shape.js';
 
-export type Tiling = Pick<TilePlan, 'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'prefetchesRows'>;
+export type Tiling = Pick<
+  TilePlan,
+  'tile' | 'tripSize' | 'smallTiles' | 'item' | 'columnsFirst' | 'stripPrefetch' | 'prefetchesRows'
+>;
 
 /** The bytes that a core reads in a cycle from the last-level cache or from memory. */
 const DISTANT_BANDWIDTH = 8;
@@ -25,6 +29,36 @@ const DISTANT_BYTES = 2 * 2 ** 20;
  */
 const TRIP_SIZE = { fast: 40, short: 8 };
 
+/**
+ * A thread's last strip prefetches one that it will not use. From this many strips on, the gain outweighs that waste.
+ * Blocks gain more, because memory would stand idle while they are decoded.
+ */
+const MANY_STRIPS = { blocks: 8, others: 20 };
+/** Two strips of up to this size fit in the second-level cache. Prefetching a larger one only pushes weights out. */
+const MOST_STRIP_BYTES = 300_000;
+
+interface Strips {
+  readonly count: number;
+  readonly bytes: number;
+  /** How many tiles use each. */
+  readonly tiles: number;
+}
+
+/** How the next strip of weights is prefetched, if the columns come first. */
+function chooseStripPrefetch({ rows, weights }: Untiled, machine: Machine, strips: Strips): Tiling['stripPrefetch'] {
+  if (machine.likesManyStreams && rows.size === 1 && strips.tiles === 1) {
+    // For a single row on such a CPU, prefetching into the second level is 15% slower than not prefetching at all.
+    const pays =
+      strips.count >= MANY_STRIPS[weights.packing.blocks ? 'blocks' : 'others'] && strips.bytes <= MOST_STRIP_BYTES;
+    return pays ? { level: 1, isByPanel: true } : undefined;
+  }
+  // A single row uses f32 weights as fast as memory gives them. Prefetching the next strip, which may be another
+  // thread's, slows it.
+  if (rows.size === 1 && weights.packing.format === 'words') return undefined;
+  // Where many tiles share the prefetching, one stream keeps up, and takes fewer instructions.
+  return { level: 2, isByPanel: machine.likesManyStreams && strips.tiles <= PREFETCHING_TILES };
+}
+
 const CACHED_TILES = 1024;
 const chosenTiles = new Lru<string, TileChoice>(CACHED_TILES);
 
@@ -38,6 +72,7 @@ export function chooseTiling(given: Untiled, machine: Machine, { isPacked, view 
   const shape = [size, taps.size, taps.stride, plan.depth, plan.rows.size, plan.mostRows, allVectors, plan.panel];
   const key = [
     machine.name,
+    machine.likesManyStreams,
     plan.core,
     plan.dtype,
     plan.hasChangingRows,
@@ -68,6 +103,11 @@ export function chooseTiling(given: Untiled, machine: Machine, { isPacked, view 
   const wanted = Math.ceil(
     given.staging ? STAGED_ITEM_ROWS / best.rows : (ITEM_CYCLES * rowTiles * columnTiles) / (lineCycles * itemColumns),
   );
+  const strips = {
+    count: columnTiles,
+    bytes: weightBytes / columnTiles,
+    tiles: (lines * rowTiles) / sizeOf(matrices.map((axis) => axis.size)),
+  };
   return {
     tile: { rows: best.rows, vectors: best.vectors },
     tripSize: plan.isMinor ? TRIP_SIZE.short : TRIP_SIZE.fast,
@@ -77,6 +117,7 @@ export function chooseTiling(given: Untiled, machine: Machine, { isPacked, view 
       columnTiles: itemColumns,
     },
     columnsFirst,
+    stripPrefetch: columnsFirst ? chooseStripPrefetch(given, machine, strips) : undefined,
     prefetchesRows:
       columnsFirst &&
       plan.rows.strides[0] === plan.depth * 4 &&

@@ -10,7 +10,7 @@ import { Arm64Routine } from './arm64/routine.js';
 import { type CpuCode, fixedCode } from './routines/fixed-code.js';
 import { checkInChild } from './self-check.js';
 import { once, type Target } from './target.js';
-import { readFeatures } from './x64/cpu.js';
+import { isIntel, type Probe, readFeatures } from './x64/cpu.js';
 import * as x64Entry from './x64/entry.js';
 import { lowerToX64 } from './x64/lower.js';
 import { X64Routine } from './x64/routine.js';
@@ -46,14 +46,16 @@ const startNative = once((): System | string => {
   return heap.seal(ENTRY_ADDRESS, CODE_END) ? system : 'the system refuses executable memory';
 });
 
-const x64Features = once(() => {
+const x64Probe = once((): Probe => {
   const probe = (startNative() as System).functionAt(getHeap().bytes(PROBE_ADDRESS, 1), ['int32', 'void *', 'int32']);
-  return readFeatures((leaf, subleaf = 0) => {
+  return (leaf, subleaf = 0) => {
     const registers = new Uint32Array(new ArrayBuffer(16));
     probe(leaf, registers, subleaf);
     return registers;
-  });
+  };
 });
+
+const x64Features = once(() => readFeatures(x64Probe()));
 
 function obstacleTo(arch: 'x64' | 'arm64'): string | undefined {
   const system = startNative();
@@ -78,6 +80,7 @@ function x64(name: 'avx2' | 'avx512', needs: string): Target {
     hasPermute: true,
     widensF16: true,
     storesNarrow: isWide,
+    likesManyStreams: false,
   };
   return {
     machine,
@@ -85,6 +88,7 @@ function x64(name: 'avx2' | 'avx512', needs: string): Target {
     arch: 'x64',
     obstacle: () => obstacleTo('x64') ?? (x64Features()[name] ? undefined : `this CPU or system lacks ${needs}`),
     hasDots: () => x64Features()[name]?.hasVnni === true,
+    likesManyStreams: once(() => isIntel(x64Probe())),
     lower: (kernel) => lowerToX64(kernel, machine),
   };
 }
@@ -106,6 +110,7 @@ const neon: Target = {
     hasPermute: false,
     widensF16: true,
     storesNarrow: false,
+    likesManyStreams: false,
   },
   engine: 'native',
   arch: 'arm64',

@@ -13,6 +13,8 @@ export interface Target {
   hasDots?(): boolean;
   /** Whether `maddBytes` is there, for a target whose machine need not have it. */
   hasMaddBytes?(): boolean;
+  /** Whether this CPU is one that `Machine.likesManyStreams` describes. */
+  likesManyStreams?(): boolean;
   lower(kernel: Kernel): Uint8Array;
 }
 

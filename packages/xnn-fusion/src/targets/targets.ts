@@ -33,6 +33,7 @@ const wasm: Machine = {
   hasPermute: false,
   widensF16: false,
   storesNarrow: false,
+  likesManyStreams: false,
 };
 
 const hasRelaxedSimd = once(() => {
@@ -100,10 +101,14 @@ export function selectTarget(requested?: string): TargetChoice {
   return { name, reason: `set by ${source}` };
 }
 
-/** An available target, with dot products of bytes if the CPU has those and `HEDDLE_VNNI` is not `0`. */
+/** An available target, fitted to this CPU. It has dot products of bytes if the CPU does and `HEDDLE_VNNI` is not `0`. */
 export function targetNamed(name: TargetName): Target {
   const target = targets[name];
-  if (target.hasMaddBytes?.()) return { ...target, machine: { ...target.machine, hasMaddBytes: true } };
-  const usesDots = target.hasDots?.() && process.env.HEDDLE_VNNI !== '0';
-  return usesDots ? { ...target, machine: { ...target.machine, hasDots: true } } : target;
+  const machine: Machine = {
+    ...target.machine,
+    hasMaddBytes: target.hasMaddBytes?.() ?? target.machine.hasMaddBytes,
+    hasDots: target.hasDots?.() === true && process.env.HEDDLE_VNNI !== '0',
+    likesManyStreams: target.likesManyStreams?.() === true,
+  };
+  return { ...target, machine };
 }

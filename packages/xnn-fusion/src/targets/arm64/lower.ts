@@ -158,6 +158,7 @@ class Lowering {
       case 'storeInt':
         return a.access('str.w', x, this.#address(sources[1]));
       case 'prefetch':
+        // No plan for this machine asks for the first level.
         return a.access('prfm', PLDL2KEEP, this.#address(sources[0]));
 
       case 'loop':

@@ -191,8 +191,9 @@ export class Assembler {
     this.#out.byte(count);
   }
 
-  prefetcht1(address: Address): void {
-    this.#general(false, 0x0f18, 2, address);
+  /** `prefetcht0` for the first level of the cache, and `prefetcht1` for the second. */
+  prefetch(level: number, address: Address): void {
+    this.#general(false, 0x0f18, level, address);
   }
 
   push(register: number): void {

@@ -29,3 +29,8 @@ export function readFeatures(probe: Probe): Features {
     avx512: avx512 ? { hasVnni: has(extended[2], AVX512_VNNI) } : undefined,
   };
 }
+
+/** The first four letters of Intel's name in CPUID, "Genu". */
+const INTEL = 0x756e6547;
+
+export const isIntel = (probe: Probe): boolean => probe(0)[1] === INTEL;

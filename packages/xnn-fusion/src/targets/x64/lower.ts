@@ -250,7 +250,7 @@ class Lowering {
       case 'storeInt':
         return a.store(this.#place(sources[1]) as Address, first, 4);
       case 'prefetch':
-        return a.prefetcht1(this.#place(sources[0]) as Address);
+        return a.prefetch(detail, this.#place(sources[0]) as Address);
 
       case 'loop':
         this.#open.push(a.position);
