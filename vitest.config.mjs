@@ -12,8 +12,9 @@ export default defineConfig({
     pool: 'forks',
     // Checks every graph after each of the compiler's passes.
     env: { HEDDLE_VERIFY: '1' },
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    // The longest tests take 15 seconds alone, and over a minute on a busy machine.
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
     // The default of a second is too short for a busy machine.
     expect: { poll: { timeout: 30_000 } },
     server: { deps: { external: [/\/dist\//] } },
