@@ -50,7 +50,7 @@ const longestItem = (steps) => Math.max(...steps.map((step) => step.cycles / cou
 // prettier-ignore
 const cases = {
   'attention': [kernels, [4, 40, 16], (x) => g.dot(g.softmax(g.dot(x, x, { transposeB: true })), x)],
-  'no keys': [kernels, [8, 16], (x) => g.attention(x, w(0, 16), w(0, 4))],
+  'no terms': [kernels, [8, 16], (x) => g.attention(x, w(0, 16), w(0, 4))],
   'narrow integers': [cycles, [8, 32], (x) => g.select(g.less(g.add(g.convert(g.iota(32), 'i64'), 3), 9), x, 0)],
   'empty': [kernels, [4, 0], (x) => g.exp(x)],
   'merge transposes': [kernels, [8, 32], (x) => g.exp(flip(g.neg(flip(layer(x)))))],

@@ -4,9 +4,21 @@ import { sameList } from '@heddle/types';
 import { productOf } from '../graph/dim.js';
 import { broadcastStrides, denseStrides, reshapeStrides } from '../graph/layout.js';
 import { is, type Node, withInputs } from '../graph/node.js';
-import { broadcast, concatenate, gather, map, reduce, reshape, slice, transpose, zeros } from '../graph/primitives.js';
+import {
+  broadcast,
+  concatenate,
+  gather,
+  map,
+  reduce,
+  reshape,
+  scalar,
+  slice,
+  transpose,
+  zeros,
+} from '../graph/primitives.js';
 import { exampleOf } from '../graph/scope.js';
 import { invertOrder, padShape, permute, range } from '../graph/shape.js';
+import { identityOf } from '../interpreter/reductions.js';
 import { type Context, rule, type Rule } from './pass.js';
 
 /** `x` under the inverse of a transpose by `order`, so that it can be combined with that transpose's input. */
@@ -60,8 +72,18 @@ export const layoutRules: readonly Rule[] = [
       node.dims.includes(0) && !(is(node, 'broadcast') && node.inputs[0].isConstant) ? zeros(node) : undefined,
   ),
 
-  // attention to no keys -> zeros
-  rule('no keys', ['attention'], (node) => (node.inputs[1].dims.at(-2) === 0 ? zeros(node) : undefined)),
+  // a reduction of no terms -> its identity; attention to no keys -> zeros; attention of no depth -> a depth of one zero.
+  // The kernels of these are planned for one term or more.
+  rule('no terms', ['reduce', 'attention'], (node) => {
+    const { dtype, dims, inputs } = node;
+    if (is(node, 'reduce'))
+      return inputs[0].dims.includes(0) ? broadcast(scalar(identityOf(node.op.fn, dtype), dtype), dims) : undefined;
+    const [keys, depth] = inputs[1].dims.slice(-2);
+    if (keys === 0) return zeros(node);
+    if (depth !== 0) return undefined;
+    const deepened = inputs.slice(0, 2).map((x) => zeros({ dtype: x.dtype, dims: x.dims.with(-1, 1) }));
+    return withInputs(node, [...deepened, ...inputs.slice(2)]);
+  }),
 
   // transpose(transpose(x)) -> transpose(x)
   rule('merge transposes', ['transpose'], ({ op, inputs: [x] }) =>

@@ -13,7 +13,11 @@ const FIXED = [1, 2, 3, 8, 16, 20, 33];
 const SYMBOLS = [symbol(0), symbol(1)];
 const MOST_ELEMENTS = 30_000;
 
-const axisOf = (r, x) => r.int(0, x.dims.length - 1);
+function axisOf(r, x) {
+  if (x.dims.length === 0) throw new RangeError('no axis');
+  return r.int(0, x.dims.length - 1);
+}
+
 const thinned = (r, dims) => dims.map((size) => (r.chance(0.4) ? 1 : size));
 const anySize = (r) => (r.chance(0.4) ? r.pick(SYMBOLS) : r.pick(FIXED));
 const named = (names, make) => (context, x) => make(context.r.pick(names), context, x);
