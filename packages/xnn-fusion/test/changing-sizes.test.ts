@@ -120,10 +120,15 @@ describe.each(availableTargets())('on %s', (target) => {
   });
 });
 
-test('a compile after the first says which input made it necessary', () => {
-  using fused = fuse((g, a, b) => g.mul(a, b.shape[0] > 1 ? b : g.neg(b)));
+const byLength = (g, a, b) => g.mul(a, b.shape[0] > 1 ? b : g.neg(b));
+
+test.for([
+  ['input 1 changes', byLength, (a, b) => [a, b]],
+  ['`b` changes', (g, { a, b }) => byLength(g, a, b), (a, b) => ({ a, b })],
+])('a compile after the first says that %s', ([reason, build, inputsOf]) => {
+  using fused = fuse(build);
   const recording = recordActivity({ domain: 'xnn-fusion' });
-  for (const length of [2, 3]) fused.runSync([ints([1]), ints(Array(length).fill(1))]).dispose();
+  for (const length of [2, 3]) fused.runSync(inputsOf(ints([1]), ints(Array(length).fill(1)))).dispose();
   const compiles = recording.stop().records.filter(({ op }) => op === 'compile');
-  expect(compiles.map(({ detail }) => detail)).toEqual([undefined, 'input 1 changes']);
+  expect(compiles.map(({ detail }) => detail)).toEqual([undefined, reason]);
 });

@@ -159,7 +159,8 @@ test('scatterAdd fails the run for an index outside its axis', () => {
 test.for([
   [(g, x) => g.stack([x, g.reshape(x, [2, 1])]), /stack: the shapes \[2\] and \[2, 1\] differ/],
   [(g, x) => g.oneHot(x, 3), /oneHot: f32\[2\] cannot be indices/],
-  [(g) => g.oneHot(g.iota(2), -1), /oneHot: the depth/],
+  [(g) => g.oneHot(g.iota(2), -1), /oneHot: the depth must be a whole number, 0 or more, not -1/],
+  [(g) => g.oneHot(g.iota(2), 3, 0), /as an option: { axis: 0 }/],
   [(g, x) => g.cumsum(x, 1), /cumsum: there is no axis 1/],
   [(g, x) => g.sort(x, 2), /sort: there is no axis 2/],
   [(g, x) => g.scatterAdd(x, g.iota(1), x), /updates of \[2\] do not broadcast to \[1\]/],

@@ -17,7 +17,7 @@ import {
 } from '../graph/shape.js';
 import { foldConstant } from '../interpreter/evaluate.js';
 import { add, clamp, equal, mul } from './elementwise.js';
-import { checkDims, checkNumeric, checkValue, type Operand, sameType, widened } from './operands.js';
+import { checkNumeric, checkSize, checkValue, type Operand, sameType, widened } from './operands.js';
 
 /** A constant of i32 positions. */
 export const positions = (list: readonly number[], shape: Shape = [list.length]): Value =>
@@ -128,11 +128,12 @@ export function oneHot<Type extends DataType = 'f32'>(
   depth: Dim,
   options: OneHotOptions<Type> = {},
 ): Value<NoInfer<Type>> {
+  if (typeof options === 'number') invalid(`oneHot: give the axis as an option: { axis: ${options} }.`);
   checkOneHotOptions(options);
   const { axis = -1, dtype = 'f32' } = options;
   const wide = asIndices(indices, 'oneHot');
   const at = resolveAxis(axis, wide.dims.length + 1, 'oneHot');
-  const [length] = checkDims([depth], 1, 0, 'oneHot: the depth');
+  const length = checkSize(depth, 'oneHot: the depth');
   const dims = wide.dims.toSpliced(at, 0, length);
   checkFitsMemory({ dtype: checkDataType(dtype), dims }, 'oneHot');
   // Clamped first, so that a 64-bit index cannot wrap onto the axis.

@@ -4,7 +4,7 @@ import { makeNode, type Node, type Value } from '../graph/node.js';
 import { scatter, zeros } from '../graph/primitives.js';
 import { equalLists, isAtLeast } from '../graph/scope.js';
 import { invalid, showShape, showType } from '../graph/shape.js';
-import { checkDims, checkValue } from './operands.js';
+import { checkSize, checkValue } from './operands.js';
 
 /** What a loop's body gives. */
 export interface Trip {
@@ -70,7 +70,7 @@ export function loop(
 ): LoopResult {
   checkLoopOptions(options);
   const { condition } = options;
-  const [count] = checkDims([limit], 1, 0, 'loop: the limit');
+  const count = checkSize(limit, 'loop: the limit');
   if (!isAtLeast(MOST_TRIPS, count)) invalid(`loop: the limit must be at most ${MOST_TRIPS}.`);
   if (!Array.isArray(initial) || typeof body !== 'function')
     invalid('loop: pass a limit, an array of states and a function.');

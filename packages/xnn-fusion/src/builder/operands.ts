@@ -1,5 +1,5 @@
 import type { DataType } from '@heddle/types';
-import { type Dims, isSize } from '../graph/dim.js';
+import { type Dim, type Dims, isSize } from '../graph/dim.js';
 import { familyOf } from '../graph/dtype.js';
 import { isNode, type Node, type Value } from '../graph/node.js';
 import { convert, scalar } from '../graph/primitives.js';
@@ -57,6 +57,13 @@ export function checkList(list: readonly number[], length: number, least: number
     return list;
   const bound = least === -Infinity ? '' : ` of at least ${least}`;
   return invalid(`${what} must be ${length} whole numbers${bound}, not ${JSON.stringify(list)}.`);
+}
+
+/** The size of one axis, which may change. */
+export function checkSize(size: Dim, what: string): Dim {
+  const example = exampleOf(size);
+  if (!Number.isInteger(example) || example < 0) invalid(`${what} must be a whole number, 0 or more, not ${example}.`);
+  return asAxisSize(size);
 }
 
 /** Like `checkList`, for a list that may hold sizes that change. */

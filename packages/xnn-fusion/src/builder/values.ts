@@ -14,7 +14,7 @@ import { foldSizes } from '../interpreter/sizes.js';
 import { localKey } from '../runtime/local-key.js';
 import { StoredConstant } from '../runtime/storage.js';
 import { Constant, Tensor } from '../tensors/tensor.js';
-import { checkDims, checkValue } from './operands.js';
+import { checkDims, checkSize, checkValue } from './operands.js';
 
 /** Brings a `Constant` into the subgraph without a copy. What is packed from it is shared by all that use it. */
 export function constant<Type extends DataType = DataType>(weights: Constant<Type>): Value<Type>;
@@ -101,7 +101,7 @@ export function sizes<Type extends DataType = 'i32'>(
 
 /** The i32 positions from 0 up to `length`. */
 export const iota = (length: Dim): Value<'i32'> =>
-  makeNode({ kind: 'iota' }, [], 'i32', checkDims([length], 1, 0, 'iota: the length'));
+  makeNode({ kind: 'iota' }, [], 'i32', [checkSize(length, 'iota: the length')]);
 
 /** Whether `x` depends only on constants, so that it is the same on every run. */
 export const isConstant = (x: Value): boolean => checkValue(x, 'isConstant').isConstant;

@@ -217,7 +217,10 @@ export class Fused<Values extends Built = Built, Parameters extends BuilderParam
       this.#fusion.find(
         family,
         bindings.map(({ type }) => type.shape),
-      ) ?? drain(this.#fusion.trace({ family, bindings, build, varyingAxes: this.#varyingAxes, overlaps }));
+      ) ??
+      drain(
+        this.#fusion.trace({ family, bindings, build, varyingAxes: this.#varyingAxes, overlaps, inputNames: names }),
+      );
     this.#latest = { bindings, match, names, overlaps };
     return match;
   }
