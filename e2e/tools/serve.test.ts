@@ -59,7 +59,7 @@ function nginxConfig(folder, front, replicas) {
     http { access_log off; ${files.join(' ')} ${documented.replace(/\b800\d\b/g, (each) => ports[each])} }`;
 }
 
-test('of two replicas on one cache behind nginx, one stops and no request is lost', async ({
+test('of two replicas on one cache behind nginx, each stops in turn and no request is lost', async ({
   skip,
   onTestFinished,
 }) => {
@@ -106,15 +106,22 @@ test('of two replicas on one cache behind nginx, one stops and no request is los
       answered++;
     }
   }
-  async function stopOne() {
-    const served = async () =>
-      /model="slow",status="200"\} \d\d/.test(await (await fetch(`${replicas[0].url}/metrics`)).text());
+  async function stop({ url, kill, exited }) {
+    const served = async () => /model="slow",status="200"\} \d\d/.test(await (await fetch(`${url}/metrics`)).text());
     await expect.poll(served).toBe(true);
-    replicas[0].kill('SIGTERM');
-    expect(await replicas[0].exited).toEqual([0, null]);
+    kill('SIGTERM');
+    expect(await exited).toEqual([0, null]);
+  }
+  async function restart() {
+    await stop(replicas[0]);
+    await startServer([...args, '--port', new URL(replicas[0].url).port], folder);
+    // A request that it refused while it loaded must first reach the other.
+    const whenReady = answered;
+    await expect.poll(() => answered).toBeGreaterThan(whenReady + 32);
+    await stop(replicas[1]);
     limit = answered + 50;
   }
-  await Promise.all([stopOne(), ...Array.from({ length: 16 }, client)]);
+  await Promise.all([restart(), ...Array.from({ length: 16 }, client)]);
 
   // nginx would hide a dropped request by sending it again, so its log must show none.
   const errors = readFileSync(log, 'utf8');

@@ -5,9 +5,9 @@ import { onTestFinished } from 'vitest';
 
 const bin = fileURLToPath(new URL('../../bin/heddle.js', import.meta.url));
 
-/** Starts `heddle serve` on a free port for one test, and waits until it is ready. */
+/** Starts `heddle serve` for one test, by default on a free port, and waits until it is ready. */
 export async function startServer(args, cwd) {
-  const child = spawn(process.execPath, [bin, 'serve', ...args, '--port', '0', '--json'], {
+  const child = spawn(process.execPath, [bin, 'serve', '--port', '0', '--json', ...args], {
     cwd,
     stdio: ['ignore', 'pipe', 'inherit'],
   });
