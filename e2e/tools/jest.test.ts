@@ -19,6 +19,6 @@ test('Jest loads every entry, runs a model and tasks, and ends by itself', { tim
   const facts = { ENTRIES: JSON.stringify(names), SCORED: JSON.stringify(scored) };
   const args = ['node_modules/.bin/jest', '--runInBand', '--json'];
   const { stdout, stderr } = await node(project, args, { env: { ...env, ...facts }, timeout: 120_000 });
-  expect(JSON.parse(stdout)).toMatchObject({ success: true, numPassedTests: 2 * (entries.length + 3) });
+  expect(JSON.parse(stdout)).toMatchObject({ success: true, numPassedTests: 2 * (entries.length + 4) });
   expect(stderr).not.toMatch(/warning|did not exit/i);
 });

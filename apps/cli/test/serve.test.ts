@@ -27,6 +27,12 @@ test('serves named files, bare files and a repository on loopback, under its fla
   expect(await Promise.all([infer(url, 'pairs', [5]), infer(url, 'pairs', [6])])).toEqual([[5], [6]]);
 });
 
+test('--threads limits the whole server, and not only each run', async () => {
+  const { url } = await startServer(['net.onnx', '--threads', '1'], folder);
+  expect(await infer(url, 'net', Array(20_000).fill(0.25))).toHaveLength(20_000);
+  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/^heddle_pool_workers\S* 1$/m);
+});
+
 test('SIGTERM answers the open request, and then ends the process', async () => {
   const { url, kill, exited } = await startServer(['net.onnx'], folder);
   const health = () =>
@@ -82,6 +88,8 @@ test.for([
   ['a=none.onnx', /Cannot serve "a": .*none.onnx/],
   ['nowhere', /nowhere is not a folder/],
   ['net.onnx net=net.onnx', /given twice/],
+  ['net.onnx --max-queue 10', /lower --max-body from 64 MiB/],
+  ['net.onnx --max-body 4096', /--max-body must be under 2048 MiB/],
   ['net.onnx --batch other=2', /no model "other" to batch/],
   ['net.onnx --batch-delay net=2', /needs --batch/],
 ])('serve %s is one line of error', async ([args, message]) => {

@@ -104,7 +104,8 @@ function checkModels(models: readonly ModelSource[]): void {
     }
     if (typeof path !== 'string' || path === '') invalid(`The model ${quote(name)} needs the path of its file.`);
     const key = `${name}/${wholeNumber('version', version, 0)}`;
-    if (seen.has(key)) invalid(`Version ${version} of the model ${quote(name)} is given twice.`);
+    if (seen.has(key))
+      invalid(`Version ${version} of the model ${quote(name)} is given twice. Give each model its own name.`);
     seen.add(key);
     if (batching === undefined) continue;
     checkBatching(batching);
@@ -121,6 +122,7 @@ export function readOptions(options: ServerOptions = {}): Settings {
     if (!path.startsWith('/') || typeof endpoint !== 'function') {
       invalid(`The endpoint ${quote(path)} must be a function, under a path that starts with a slash.`);
     }
+    if (path.includes('*')) invalid(`The endpoint ${quote(path)} has a wildcard. Only whole paths are matched.`);
   }
   if (models.length + Object.keys(endpoints).length === 0) invalid('There is nothing to serve. Give a model.');
   // Node.js would take an empty host to mean every interface.

@@ -59,7 +59,8 @@ function makeApp(service: Service, { endpoints, profiling, meteredDomains }: Set
   addMetricsRoute(app, service, meteredDomains);
   if (profiling) addProfileRoute(app);
   for (const [label, endpoint] of Object.entries(endpoints)) {
-    app.post(label, async (request, reply) => {
+    // Fastify takes a single colon for the start of a parameter.
+    app.post(label.replaceAll(':', '::'), async (request, reply) => {
       const value = await performWork(service.admission, request, reply, { label, answer: endpoint });
       return reply.type('application/json').send(JSON.stringify(value ?? null));
     });

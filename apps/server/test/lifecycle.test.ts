@@ -197,6 +197,7 @@ test('a start that fails says why', async () => {
     [{}, /nothing to serve/],
     [{ models: [{ name: '../m', path: 'm.onnx' }] }, /cannot name a model/],
     [{ models: Array(2).fill({ name: 'm', path: 'm.onnx' }) }, /given twice/],
+    [{ endpoints: { '/a/*': Date } }, /has a wildcard/],
     [{ endpoints: { '/a': Date }, host: '' }, /host must be/],
     [{ endpoints: { '/a': Date }, port: 70000 }, /port must be/],
   ]) {

@@ -76,6 +76,20 @@ describe.each([
   });
 });
 
+test('a zero keeps its sign in JSON, and a bare NaN is told how to come', async () => {
+  const { post } = await start({ m: identity('float32') });
+  const send = (list) =>
+    post('/v2/models/m/infer', JSON.stringify({ inputs: [input('x', [7, 7])] }).replace('7,7', list));
+  expect((await send('-0.0,0')).outputs[0].data).toEqual([-0, 0]);
+  expect((await send('1,NaN')).error).toMatch(/Send NaN and infinities as strings/);
+});
+
+test("a colon in an endpoint's path is plain text", async () => {
+  const { post } = await start({}, { endpoints: { '/m:a': () => ({ is: 'a' }), '/m:b': () => ({ is: 'b' }) } });
+  const answers = await Promise.all(['/m:a', '/m:b', '/mx'].map((route) => post(route, '')));
+  expect(answers).toMatchObject([{ is: 'a' }, { is: 'b' }, { status: 404 }]);
+});
+
 test('every byte but 0 is true', async () => {
   const { url } = await start({ m: identity('bool') });
   const fields = { inputs: [inBinary('x', 'BOOL', [1, 3], 3)], parameters: { binary_data_output: true } };

@@ -20,6 +20,7 @@ name: "net"
 platform: "onnxruntime_onnx"
 max_batch_size : 8
 input [ { name: "a" data_type: TYPE_FP32 dims: [ -1 ] }, { name: 'b#' dims: -1, allow_ragged_batch: false } ]
+input { name: "c" allow_ragged_batch: False }
 instance_group [{ count: 2, kind: KIND_CPU }]
 parameters { key: "x" value: { string_value: "{ \\" ]" } };
 dynamic_batching { preferred_batch_size: [ 4, 8 ] max_queue_delay_microseconds: 1500 }
@@ -27,7 +28,7 @@ dynamic_batching { preferred_batch_size: [ 4, 8 ] max_queue_delay_microseconds: 
 
 test("a repository gives each model's latest version, and passes over what is no model", async () => {
   const clutter = { '.git/HEAD': '', '__MACOSX/net/x': '', 'README.md': '', 'net/old/model.onnx': '', 'net/011/x': '' };
-  const folder = repository({ ...versions, ...clutter, 'big/1/model.onnx/model.onnx': '' });
+  const folder = repository({ ...versions, ...clutter, '$RECYCLE.BIN/x': '', 'big/1/model.onnx/model.onnx': '' });
   expect(await readRepository(folder)).toEqual([
     { name: 'big', version: 1, path: path.join(folder, 'big/1/model.onnx/model.onnx') },
     { name: 'net', version: 10, path: path.join(folder, 'net/10/model.onnx') },
@@ -68,6 +69,7 @@ test.for([
   ['input { reshape: { shape: [] } }', /reshape is not supported/],
   ['dynamic_batching {}', /needs a max_batch_size/],
   ['version_policy { latest { num_versions: 0 } }', /version_policy in .* chooses no version/],
+  ['version_policy { al {} }', /takes one of all, latest, specific, not "al"/],
   ['max_batch_size: many', /must be a whole number/],
   ['default_model_filename: "../../other.onnx"', /must not be a path/],
 ])('a config that cannot be followed is refused (%#)', async ([config, reason]) => {
@@ -78,6 +80,11 @@ test('a config that is a broken link is not taken for no config', async () => {
   const folder = repository(versions);
   symlinkSync('nowhere', path.join(folder, 'net/config.pbtxt'));
   await expect(readRepository(folder)).rejects.toThrow(/config.pbtxt: it is neither a file nor a link to one/);
+});
+
+test.for(['config.pbtxt.txt', 'Config.pbtxt'])('nor is one that is saved as %s', async (name) => {
+  const folder = repository({ ...versions, [`net/${name}`]: CONFIG });
+  await expect(readRepository(folder)).rejects.toThrow(`it is saved as ${name}`);
 });
 
 test('a folder that is laid out otherwise is told where a model belongs', async () => {

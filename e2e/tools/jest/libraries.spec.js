@@ -19,6 +19,19 @@ test('a model runs on the pool, takes the arrays of a test, and gives such array
   expect({ target: session.target.name, score: scores.data.at(-1) }).toEqual(JSON.parse(process.env.SCORED));
 });
 
+test('the server reads and writes large JSON on the pool, and refuses it from there', async () => {
+  const server = await require('@heddle/server').serve({ models: [{ name: 'm', path: 'mnist.onnx' }], port: 0 });
+  async function infer(rows) {
+    const input = { name: 'picture', datatype: 'FP32', shape: [rows, 1, 28, 28], data: Array(512 * 784).fill(0) };
+    const body = JSON.stringify({ inputs: [input] });
+    const response = await fetch(`${server.url}/v2/models/m/infer`, { method: 'POST', body });
+    return (await response.json()).outputs?.[0].data.at(-1) ?? response.status;
+  }
+  const answers = [await infer(512), await infer(1)];
+  await server.close();
+  expect(answers).toEqual([JSON.parse(process.env.SCORED).score, 400]);
+});
+
 // Jest loads the CommonJS build, and a worker the ES module.
 test('copies of a package share one registry, across threads and a reset of the modules', async () => {
   const first = require('@heddle/per-thread');

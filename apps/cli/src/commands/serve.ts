@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import path from 'node:path';
 import { type ModelSource, readRepository, serve as startServer } from '@heddle/server';
 import { invalid, quote } from '../errors.js';
@@ -21,6 +22,8 @@ interface ServeFlags extends SessionFlags {
 }
 
 const MiB = 2 ** 20;
+const DEFAULT_BODY_MIB = 64;
+const BODY_LIMIT_MIB = 2048;
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 /** A launcher such as npx passes on the Ctrl-C that the terminal has sent too, so one signal can come twice. */
 const ECHO_MS = 1000;
@@ -59,9 +62,18 @@ function withBatching(models: readonly ModelSource[], { batch, batchDelay }: Ser
   });
 }
 
+/** The server checks these too, but in bytes, and under the names of its options. */
+function checkSizes({ maxBody = DEFAULT_BODY_MIB, maxQueue = Infinity }: ServeFlags): void {
+  if (maxBody >= BODY_LIMIT_MIB) invalid(`--max-body must be under ${BODY_LIMIT_MIB} MiB.`);
+  if (maxQueue < maxBody) invalid(`--max-queue must hold one body, so lower --max-body from ${maxBody} MiB too.`);
+}
+
 /** Serves until SIGINT or SIGTERM, and then drains. A second signal ends the process at once. */
 export async function serve(args: readonly string[], flags: ServeFlags): Promise<void> {
   const models = withBatching((await Promise.all(args.map(modelsOf))).flat(), flags);
+  checkSizes(flags);
+  // A session's option limits one run, and the server has as many runs at once as its pool has threads.
+  if (flags.threads) process.env.HEDDLE_THREAD_POOL_SIZE = String(Math.min(flags.threads, availableParallelism()));
   const scaled = (value: number | undefined, unit: number): number | undefined => value && Math.ceil(value * unit);
   // Listening starts now: as a container's first process, Node.js would otherwise ignore a signal while models load.
   const stopped = untilStopped();

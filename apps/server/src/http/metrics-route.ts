@@ -1,5 +1,6 @@
 import { registerCollector } from '@heddle/per-thread/prometheus';
 import { addMetrics } from '@heddle/profiler/prometheus';
+import { getThreadPool } from '@heddle/tasking';
 import type { FastifyInstance } from 'fastify';
 import { Registry } from 'prom-client';
 import type { Service } from './protocol-routes.js';
@@ -12,7 +13,7 @@ export function addMetricsRoute(
 ): void {
   const registry = new Registry();
   const collector = registerCollector(registry);
-  const calls = addMetrics(collector, { domains });
+  const calls = addMetrics(collector, { domains, pools: { heddle: getThreadPool() } });
   collector.addSource(() => {
     const { user, system } = process.cpuUsage();
     return [

@@ -4,7 +4,7 @@ import { defaultPoolSize } from '@heddle/tasking';
 import { fail, invalid, quote } from '../errors.js';
 import { batchRequests, queueSeconds, runSeconds, serverDomain } from '../metrics.js';
 import type { ModelSource } from '../options.js';
-import { arrayFor, datatypeOf, datatypes, type NamedTensor, type Port, type Signature } from '../protocol/tensors.js';
+import { datatypeOf, datatypes, type NamedTensor, type Port, type Signature, storedAs } from '../protocol/tensors.js';
 import { Queue, type Run } from './queue.js';
 
 /** `undefined` for what the protocol cannot carry: sequences, maps and a few element types. */
@@ -38,10 +38,8 @@ function signatureOf(session: InferenceSession, { name, batching }: ModelSource)
 
 function fromTensor(name: string, { type, dims, data }: Tensor): NamedTensor {
   const datatype = datatypeOf(type) ?? fail('INTERNAL', `The output ${quote(name)} has the type ${type}.`);
-  if (datatype === 'BYTES') return { name, datatype, shape: dims, data: data as string[] };
   // Where Node.js has Float16Array, FP16 comes as one.
-  const { buffer, byteOffset, length } = data as Uint8Array;
-  return { name, datatype, shape: dims, data: new (arrayFor(datatype))(buffer, byteOffset, length) };
+  return { name, datatype, shape: dims, data: storedAs(datatype, data) };
 }
 
 export class Model {
@@ -77,9 +75,10 @@ export class Model {
   async #run({ inputs, outputs, signal, waitsMs }: Run): Promise<NamedTensor[]> {
     signal.throwIfAborted();
     const start = performance.now();
+    // Under Jest, the arrays that come from the pool are of another realm, which `Tensor` refuses.
     const feeds = inputs.map(({ name, datatype, shape, data }) => [
       name,
-      new Tensor(datatypes[datatype].onnx, data as Tensor['data'], shape),
+      new Tensor(datatypes[datatype].onnx, storedAs(datatype, data) as Tensor['data'], shape),
     ]);
     const results = await this.#session.run(Object.fromEntries(feeds), outputs, { signal });
     runSeconds.labels(this.name, this.version).observe((performance.now() - start) / 1000);

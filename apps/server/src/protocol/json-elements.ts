@@ -74,7 +74,8 @@ export function writeJsonElements({ datatype, data }: NamedTensor): string {
   const elements = new Array<number | string>(data.length);
   for (let i = 0; i < data.length; i++) {
     const x = datatype === 'FP16' ? halves.f16.decode(data[i] as number) : (data[i] as number);
-    elements[i] = Number.isFinite(x) ? x : String(x);
+    elements[i] = Object.is(x, -0) ? '-0' : Number.isFinite(x) ? x : String(x);
   }
-  return JSON.stringify(elements);
+  // JSON has a negative zero, but `stringify` drops its sign.
+  return JSON.stringify(elements).replaceAll('"-0"', '-0.0');
 }

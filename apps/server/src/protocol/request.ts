@@ -103,10 +103,11 @@ function parseJson(bytes: Uint8Array): unknown {
   try {
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {
-    invalid(
-      `The body is not JSON in UTF-8 (${(error as Error).message}). ` +
-        'A body with binary data needs the header Inference-Header-Content-Length.',
-    );
+    const { message } = error as Error;
+    const hint = /NaN|Infinity/.test(message)
+      ? 'Send NaN and infinities as strings, or as binary data.'
+      : 'A body with binary data needs the header Inference-Header-Content-Length.';
+    invalid(`The body is not JSON in UTF-8 (${message}). ${hint}`);
   }
 }
 

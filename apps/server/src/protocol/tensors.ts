@@ -44,6 +44,13 @@ export interface Signature {
   readonly outputs: readonly Port[];
 }
 
+/** The same elements, in the array that this module's realm stores their type in. */
+export function storedAs(datatype: Datatype, data: ArrayBufferView | string[]): NamedTensor['data'] {
+  if (datatype === 'BYTES') return data as string[];
+  const { buffer, byteOffset, length } = data as Uint8Array;
+  return new (arrayFor(datatype))(buffer, byteOffset, length);
+}
+
 /** The memory of some tensors, which can move to another thread without a copy. */
 export const buffersOf = (tensors: readonly NamedTensor[]): ArrayBuffer[] => [
   ...new Set(tensors.flatMap(({ data }) => (Array.isArray(data) ? [] : [data.buffer as ArrayBuffer]))),

@@ -15,6 +15,9 @@ export interface ModelConfig {
 /** Settings that change what a request means. To pass one over would give wrong answers. */
 const UNSUPPORTED = ['sequence_batching', 'ensemble_scheduling', 'batch_input', 'batch_output'];
 const UNSUPPORTED_IN_PORTS = ['reshape', 'allow_ragged_batch'];
+/** The ways in which protobuf's text format spells false. */
+const FALSE = new Set<unknown>(['false', 'False', 'f', '0']);
+const VERSION_POLICIES = ['all', 'latest', 'specific'];
 
 const messagesIn = (message: Message | undefined, field: string): Message[] =>
   (message?.get(field) ?? []).map((value) => (typeof value === 'string' ? invalid(`${field} needs braces.`) : value));
@@ -35,7 +38,7 @@ function checkSupport(config: Message): void {
   );
   if (other) fail('UNIMPLEMENTED', `the model is for ${quote(other)}, and only ONNX models are served.`);
   const ports = [...messagesIn(config, 'input'), ...messagesIn(config, 'output')];
-  const isSet = (message: Message, field: string): boolean => message.get(field)?.some((x) => x !== 'false') ?? false;
+  const isSet = (message: Message, field: string): boolean => message.get(field)?.some((x) => !FALSE.has(x)) ?? false;
   const field =
     UNSUPPORTED.find((name) => isSet(config, name)) ??
     UNSUPPORTED_IN_PORTS.find((name) => ports.some((port) => isSet(port, name)));
@@ -52,6 +55,8 @@ function batchingOf(config: Message): Batching | undefined {
 
 function versionPolicyOf(config: Message): ModelConfig['chooseVersions'] {
   const [policy] = messagesIn(config, 'version_policy');
+  const unknown = [...(policy?.keys() ?? [])].find((name) => !VERSION_POLICIES.includes(name));
+  if (unknown) invalid(`version_policy takes one of ${VERSION_POLICIES.join(', ')}, not ${quote(unknown)}.`);
   if (policy?.has('all')) return (existing) => existing;
   const [specific] = messagesIn(policy, 'specific');
   const versions = numbersIn(specific, 'versions');

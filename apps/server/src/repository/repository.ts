@@ -9,14 +9,17 @@ import type { ModelSource } from '../options.js';
 import { type ModelConfig, readConfig } from './config.js';
 
 const MOST_CONFIG_BYTES = 2 ** 20;
+/** What file systems and archivers put beside a user's folders. */
+const CLUTTER = /^(\..*|lost\+found|__MACOSX|\$RECYCLE\.BIN|System Volume Information)$/is;
+/** Notepad adds `.txt`, which Windows then hides. */
+const MISNAMED_CONFIG = /^config\.pbtxt(\.txt)?$/i;
 
 /** Follows symbolic links, which is how Kubernetes mounts files. */
 const statIfThere = (path: string) => stat(path).catch(() => undefined);
 const isFolder = async (path: string): Promise<boolean> => (await statIfThere(path))?.isDirectory() ?? false;
 
-/** Leaves out what file systems and archivers put beside a user's folders. */
 async function foldersIn(folder: string): Promise<string[]> {
-  const names = (await readdir(folder)).filter((name) => !/^(\.|lost\+found$|__MACOSX$)/.test(name)).sort();
+  const names = (await readdir(folder)).filter((name) => !CLUTTER.test(name)).sort();
   const areFolders = await Promise.all(names.map((name) => isFolder(join(folder, name))));
   return names.filter((_, i) => areFolders[i]);
 }
@@ -24,7 +27,10 @@ async function foldersIn(folder: string): Promise<string[]> {
 async function configIn(folder: string): Promise<ModelConfig> {
   const file = join(folder, 'config.pbtxt');
   try {
-    if (!(await lstat(file).catch(() => undefined))) return readConfig('');
+    if (!(await lstat(file).catch(() => undefined))) {
+      const misnamed = (await readdir(folder)).find((name) => MISNAMED_CONFIG.test(name));
+      return misnamed ? invalid(`it is saved as ${misnamed}. Rename it.`) : readConfig('');
+    }
     const stats = await statIfThere(file);
     if (!stats?.isFile()) invalid('it is neither a file nor a link to one.');
     if (stats.size > MOST_CONFIG_BYTES) invalid(`it is past the limit of ${MOST_CONFIG_BYTES} bytes.`);
