@@ -25,14 +25,24 @@ test.for([
   ['Pad', [x, i64([0, -2, 0, -2])], 'INVALID_ARGUMENT', /remove more than there is/],
   ['Tile', [x, i64([2])], 'INVALID_ARGUMENT', /a count for each axis/],
   ['GatherND', [x, i64([0, 3])], 'OUT_OF_RANGE', /./],
-  ['ScatterND', [x, i64([0, 3]), f32(1)], 'OUT_OF_RANGE', /index 3 is outside an axis of size 3, in make_y0/],
+  [
+    'ScatterND',
+    [x, i64([0, 3]), f32(1)],
+    'OUT_OF_RANGE',
+    /^ScatterND node "make_y0": the index 3 is outside an axis of size 3/,
+  ],
   [
     'ScatterElements',
     [x, i64([-3], [1, 1]), f32([1], [1, 1])],
     'OUT_OF_RANGE',
-    /index -3 is outside an axis of size 2/,
+    /^ScatterElements node .* index -3 is outside an axis of size 2/,
   ],
-  ['TensorScatter', [image, random([1, 2, 2, 4]), i64([3])], 'OUT_OF_RANGE', /index 4 is outside an axis of size 4/],
+  [
+    'TensorScatter',
+    [image, random([1, 2, 2, 4]), i64([3])],
+    'OUT_OF_RANGE',
+    /^TensorScatter node .* does not fit in a cache of 4/,
+  ],
   ['GridSample', [image, random([1, 2, 2, 3])], 'INVALID_ARGUMENT', /does not suit/],
 ])('%s refuses inputs that do not suit it (%#)', async ([op, inputs, code, message]) => {
   await expect(run(...oneNode([op, 24, inputs]))).rejects.toMatchObject({

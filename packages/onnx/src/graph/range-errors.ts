@@ -7,12 +7,18 @@ import { describeNode, type ResolvedNode } from './nodes.js';
 /** The most samples along one axis of a bin that `g.alignRegions` takes. It checks that on an axis of one more. */
 const MOST_SAMPLES = 4096;
 
+const outsideAxis = (index: string, size: number): string => `the index ${index} is outside an axis of size ${size}.`;
+
 /** For each such operator, what it means that its gather found `index` on an axis of `size`. */
 const reasons = new Map<string, (index: string, size: number) => string>([
   [
     'Compress',
     (index, size) => `the condition is true at position ${index}, and the input has only ${size} to choose from.`,
   ],
+  ['Scatter', outsideAxis],
+  ['ScatterElements', outsideAxis],
+  ['ScatterND', outsideAxis],
+  ['TensorScatter', (_, size) => `at write_indices, the update does not fit in a cache of ${size}.`],
   [
     'OneHotEncoder',
     (_, size) =>
