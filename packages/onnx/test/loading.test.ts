@@ -201,6 +201,12 @@ describe('external data', () => {
   test.for([
     ['missing', {}, 'NOT_FOUND', /weights file "w.bin": there is no such file/],
     ['truncated', { 'w.bin': bytes.subarray(4) }, 'INVALID_ARGUMENT', /"w.bin": it is truncated/],
+    [
+      'a long HTML page',
+      { 'w.bin': '<!doctype html>'.padEnd(9000) },
+      'INVALID_ARGUMENT',
+      /"w.bin": it is an HTML page/,
+    ],
     ['a Git LFS pointer', { 'w.bin': POINTER }, 'INVALID_ARGUMENT', /"w.bin": it is a Git LFS pointer/],
   ])('that is %s is named so', ([, files, code, message]) =>
     expectRefusal(folderWith({ 'model.onnx': at('w.bin'), ...files }), code, message),

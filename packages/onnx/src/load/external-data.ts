@@ -1,3 +1,4 @@
+import { isAnyArrayBuffer } from 'node:util/types';
 import { HeddleError } from '@heddle/types';
 import type { CacheFolder } from '@heddle/xnn-fusion';
 import type { ExternalDataFileType, FileType } from 'onnxruntime-common';
@@ -6,7 +7,7 @@ import type { DataFile, OpenFile } from './data-file.js';
 import { fileError } from './file-error.js';
 import { basename, normalize, openBeside, openGiven } from './files.js';
 import { inMemory } from './memory-file.js';
-import { LFS_POINTER } from './parse.js';
+import { standIns } from './parse.js';
 
 /** The files in which a model keeps its weights. They stay open until `close()`. */
 export class ExternalData {
@@ -24,8 +25,12 @@ export class ExternalData {
     if (!Array.isArray(given)) invalid('externalData must be an array of paths or of { path, data }.');
     for (const entry of given) {
       if (typeof entry === 'string') this.#given.set(normalize(entry), entry).set(basename(entry), entry);
-      else if (typeof entry?.path === 'string' && entry.data) this.#given.set(normalize(entry.path), entry.data);
-      else invalid('each entry of externalData must be a path or { path, data }.');
+      else if (typeof entry?.path === 'string' && isSource(entry.data))
+        this.#given.set(normalize(entry.path), entry.data);
+      else
+        invalid(
+          'each entry of externalData must be a path or { path, data }, where data is a string, bytes or a Blob.',
+        );
     }
   }
 
@@ -41,7 +46,7 @@ export class ExternalData {
 
   async open(location: string): Promise<void> {
     try {
-      if (!this.#files.has(location)) this.#files.set(location, await this.#open(location));
+      if (!this.#files.has(location)) this.#files.set(location, refuseStandIn(await this.#open(location)));
     } catch (error) {
       throw within(`the weights file ${quote(location)}`, fileError(error));
     }
@@ -64,7 +69,10 @@ export class ExternalData {
       if (![0, length].includes(Number(entries.get('length') ?? 0)))
         invalid(`the tensor's stated length is not ${length}.`);
       const file = this.#files.get(location) as DataFile;
-      if (offset + length > file.size) explainShort(file, offset + length);
+      if (offset + length > file.size)
+        invalid(
+          `it is truncated: it has ${file.size} bytes, and the model reads up to ${offset + length}. Get it again.`,
+        );
       return { file, offset };
     } catch (error) {
       throw within(`the weights file ${quote(location)}`, fileError(error));
@@ -115,9 +123,13 @@ export class ExternalData {
   }
 }
 
-function explainShort(file: DataFile, needed: number): never {
+/** Weights have no format to check, so the text of such a file would be taken for numbers. */
+function refuseStandIn(file: DataFile): DataFile {
   const head = new Uint8Array(Math.min(file.size, 64));
   file.read(head, 0);
-  if (LFS_POINTER.test(String.fromCharCode(...head))) invalid('it is a Git LFS pointer. Run `git lfs pull`.');
-  return invalid(`it is truncated: it has ${file.size} bytes, and the model reads up to ${needed}. Get it again.`);
+  const found = standIns.find(([pattern]) => pattern.test(String.fromCharCode(...head)));
+  return found ? invalid(found[1]) : file;
 }
+
+const isSource = (data: unknown): boolean =>
+  typeof data === 'string' ? data !== '' : ArrayBuffer.isView(data) || isAnyArrayBuffer(data) || data instanceof Blob;

@@ -11,13 +11,19 @@ export interface Model {
 
 const convert = (format: string): string => `it is ${format}, not an ONNX model. Export the model to ONNX.`;
 
-export const LFS_POINTER = /^version https:\/\/git-lfs/;
+/** What a download or a clone can leave in the place of any file. Many servers answer a wrong URL with their home page. */
+export const standIns: readonly (readonly [RegExp, string])[] = [
+  [/^version https:\/\/git-lfs/, 'it is a Git LFS pointer, not the file itself. Run `git lfs pull`.'],
+  [
+    /^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i,
+    'it is an HTML page. Check the URL, and download the raw file.',
+  ],
+];
 
 /** What people pass by mistake, known by its first bytes. */
 const lookalikes: readonly (readonly [RegExp, string])[] = [
   [/^$/, 'it is empty. Get the model again.'],
-  [LFS_POINTER, 'it is a Git LFS pointer, not the model. Run `git lfs pull`.'],
-  [/^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i, 'it is an HTML page. Download the raw file.'],
+  ...standIns,
   [/^PK[^]{2}/, convert('a ZIP archive, such as a PyTorch or Keras checkpoint')],
   [/^\x80[^]\x8a/, convert('a PyTorch pickle')],
   [/^[^]{4}TFL3/, convert('a TensorFlow Lite model')],
