@@ -57,7 +57,12 @@ beforeAll(async () => {
     '/parts/product.onnx': keptIn('my weights.bin'),
     '/parts/my%20weights.bin': bytesOf(weights.data),
     '/parts/climbs.onnx': keptIn('../product.onnx'),
+    '/parts/page.onnx': keptIn('page.bin'),
+    '/parts/page.bin': '<!doctype html><title>Home</title>',
     '/power.onnx': power,
+    '/service-worker.js': `import { ort, wrongIn } from '/heddle.js';
+      onmessage = ({ source }) => ort.InferenceSession.create('/power.onnx')
+        .then((session) => wrongIn(session, 300)).catch(String).then((wrong) => source.postMessage([crossOriginIsolated, wrong]));`,
   };
 });
 
@@ -101,6 +106,11 @@ test('what cannot be loaded is refused with its cause', async () => {
     page.evaluate((...args) => ort.InferenceSession.create(...args).catch((e) => `${e.code}: ${e.message}`), ...args);
   expect(await refusal('/missing.onnx')).toMatch(/^NOT_FOUND: .*\/missing\.onnx.*status 404/);
   expect(await refusal('/')).toMatch(/^INVALID_ARGUMENT: .*an HTML page/);
+  expect(await refusal('/parts/page.onnx')).toMatch(/^INVALID_ARGUMENT: .*"page.bin": it is an HTML page/);
+  expect(await refusal('/product.onnx', { externalData: [{ path: 'w', data: {} }] })).toMatch(
+    /a string, bytes or a Blob/,
+  );
+  expect(await refusal(`data:,${'x'.repeat(9000)}`)).toMatch(/^INVALID_ARGUMENT: Cannot load the model data:,\.\.\.: /);
   expect(await refusal('/parts/climbs.onnx')).toMatch(/^INVALID_ARGUMENT: .*inside the model's folder/);
   expect(await refusal('/product.onnx', { executionProviders: ['webgpu'] })).toMatch(/^UNAVAILABLE: .*Add 'wasm'/);
   expect(await refusal('/product.onnx', { cacheDirectory: 'cache' })).toMatch(/^UNIMPLEMENTED: .*cacheDirectory/);
@@ -180,6 +190,16 @@ describe.for(PAGES)('on $kind', ({ headers }) => {
     expect(wrong).toBe(0);
   });
 
+  test('so can a Service Worker, which cannot start Workers', async () => {
+    const { page } = await openPage(headers);
+    const seen = await page.evaluate(async () => {
+      await navigator.serviceWorker.register('/service-worker.js', { type: 'module' });
+      (await navigator.serviceWorker.ready).active.postMessage(null);
+      return new Promise((resolve) => (navigator.serviceWorker.onmessage = ({ data }) => resolve(data)));
+    });
+    expect(seen).toEqual([isIsolated, 0]);
+  });
+
   test('xnn-fusion runs a function at once or later, and reports an index out of range', async () => {
     const { page } = await openPage(headers);
     await awaitWorkers(page);
@@ -239,6 +259,17 @@ test('env.wasm.numThreads limits the Workers', async () => {
   await page.evaluate(() => (ort.env.wasm.numThreads = 1));
   await awaitWorkers(page);
   expect(page.workers()).toHaveLength(1);
+});
+
+test('an env.wasm.numThreads that is no count means the default', async () => {
+  const { page } = await openPage(ISOLATED);
+  const [byDefault, ...others] = await page.evaluate(async () => {
+    const threads = [];
+    for (ort.env.wasm.numThreads of [undefined, 1.5, '1', NaN, -1])
+      threads.push((await ort.InferenceSession.create('/power.onnx')).threads);
+    return threads;
+  });
+  expect(others).toEqual(Array(4).fill(byDefault));
 });
 
 test('a page that forbids Workers gets right results, and one warning that says what to allow', async () => {

@@ -61,7 +61,8 @@ export function readCreateArguments(
   rest: readonly unknown[],
 ): [string | Uint8Array, ExtendedSessionOptions] {
   if (typeof model === 'string' || isUint8Array(model)) return [model, checkOptions(optionsOf(rest[0]))];
-  if (!isAnyArrayBuffer(model)) invalid('The model must be a path, a Uint8Array or an ArrayBuffer.');
+  if (!isAnyArrayBuffer(model))
+    invalid('The model must be a path, a Uint8Array or an ArrayBuffer. In a browser, give its URL as a string.');
   // The options may take the place of the offset or of the length, and then nothing after them is read.
   const optionsAt = rest.slice(0, 2).findIndex(isRecord);
   const range = rest.slice(0, optionsAt < 0 ? 2 : optionsAt).map((x) => x ?? undefined);

@@ -22,7 +22,12 @@ export const readModel = async (source: string | Uint8Array): Promise<Uint8Array
   typeof source === 'string' ? readWhole(source) : source;
 
 export const loadError = (source: string | Uint8Array, cause: unknown): Error =>
-  within(typeof source === 'string' ? `Cannot load the model ${source}` : 'Cannot load the model', cause);
+  within(
+    typeof source === 'string'
+      ? `Cannot load the model ${source.replace(/^(data:[^,]*,).+/s, '$1...')}`
+      : 'Cannot load the model',
+    cause,
+  );
 
 /**
  * Opens a model without parsing it.

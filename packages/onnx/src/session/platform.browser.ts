@@ -4,4 +4,8 @@ import type * as Node from './platform.js';
 
 export const PROVIDERS: typeof Node.PROVIDERS = ['wasm', 'cpu'];
 
-export const defaultThreads: typeof Node.defaultThreads = () => env.wasm.numThreads ?? 0;
+/** As in onnxruntime-web, a value that is no count, such as half of three cores, means the default. */
+export const defaultThreads: typeof Node.defaultThreads = () => {
+  const { numThreads = 0 } = env.wasm;
+  return Number.isInteger(numThreads) && numThreads > 0 ? numThreads : 0;
+};

@@ -18,7 +18,7 @@ declare class Worker {
 export class WorkerPool {
   /** Whether the leader has booted. Nothing waits for that, and it never happens where the page forbids Workers. */
   isUp = false;
-  readonly #url = URL.createObjectURL(new Blob([BROWSER_WORKER], { type: 'text/javascript' }));
+  #url: string | undefined;
   readonly #loop = new SharedArrayBuffer(LOOP_BYTES);
   readonly #stop = new Int32Array(new SharedArrayBuffer(4));
   readonly #workers: Worker[] = [];
@@ -28,6 +28,8 @@ export class WorkerPool {
   /** Starts Workers until there are this many. */
   grow(threads: number): void {
     try {
+      // A Service Worker has neither this nor Workers.
+      this.#url ??= URL.createObjectURL(new Blob([BROWSER_WORKER], { type: 'text/javascript' }));
       for (let thread = this.#workers.length; thread < threads && !this.#isRefused; thread++) {
         const worker = new Worker(this.#url, { name: `heddle-${thread}` });
         worker.onerror = () => this.#noteRefusal();
@@ -55,6 +57,8 @@ export class WorkerPool {
   #noteRefusal(): void {
     if (this.#isRefused) return;
     this.#isRefused = true;
-    console.warn('Heddle cannot start a Worker, so it runs on fewer threads. Allow `worker-src blob:` on this page.');
+    console.warn(
+      'Heddle cannot start a Worker, so it runs on fewer threads. It needs `worker-src blob:`, and no Trusted Types.',
+    );
   }
 }
