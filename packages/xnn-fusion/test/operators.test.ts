@@ -85,6 +85,15 @@ describe.each(availableTargets())('on %s', (target) => {
     expect(fused.explain([{ shape: [3, 5] }]).kernels.filter((kernel) => kernel.interpreted)).toEqual([]);
   });
 
+  test.for(Object.keys(cases))('%s takes a value whose sizes the builder has since fixed', (name) => {
+    const [build, reference] = cases[name];
+    const rows = randomRows(3, 5);
+    for (const axis of [0, 1]) {
+      using fused = fuse((g, x) => x.shape[axis] && build(g, x), { target, varyingAxes: [[0, 1]] });
+      expect([...runToArrays(fused, [matrix(rows)])[0]]).toEqual(reference(rows).flat(2));
+    }
+  });
+
   test('the composed functions agree with their definitions', () => {
     const x = Float32Array.of(-30, -2, -1, -0.75, -0.25, 0, 1e-6, 0.3, 0.5, 1, 1.5, 20, NaN);
     const names = Object.keys(functions);

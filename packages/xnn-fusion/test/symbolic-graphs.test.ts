@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { fuse } from '../dist/fuse/fuse.js';
-import { substitute, symbol } from '../dist/graph/dim.js';
+import { LEAST_SYMBOL, substitute, symbol } from '../dist/graph/dim.js';
+import { pin } from '../dist/graph/scope.js';
 import { availableTargets } from '../dist/targets/targets.js';
 import { compileGuarded } from './support/guarded-program.js';
 import { firstMismatch, interpret, runToArrays } from './support/reference.js';
@@ -26,13 +27,17 @@ function casesOf({ sizes, inputsFor, build }) {
   });
 }
 
-/** Makes one of the symbols 0 or 1. Those sizes are always numbers, beside the others that change. */
-function checkSmallSize(seed, graph, options) {
-  const [index, size] = [seed & 1, (seed >> 1) & 1];
-  const small = (x) => substitute(x, (i) => (i === index ? size : symbol(i)));
-  const types = graph.types.map(({ dtype, dims }) => ({ dtype, dims: dims.map(small) }));
+/**
+ * Fixes one of the symbols beside the other. A size of 0 or 1 is a number from the start; any other is a symbol that the
+ * builder pins first.
+ */
+function checkFixedSize(seed, graph, options) {
+  const [index, size] = [seed & 1, [0, 1, 0, 5][(seed >> 1) & 3]];
+  const fixed = (i) => (i === index && size < LEAST_SYMBOL ? size : symbol(i));
+  const types = graph.types.map(({ dtype, dims }) => ({ dtype, dims: dims.map((x) => substitute(x, fixed)) }));
+  const build = (...args) => (pin(fixed(index)), graph.build(...args));
   for (const { symbols, inputs, expected } of casesOf({ ...graph, sizes: [graph.sizes[0].with(index, size)] })) {
-    using program = compileGuarded(graph.build, types, symbols, options);
+    using program = compileGuarded(build, types, symbols, options);
     const { outputs, isIntact } = program.run(symbols, inputs);
     const context = `HEDDLE_SEED=${seed} on ${options.target} at ${symbols}\n${graph.story}\n`;
     expect([firstMismatch(outputs[0], expected, 2e-4), isIntact], context).toEqual([undefined, true]);
@@ -45,7 +50,7 @@ function check(seed) {
   const cases = casesOf(graph);
   const targets = availableTargets();
   const options = { target: targets[seed % targets.length], threads: 2, useWinograd: false };
-  checkSmallSize(seed, graph, options);
+  checkFixedSize(seed, graph, options);
   const programs = [];
   using changing = fuse(graph.build, options);
   for (const { symbols, inputs, expected } of cases) {

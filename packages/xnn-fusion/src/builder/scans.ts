@@ -1,9 +1,9 @@
 // Running sums and products.
 import { optionChecker } from '@heddle/types';
-import { minus } from '../graph/dim.js';
+import { type Dim, minus } from '../graph/dim.js';
 import type { Value } from '../graph/node.js';
 import * as primitive from '../graph/primitives.js';
-import { isAtLeast } from '../graph/scope.js';
+import { isAtLeast, resolve } from '../graph/scope.js';
 import { resolveAxis } from '../graph/shape.js';
 import { add, clamp, equal, mul, select } from './elementwise.js';
 import { checkNumeric, checkValue, widened } from './operands.js';
@@ -19,9 +19,11 @@ export interface ScanOptions {
 /** A length that changes takes the passes for the first of these that it is within, so that few programs serve all. */
 const COVERED_LENGTHS = [2 ** 9, 2 ** 14, 2 ** 31];
 
-/** `x` moved along an axis by a distance, which is negative toward the start. `fill` takes the places that it leaves. */
-function shift(x: Value, axis: number, by: number, fill: number): Value {
-  const length = x.dims[axis];
+/**
+ * `x` moved along an axis of this length by a distance, which is negative toward the start. `fill` takes the places that
+ * it leaves. The distance may pass the length only if that changes.
+ */
+function shift(x: Value, axis: number, length: Dim, by: number, fill: number): Value {
   if (typeof length === 'number') {
     const kept = primitive.sliceAxis(x, axis, Math.max(-by, 0), length - Math.abs(by));
     return primitive.padAxis(kept, axis, Math.max(by, 0), Math.max(-by, 0), primitive.scalar(fill, x.dtype));
@@ -39,14 +41,15 @@ function scan(what: string, combine: (a: Value, b: Value) => Value, identity: nu
     checkOptions(options);
     const at = resolveAxis(axis, checkValue(x, what).dims.length, what);
     checkNumeric(x.dtype, what);
-    const length = x.dims[at];
+    const length = resolve(x.dims[at]);
     if (length === 0) return x;
     const direction = options.reverse ? -1 : 1;
     const covered = typeof length === 'number' ? length : COVERED_LENGTHS.find((most) => isAtLeast(most, length));
     return widened([x], (wide) => {
       // Adding 0 makes the empty sum a positive zero.
-      let y: Value = options.exclusive ? add(shift(wide, at, direction, identity), 0) : wide;
-      for (let by = 1; by < (covered as number); by *= 2) y = combine(y, shift(y, at, by * direction, identity));
+      let y: Value = options.exclusive ? add(shift(wide, at, length, direction, identity), 0) : wide;
+      for (let by = 1; by < (covered as number); by *= 2)
+        y = combine(y, shift(y, at, length, by * direction, identity));
       return y;
     });
   };
