@@ -6,6 +6,7 @@ import {
   type Dims,
   exactDiv,
   floorDiv,
+  isSize,
   minus,
   plus,
   productOf,
@@ -85,12 +86,26 @@ function compute(node: Node<'map'>, lists: readonly Dims[]): Dims | undefined {
     lists[i].length === sizeOf(shape) ? lists[i] : pick(lists[i], broadcast(positionsOf(x), shape)),
   );
   const results = a.map((_, i) => fn(a[i], b[i], c[i]));
-  return results.includes(undefined) ? undefined : (results as Dims);
+  if (results.includes(undefined)) return undefined;
+  // A float's zero may be negative, which a size cannot.
+  const isSigned = !isInteger(dtype) && (op.fn === 'mul' || op.fn === 'neg');
+  return isSigned && results.some((x) => equal(x as Dim, 0)) ? undefined : (results as Dims);
 }
+
+/** Symbols are under 2^31, so a sum of a few of them, with factors up to this, is exact. */
+const SMALL_FACTOR = 2 ** 16;
+
+const isSmallSum = (x: Dim): boolean =>
+  isSize(x) &&
+  x.terms.every(
+    ({ factor, atoms }) =>
+      Math.abs(factor) <= SMALL_FACTOR && atoms.length <= 1 && atoms.every(({ kind }) => kind === 'symbol'),
+  );
 
 /** Whether the type holds it without wrapping. A number past 2^53 has been rounded. */
 function fits(x: Dim, { dtype }: Node): boolean {
-  if (dtype === 'bool' || (dtype === 'i64' && typeof x !== 'number')) return true;
+  // Most arithmetic on shapes is of this kind, and needs no guard.
+  if (dtype === 'bool' || (dtype === 'i64' && isSmallSum(x))) return true;
   const [low, high] = isInteger(dtype) ? rangeOf(dtype).map(Number) : [-MOST_IN_FLOAT, MOST_IN_FLOAT];
   return isAtLeast(x, Math.max(low, Number.MIN_SAFE_INTEGER)) && isAtLeast(Math.min(high, Number.MAX_SAFE_INTEGER), x);
 }
