@@ -45,6 +45,12 @@ test('a size that changes cannot be used as a number by mistake', () => {
   expect(() => fused.runSync([ramp(4)])).toThrow(/dim\.toNumber/);
 });
 
+test('a size that its type cannot hold is refused, whatever came before', () => {
+  using fused = fuse((g, x) => g.sizes(x.dims, [1], 'u8'), { varyingAxes: [[0]] });
+  expect([...runToArrays(fused, [ramp(255)])[0]]).toEqual([255]);
+  expect(() => fused.runSync([ramp(256)])).toThrow(/256 does not fit in u8/);
+});
+
 test('equal products run once', () => {
   using fused = fuse((g, a, b) => g.add(g.exp(g.dot(a, b)), g.dot(a, b)));
   expect(fused.explain([ramp(8, 8), ramp(8, 8)]).kernels.filter(({ name }) => /^dot/.test(name))).toHaveLength(1);

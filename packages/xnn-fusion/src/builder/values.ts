@@ -1,12 +1,12 @@
 import { copyOfArray, type DataType, type Shape, sizeOf, type TensorData, type TensorType } from '@heddle/types';
 import { type Lender, LentConstant } from '../compile/lent-constant.js';
 import type { Dim, Dims } from '../graph/dim.js';
-import { checkDataType } from '../graph/dtype.js';
+import { checkDataType, isBig, isInteger, rangeOf } from '../graph/dtype.js';
 import { type DefaultType, type HostData, toTensorData } from '../graph/host-data.js';
 import { makeNode, setOrigin, type Value } from '../graph/node.js';
 import type { FileRange } from '../graph/ops.js';
 import * as primitive from '../graph/primitives.js';
-import { pin } from '../graph/scope.js';
+import { isAtLeast, pin } from '../graph/scope.js';
 import { checkType, invalid } from '../graph/shape.js';
 import { specialise } from '../graph/specialise.js';
 import { foldConstant } from '../interpreter/evaluate.js';
@@ -96,7 +96,11 @@ export function sizes<Type extends DataType = 'i32'>(
   dtype: Type = 'i32' as Type,
 ): Value<NoInfer<Type>> {
   checkType({ dtype: checkDataType(dtype), shape }, 'sizes');
-  return primitive.sizes(checkDims(values, sizeOf(shape), -Infinity, 'sizes: the values'), [...shape], dtype);
+  const list = checkDims(values, sizeOf(shape), -Infinity, 'sizes: the values');
+  // As numbers, sizes that the type cannot hold are refused. As symbols they would wrap.
+  const [low, high] = isInteger(dtype) && !isBig(dtype) ? rangeOf(dtype).map(Number) : [];
+  const fit = low === undefined || list.every((x) => isAtLeast(x, low) && isAtLeast(high, x));
+  return primitive.sizes(fit ? list : list.map(pin), [...shape], dtype);
 }
 
 /** The i32 positions from 0 up to `length`. */
