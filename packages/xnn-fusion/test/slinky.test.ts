@@ -1,7 +1,7 @@
-import { availableTargets, fuse } from '@heddle/xnn-fusion';
+import { availableTargets, fuse, tensor } from '@heddle/xnn-fusion';
 import { describe, expect, test } from 'vitest';
 import { seeded, sizeOf } from './support/random.js';
-import { runToArrays } from './support/reference.js';
+import { firstMismatch, runToArrays } from './support/reference.js';
 
 const random = (shape, seed = 1) => ({ data: seeded(seed).floats(sizeOf(shape)), shape });
 const weights = (g, ...shape) =>
@@ -75,6 +75,41 @@ test('a convolution that keeps unfinished sums in a result is not chained', () =
     String(run(build(isResult), random([1, 64, 64, 16]), { useSlinky: true, threads: 2 }).plan);
   expect(planOf(false)).toContain('bands of');
   expect(planOf(true)).not.toContain('bands of');
+});
+
+/** Each gives the next values of two images, and reads places that a copy back to them would overwrite. */
+const updates = {
+  "each other's states": (g, a, b) => [g.add(a, b), g.mul(a, 2)],
+  'their neighbours': (g, a, b) => [g.averagePool(a, [3, 3], { padding: 'same' }), convolve(g, convolve(g, b))],
+  'the far end': (g, a, b) => [g.neg(g.slice(a, [0, a.shape[1] - 1, 0, 0], a.shape, [1, -1, 1, 1])), g.abs(b)],
+};
+
+describe.each(Object.keys(updates))('updates from %s', (name) => {
+  const update = updates[name];
+  const options = { useSlinky: true, useWinograd: false, threads: 1 };
+  const images = [1, 2].map((seed) => random([1, 200, 50, 4], seed));
+  function after(trips) {
+    using once = fuse(update, { ...options, useSlinky: false });
+    let values = images;
+    for (let i = 0; i < trips; i++) values = runToArrays(once, values).map((data) => ({ ...images[0], data }));
+    return values.map(({ data }) => data);
+  }
+  const expectSame = (actual, expected) =>
+    expect(actual.map((data, i) => firstMismatch(data, expected[i]))).toEqual([undefined, undefined]);
+
+  test("are right as a loop's states", () => {
+    const build = (g, a, b) => g.loop(3, [a, b], (_, states) => ({ states: update(g, ...states) })).states;
+    using fused = fuse(build, options);
+    expectSame(runToArrays(fused, images), after(3));
+  });
+
+  test('are right when they are written over their inputs', () => {
+    using fused = fuse(update, options);
+    using a = tensor(images[0].data, images[0].shape);
+    using b = tensor(images[1].data, images[1].shape);
+    fused.runSync([a, b], { out: [a, b] });
+    expectSame([a.read(), b.read()], after(1));
+  });
 });
 
 test('random chains of stencils, with skips and extra results, give the same bits', () => {

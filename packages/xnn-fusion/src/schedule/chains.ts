@@ -137,12 +137,15 @@ export function formChains(steps: readonly Step[], options: ChainOptions): Step[
     buffer.kind === 'scratch' && (buffer.bytes as number) >= policy.leastBytes;
   if (!steps.some(({ operands }) => operands.some(({ buffer }) => isLarge(buffer)))) return [...steps];
   const usersOf = findUsers(steps);
-  const loopMarks = steps.flatMap(({ work }, i) => (isLoopMark(work) ? i : []));
+  const barriers = steps.flatMap(({ work, overwrites }, i) => (isLoopMark(work) || overwrites ? i : []));
   const taken = new Set<number>();
 
-  /** The steps that could go in front of these, latest first. A chain never reaches across the start or end of a loop. */
+  /**
+   * The steps that could go in front of these, latest first. A chain never reaches across the start or end of a loop, nor
+   * as far as a step that overwrites what its bands may still read.
+   */
   function producersOf(members: readonly number[]): number[] {
-    const start = loopMarks.findLast((i) => i < members[members.length - 1]) ?? -1;
+    const start = barriers.findLast((i) => i <= members[members.length - 1]) ?? -1;
     const producers = members.flatMap((i) =>
       steps[i].operands.flatMap(({ buffer }) => (isLarge(buffer) ? usersOf(buffer)[0] : [])),
     );

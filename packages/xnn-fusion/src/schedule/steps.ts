@@ -85,6 +85,8 @@ export interface Step {
   readonly flops: Dim;
   /** A rough time on one thread, which decides whether it is shared among threads. */
   readonly cycles: Dim;
+  /** Set on a copy to memory that earlier steps may read: a loop's state, or a result that lies over a parameter. */
+  readonly overwrites?: boolean;
   /** Set on a step of an unrolled layer, whose `nodes` are the last layer's. It maps their names to this layer's. */
   readonly rename?: (origin: string) => string;
 }
