@@ -1,16 +1,16 @@
 import { copyOfArray, type DataType, type Shape, sizeOf, type TensorData, type TensorType } from '@heddle/types';
 import { type Lender, LentConstant } from '../compile/lent-constant.js';
 import type { Dim, Dims } from '../graph/dim.js';
-import { checkDataType, isBig, isInteger, rangeOf } from '../graph/dtype.js';
+import { checkDataType, isBig, isInteger } from '../graph/dtype.js';
 import { type DefaultType, type HostData, toTensorData } from '../graph/host-data.js';
 import { makeNode, setOrigin, type Value } from '../graph/node.js';
 import type { FileRange } from '../graph/ops.js';
 import * as primitive from '../graph/primitives.js';
-import { isAtLeast, pin } from '../graph/scope.js';
+import { pin } from '../graph/scope.js';
 import { checkType, invalid } from '../graph/shape.js';
 import { specialise } from '../graph/specialise.js';
 import { foldConstant } from '../interpreter/evaluate.js';
-import { foldSizes } from '../interpreter/sizes.js';
+import { fits, foldSizes } from '../interpreter/sizes.js';
 import { localKey } from '../runtime/local-key.js';
 import { StoredConstant } from '../runtime/storage.js';
 import { Constant, Tensor } from '../tensors/tensor.js';
@@ -98,9 +98,8 @@ export function sizes<Type extends DataType = 'i32'>(
   checkType({ dtype: checkDataType(dtype), shape }, 'sizes');
   const list = checkDims(values, sizeOf(shape), -Infinity, 'sizes: the values');
   // As numbers, sizes that the type cannot hold are refused. As symbols they would wrap.
-  const [low, high] = isInteger(dtype) && !isBig(dtype) ? rangeOf(dtype).map(Number) : [];
-  const fit = low === undefined || list.every((x) => isAtLeast(x, low) && isAtLeast(high, x));
-  return primitive.sizes(fit ? list : list.map(pin), [...shape], dtype);
+  const wraps = isInteger(dtype) && !isBig(dtype) && !list.every((x) => fits(x, dtype));
+  return primitive.sizes(wraps ? list.map(pin) : list, [...shape], dtype);
 }
 
 /** The i32 positions from 0 up to `length`. */

@@ -1,5 +1,5 @@
 // Evaluates arithmetic on shapes without knowing the sizes: `shape[1] * 2` becomes a `Size`, and pins nothing.
-import { sizeOf } from '@heddle/types';
+import { type DataType, sizeOf } from '@heddle/types';
 import {
   areNumbers,
   type Dim,
@@ -103,7 +103,7 @@ const isSmallSum = (x: Dim): boolean =>
   );
 
 /** Whether the type holds it without wrapping. A number past 2^53 has been rounded. */
-function fits(x: Dim, { dtype }: Node): boolean {
+export function fits(x: Dim, dtype: DataType): boolean {
   // Most arithmetic on shapes is of this kind, and needs no guard.
   if (dtype === 'bool' || (dtype === 'i64' && isSmallSum(x))) return true;
   const [low, high] = isInteger(dtype) ? rangeOf(dtype).map(Number) : [-MOST_IN_FLOAT, MOST_IN_FLOAT];
@@ -122,7 +122,7 @@ export function foldSizes(node: Node, depth = MOST_DEPTH): Dims | undefined {
     const values = Array.from<number | bigint, number>(foldConstant(node), Number);
     return values.every((x) => Number.isInteger(x) && !Object.is(x, -0)) ? values : undefined;
   }
-  if (op.kind === 'sizes') return op.values.every((x) => fits(x, node)) ? op.values.map(resolve) : undefined;
+  if (op.kind === 'sizes') return op.values.every((x) => fits(x, dtype)) ? op.values.map(resolve) : undefined;
   if (!areNumbers(sizesIn(op))) return undefined;
   const lists = node.inputs.map((x) => foldSizes(x, depth - 1)) as Dims[];
   if (lists.some((list) => !list)) return undefined;
@@ -134,5 +134,5 @@ export function foldSizes(node: Node, depth = MOST_DEPTH): Dims | undefined {
   else if (op.kind === 'reduce' && sizeOf(dims) === 1 && (op.fn === 'sum' || op.fn === 'product')) {
     results = [op.fn === 'sum' ? sumOf(lists[0]) : productOf(lists[0])];
   }
-  return results?.every((x) => fits(x, node)) ? results : undefined;
+  return results?.every((x) => fits(x, dtype)) ? results : undefined;
 }

@@ -67,15 +67,9 @@ class Scheduler implements PlanContext {
     return view;
   }
 
-  copy(from: View, to: View, node: Node): void {
-    if (!to.dims.includes(0) && !sameView(from, to)) this.steps.push(planCopy(from, to, node, this.#options.machine));
-  }
-
-  /** A copy that must wait until all earlier steps have ended, since they may read what lies at `to`. */
-  overwrite(from: View, to: View, node: Node): void {
-    const at = this.steps.length;
-    this.copy(from, to, node);
-    if (this.steps[at]) this.steps[at] = { ...this.steps[at], overwrites: true };
+  copy(from: View, to: View, node: Node, flags?: Pick<Step, 'overwrites'>): void {
+    if (to.dims.includes(0) || sameView(from, to)) return;
+    this.steps.push({ ...planCopy(from, to, node, this.#options.machine), ...flags });
   }
 
   add(step: Step): void {
@@ -159,7 +153,7 @@ class Scheduler implements PlanContext {
       this.copy(view, aside, next);
       return aside;
     });
-    sources.forEach((source, i) => this.overwrite(source, places[i], nexts[i]));
+    sources.forEach((source, i) => this.copy(source, places[i], nexts[i], { overwrites: true }));
     this.#views.set(node, this.read(trip));
     return this.#markLoop('repeat', node);
   }
@@ -232,6 +226,6 @@ export function* schedule(results: readonly Node[], options: ScheduleOptions): G
     scheduler.run(group);
   }
   for (const i of outside) scheduler.deliver(...wanted[i]);
-  for (const i of outside) scheduler.overwrite(wanted[i][1], externals[i], results[i]);
+  for (const i of outside) scheduler.copy(wanted[i][1], externals[i], results[i], { overwrites: true });
   return scheduler.steps;
 }
