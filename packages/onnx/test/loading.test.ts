@@ -191,7 +191,7 @@ describe('external data', () => {
     const file = path.join(path.dirname(folderWith({ 'w.bin': bytes })), 'w.bin');
     for (const entry of [
       file,
-      ...[bytes, bytes.buffer, new Blob([bytes]), file].map((data) => ({ path: './w.bin', data })),
+      ...[bytes, bytes.buffer, [...bytes], new Blob([bytes]), file].map((data) => ({ path: './w.bin', data })),
     ]) {
       expect(await outputOf(at('w.bin'), { externalData: [entry] })).toEqual(weight.data);
     }

@@ -132,4 +132,6 @@ function refuseStandIn(file: DataFile): DataFile {
 }
 
 const isSource = (data: unknown): boolean =>
-  typeof data === 'string' ? data !== '' : ArrayBuffer.isView(data) || isAnyArrayBuffer(data) || data instanceof Blob;
+  typeof data === 'string'
+    ? data !== ''
+    : ArrayBuffer.isView(data) || isAnyArrayBuffer(data) || Array.isArray(data) || data instanceof Blob;
