@@ -7,7 +7,7 @@ import type { DataFile, OpenFile } from './data-file.js';
 import { fileError } from './file-error.js';
 import { basename, normalize, openBeside, openGiven } from './files.js';
 import { inMemory } from './memory-file.js';
-import { standIns } from './parse.js';
+import { refuseMatching, standIns } from './parse.js';
 
 /** The files in which a model keeps its weights. They stay open until `close()`. */
 export class ExternalData {
@@ -127,8 +127,8 @@ export class ExternalData {
 function refuseStandIn(file: DataFile): DataFile {
   const head = new Uint8Array(Math.min(file.size, 64));
   file.read(head, 0);
-  const found = standIns.find(([pattern]) => pattern.test(String.fromCharCode(...head)));
-  return found ? invalid(found[1]) : file;
+  refuseMatching(head, standIns);
+  return file;
 }
 
 const isSource = (data: unknown): boolean =>

@@ -11,8 +11,11 @@ export interface Model {
 
 const convert = (format: string): string => `it is ${format}, not an ONNX model. Export the model to ONNX.`;
 
+/** Patterns for the first bytes of a file, each with the reason to refuse it. */
+type Signatures = readonly (readonly [RegExp, string])[];
+
 /** What a download or a clone can leave in the place of any file. Many servers answer a wrong URL with their home page. */
-export const standIns: readonly (readonly [RegExp, string])[] = [
+export const standIns: Signatures = [
   [/^version https:\/\/git-lfs/, 'it is a Git LFS pointer, not the file itself. Run `git lfs pull`.'],
   [
     /^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i,
@@ -21,7 +24,7 @@ export const standIns: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** What people pass by mistake, known by its first bytes. */
-const lookalikes: readonly (readonly [RegExp, string])[] = [
+const lookalikes: Signatures = [
   [/^$/, 'it is empty. Get the model again.'],
   ...standIns,
   [/^PK[^]{2}/, convert('a ZIP archive, such as a PyTorch or Keras checkpoint')],
@@ -35,6 +38,13 @@ const lookalikes: readonly (readonly [RegExp, string])[] = [
   [/^(\xef\xbb\xbf)?\s*[{[]\s*["{[]/, 'it is JSON, not an ONNX model. Give the .onnx file.'],
 ];
 
+/** Throws if a file's first bytes match one of the signatures. */
+export function refuseMatching(head: Uint8Array, signatures: Signatures): void {
+  const text = String.fromCharCode(...head);
+  const found = signatures.find(([pattern]) => pattern.test(text));
+  if (found) invalid(found[1]);
+}
+
 /** Decodes a model file, or says what the file is instead. */
 export function* parseModel(bytes: Uint8Array): Generator<void, Model> {
   try {
@@ -43,9 +53,7 @@ export function* parseModel(bytes: Uint8Array): Generator<void, Model> {
   } catch (error) {
     if (error instanceof HeddleError) throw error;
   }
-  const head = String.fromCharCode(...bytes.subarray(0, 256));
-  const lookalike = lookalikes.find(([pattern]) => pattern.test(head));
-  if (lookalike) invalid(lookalike[1]);
+  refuseMatching(bytes.subarray(0, 256), lookalikes);
   // Writers put fields in order, so a model opens with the tag of the first: its IR version.
   return invalid(bytes[0] === 0x08 ? 'it is truncated or damaged. Get the model again.' : 'it is not an ONNX model.');
 }
