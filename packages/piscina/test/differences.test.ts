@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { taskingDomain } from '@heddle/tasking';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { starter, until } from './support.js';
+import { fixture, starter, until } from './support.js';
 
 const start = starter('@heddle/piscina');
 
@@ -18,6 +18,15 @@ test('an unknown option, a load balancer and a worker that exits between tasks e
   }
   const words = ['"useAtomics"', '"loadBalancer"', '"timeout"', '"now"', 'piscina.0 exited'];
   expect(warn.mock.calls.map(([message]) => message)).toEqual(words.map((word) => expect.stringContaining(word)));
+});
+
+test('a module that fails to load rejects the tasks that wait for it, and is no `error` event besides', async () => {
+  const [pool, errors] = [start({ filename: fixture('broken.cjs') }), []];
+  pool.on('error', (error) => errors.push(error));
+  await expect(pool.run(1)).rejects.toThrow('no handler today');
+  await until(() => pool.threads.length === 0);
+  await pool.destroy();
+  expect(errors).toEqual([]);
 });
 
 test('utilization is the share of the time in use', async () => {

@@ -11,6 +11,8 @@ import { blocked, failure, fixture, ints, release, require, starter, until } fro
 describe.each(['piscina', '@heddle/piscina'])('%s', (name) => {
   const Piscina = require(name);
   const start = starter(name);
+  // Piscina replaces a worker whose module throws, and emits the next one's error too if the pool still lives by then.
+  const startBroken = () => start({ filename: fixture('broken.cjs') }).on('error', () => {});
 
   test('require gives the class, and import gives it as the default and with the same names', async () => {
     const imported = await import(name);
@@ -93,7 +95,7 @@ describe.each(['piscina', '@heddle/piscina'])('%s', (name) => {
     await expect(pool.run(3, { name: 'exit' })).rejects.toThrow(/^worker exited with code: 3$/);
     await expect(pool.run(0, { name: 'crash' })).rejects.toThrow(/^too far$/);
     expect(await pool.run({ a: 1, b: 1 })).toBe(2);
-    await expect(start({ filename: fixture('broken.cjs') }).run(1)).rejects.toThrow(/^no handler today$/);
+    await expect(startBroken().run(1)).rejects.toThrow(/^no handler today$/);
   });
 
   test('emits the messages of workers, and the errors that no task gets', async () => {
@@ -104,7 +106,7 @@ describe.each(['piscina', '@heddle/piscina'])('%s', (name) => {
     await pool.run(flags, { name: 'crashLater' });
     release(flags);
     expect(await once(pool, 'error')).toEqual([new RangeError('too far')]);
-    const [error] = await once(start({ filename: fixture('broken.cjs') }), 'error');
+    const [error] = await once(startBroken(), 'error');
     expect(error.message).toBe('no handler today');
   });
 
