@@ -1,5 +1,5 @@
 /* What a pool's owner and worker/handler.ts agree on. */
-import { performance, type RecordableHistogram } from 'node:perf_hooks';
+import type { RecordableHistogram } from 'node:perf_hooks';
 
 /** The message that the owner posts to each new worker. Histograms and arrays are shared, not copied. */
 export interface WorkerSetup {
@@ -32,7 +32,11 @@ export type Failure = [thrown: unknown] | [];
 /** Set on `globalThis` in a pool's workers, where a task module may import another copy of this package. */
 export const IN_WORKER = Symbol.for('heddle.piscina.worker');
 
-const clockOffset = Number(process.hrtime.bigint()) / 1e6 - performance.now();
+// Captured at import, so that a test runner's fake timers cannot put one thread on another clock.
+const { hrtime } = process;
 
 /** Milliseconds on a clock that all threads share. */
-export const sharedNow = (): number => performance.now() + clockOffset;
+export function sharedNow(): number {
+  const time = hrtime();
+  return time[0] * 1e3 + time[1] / 1e6;
+}
