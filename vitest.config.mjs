@@ -10,6 +10,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     pool: 'forks',
+    // Only failures and totals, so that one workspace's failure is not lost among the others' passing tests.
+    reporters: process.env.CI ? ['minimal'] : ['default'],
     // Checks every graph after each of the compiler's passes.
     env: { HEDDLE_VERIFY: '1' },
     // The longest tests take 15 seconds alone, and over a minute on a busy machine.
