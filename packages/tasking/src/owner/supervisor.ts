@@ -130,7 +130,7 @@ export class Supervisor {
     debug('%s is being killed, to stop an aborted task', worker.name);
     worker.state = 'stopping';
     this.#board.unlist(worker.seat);
-    void worker.thread.terminate();
+    worker.terminate();
     this.#fill();
   }
 
@@ -139,7 +139,7 @@ export class Supervisor {
     this.resize(0);
     for (const worker of this.workers) {
       worker.state = 'stopping';
-      void worker.thread.terminate();
+      worker.terminate();
     }
   }
 

@@ -5,15 +5,17 @@ import type { PoolSettings } from '../options.js';
 import type { Board } from '../shared/board.js';
 import { channelMemory, ChannelReader, ChannelWriter } from '../shared/channel.js';
 import { Command, WORKER_SETUP, type WorkerSetup } from '../shared/messages.js';
+import { RequireGate } from '../shared/require-gate.js';
 import type { TaskHandle } from '../tasks/task.js';
 import { startWorker } from './entry-point.js';
 import { HeldJobs, jobId } from './held-jobs.js';
 import type { Job } from './job.js';
+import { terminator } from './terminator.js';
 import type { TransferListItem } from '../shared/transfer.js';
 
 const TASK_SLOTS = 256;
 const COMMAND_SLOTS = 64;
-/** BackPressure for a result for every task, and as much again for what tasks ask for. */
+/** Room for a result for every task, and as much again for what tasks ask for. */
 const REPORT_SLOTS = 2 * TASK_SLOTS;
 
 /** The owner's end of one worker: its thread, its channels, and the jobs that it holds. */
@@ -22,6 +24,8 @@ export class WorkerLink {
   readonly name: string;
   readonly thread: Worker;
   readonly threadId: number;
+  /** Ends the thread, whatever it is doing. */
+  readonly terminate: () => void;
   /** The size of its channels. */
   readonly bytes: number;
   readonly reports: ChannelReader;
@@ -65,12 +69,14 @@ export class WorkerLink {
     this.#tasks = new ChannelWriter({ memory: tasks, port: taskPorts.port1 });
     this.#commands = new ChannelWriter({ memory: commands, port: ports.port1 });
     this.reports = new ChannelReader({ memory: reports, port: ports.port1 });
+    const gate = new RequireGate();
     const setup: WorkerSetup = {
       kind: WORKER_SETUP,
       name: this.name,
       seat,
       settings,
       board: board.memory,
+      requireGate: gate.memory,
       tasks: { memory: tasks, port: taskPorts.port2 },
       commands: { memory: commands, port: ports.port2 },
       reports: { memory: reports, port: ports.port2 },
@@ -83,6 +89,7 @@ export class WorkerLink {
       this.thread.postMessage(setup, transferList);
     }
     this.threadId = this.thread.threadId;
+    this.terminate = terminator(this.thread, gate);
   }
 
   /** Whether a job that is offered now can be taken back. */

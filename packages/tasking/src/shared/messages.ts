@@ -109,6 +109,7 @@ export interface WorkerSetup {
   readonly name: string;
   readonly seat: number;
   readonly board: SharedArrayBuffer;
+  readonly requireGate: SharedArrayBuffer;
   readonly tasks: ChannelEnd;
   readonly commands: ChannelEnd;
   readonly reports: ChannelEnd;

@@ -7,9 +7,11 @@ import { context } from '../context.js';
 import type { InheritedPool } from '../default-pool.js';
 import { Pool } from '../pool.js';
 import { Report, WORKER_SETUP, type WorkerSetup } from '../shared/messages.js';
+import { RequireGate } from '../shared/require-gate.js';
 import { packThrown } from '../shared/thrown.js';
 import type { TaskGroup } from '../tasks/group.js';
 import { callHook } from '../tasks/hooks.js';
+import { guardRequire } from './guard-require.js';
 import { OwnerLink } from './owner-link.js';
 import { Runner } from './runner.js';
 import { setSystemThreadName } from './system-name.js';
@@ -54,6 +56,7 @@ function boot(setup: WorkerSetup): void {
   // A pending `waitAsync` does not keep the thread alive.
   setInterval(() => {}, 2 ** 30);
   owner.board.sit(setup.seat, threadId);
+  guardRequire(new RequireGate(setup.requireGate));
 
   const serve = () => {
     owner.initializing = false;
